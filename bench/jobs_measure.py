@@ -1,8 +1,8 @@
 """Measuring whole calls, and putting a table of the figures into a page of the manual."""
 
 import platform
+import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ import numba
 import numpy as np
 import scipy
 import scipy.sparse as sp
+
+from numsparse.runtime.spares import drop_spares
 
 DOCS = Path(__file__).parent.parent / "docs"
 BEGIN, END = "<!-- measurements begin -->\n", "<!-- measurements end -->\n"
@@ -45,13 +47,16 @@ def best_seconds(calls: Mapping[str, Callable[[], Any]], budget: float) -> dict[
 
 
 def peak_bytes(call: Callable[[], Any]) -> int:
-    """The most that NumPy and Numba hold at once during a call, with its result."""
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    """The most that a call holds at once, with its result. Unlike `tracemalloc`, memray sees what C++ allocates."""
+    import memray  # only this measurement needs it
+
+    drop_spares()  # buffers kept from an earlier call would be used unseen
+    with tempfile.TemporaryDirectory() as folder:
+        record = Path(folder, "allocations")
+        with memray.Tracker(record):
+            call()
+        with memray.FileReader(record) as reader:
+            return reader.metadata.peak_memory
 
 
 def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:

@@ -26,6 +26,11 @@ def take_spare(count: int, dtype: Any) -> Any | None:
     return None
 
 
+def drop_spares() -> None:
+    """Give the kept buffers back."""
+    _spares.clear()
+
+
 def keep_spare(buffer: Any) -> None:
     """Offer a buffer that nothing refers to any more."""
     if buffer.nbytes <= _MOST_BYTES // (_spares.maxlen or 1):
