@@ -13,6 +13,7 @@ from numsparse.ir.verify import verify
 from numsparse.lower.driver import Module, lower
 from numsparse.passes.distribute import distribute
 from numsparse.passes.polling import poll_for_interrupts
+from numsparse.passes.release import release_arrays
 from numsparse.passes.tidy import inline_temporaries, remove_dead
 from numsparse.passes.unroll import unroll_and_jam
 from numsparse.passes.vectorise import vectorise
@@ -35,4 +36,4 @@ def generate(plan: Plan, scalar_types: dict[str, Any], tuned: bool = True) -> So
     bodies = [_tuned(body, module) if tuned else body for body in map(_plain, module.bodies)]
     for body in bodies:
         verify(body)
-    return Source.of(replace(module, bodies=tuple(bodies)))
+    return Source.of(replace(module, driver=release_arrays(module.driver, bodies), bodies=tuple(bodies)))

@@ -1,5 +1,6 @@
 """Random expressions, formats, dtypes, options and data against the reference. `long_run.py` runs many more."""
 
+import numpy as np
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
@@ -37,7 +38,8 @@ def test_jitted_kernels_match_the_reference(first):
     assert sum(check(seed, jitted=True) for seed in range(first, first + 10)) >= 8
 
 
-def test_a_plan_for_real_sizes_does_not_refuse_a_large_lattice(monkeypatch):
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_call_does_not_refuse_a_large_lattice(monkeypatch, size):
     i, j = ns.indices("i j")
 
     @ns.sparse_kernel(merge="lattice")
@@ -45,6 +47,6 @@ def test_a_plan_for_real_sizes_does_not_refuse_a_large_lattice(monkeypatch):
         return A + B
 
     monkeypatch.setitem(planner._MOST_BODIES, "lattice", 1)
-    A = sp.eye_array(1000, format="csr")
+    A = sp.eye_array(size, format="csr", dtype=np.float32)
     with unjitted():
         assert abs(add(A, A) - 2 * A).max() == 0

@@ -101,6 +101,8 @@ class Printer:
                 return f"return {self.value(value)}"
             case s.Do(value):
                 return self.value(value)
+            case s.Delete(names):
+                return f"del {', '.join(names)}"
         assert isinstance(statement, s.Jump)
         return statement.keyword
 

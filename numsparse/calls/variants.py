@@ -150,7 +150,13 @@ class Variants:
         return self.rules.scalars | {node.name for part in asked for node in e.nodes(part) if isinstance(node, e.Param)}
 
     def build(
-        self, signature: Signature, program: Program, empty: frozenset[str], wide: bool, estimates: Estimates | None
+        self,
+        signature: Signature,
+        program: Program,
+        empty: frozenset[str] = frozenset(),
+        wide: bool = False,
+        estimates: Estimates | None = None,
+        at_decoration: bool = False,
     ) -> Variant:
         """The variant for a typed program; without estimates, for typical sizes."""
 
@@ -159,7 +165,7 @@ class Variants:
             index_type = np.dtype(np.int64) if wide else np.result_type(np.int32, *index_types.values())
             numbers = estimates or guesses.typical(program, self.classes)
             core = reduce_to_core(program, empty)
-            plan = make_plan(program, core, self.options, numbers, self.classes, index_types, index_type)
+            plan = make_plan(program, core, self.options, numbers, self.classes, index_types, index_type, at_decoration)
             return Variant(plan, signature, generate(plan, dict(signature.scalars)))
 
         known = estimates and (*estimates.sizes.items(), *estimates.stored.items())
@@ -199,7 +205,7 @@ class Variants:
             except TypeError as error:
                 failures.append(error)
             else:
-                return self.build(signature, program, frozenset(), False, None)
+                return self.build(signature, program, at_decoration=True)
         first = failures[0]
         if isinstance(first, UncompilableError):
             raise KernelError(first.message, first.location)

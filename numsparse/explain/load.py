@@ -29,10 +29,6 @@ class Load:
     unit: str = ""
 
 
-def _leader(launch: Launch) -> Stage:
-    return next((s for s in launch.stages if s.split and s.split.cut is Cut.ROWS), launch.stages[0])
-
-
 def _argument(tensor: Operand) -> Operand | None:
     """The argument that a tensor is, or is a copy of."""
     original = tensor.source.of if isinstance(tensor.source, Transposed) else tensor
@@ -113,12 +109,11 @@ def _per_thread(team: Team, weights: Any) -> tuple[float, ...]:
 
 def load_of(launch: Launch, work: float, tensors: Mapping[str, Packed], sizes: Mapping[str, int]) -> Load:
     """The team that the driver would form for `work` at the present thread count, and each thread's part."""
-    stage = _leader(launch)
+    stage = launch.leader
     if stage.split is None:
         return Load(SOLO)
-    private = math.prod(sizes[axis.name] for axis in stage.axes) if stage.is_private and stage.axes else 0
-    grids = [math.prod(tiling.grid) for tiling in stage.tilings if tiling.grid]
-    team = form_team(work, stage.split.threads, private, math.prod(grids) if grids else 0)
+    private = math.prod(sizes[axis.name] for axis in stage.copied_axes) if stage.copied_axes else 0
+    team = form_team(work, stage.split.threads, private, stage.processors)
     if not team.threaded:
         return Load(team)
     name, weights = _chunk_weights(team, stage, tensors, sizes)

@@ -74,9 +74,9 @@ class MemoryModel:
     def _staging(self, stage: Stage, target: Allocation, workers: int) -> Iterator[Allocation]:
         """What holds a stage's values before they reach the target."""
         entry_bytes = stage.target.dtype.itemsize + len(stage.axes) * self.index_bytes
-        if stage.is_private and stage.axes and workers > 1:
-            what = f"private copies, for {counted(workers, 'thread')}"
-            yield Allocation(target.name, what, workers * target.entries, workers * target.bytes)
+        if stage.copied_axes and workers > 1:
+            what, copies = f"private copies, for {counted(workers, 'thread')}", workers - stage.merges_in_place
+            yield Allocation(target.name, what, copies * target.entries, copies * target.bytes)
         elif stage.method is Method.SORT:
             emitted = self.estimates.present(stage.body, (loop.index for loop in stage.loops))
             yield Allocation(target.name, "entries to sort", emitted, emitted * (2 * entry_bytes + _ORDER_BYTES))
@@ -95,4 +95,6 @@ class MemoryModel:
             yield from self._workspaces(stage, workers)
             yield from self._staging(stage, target, workers)
             yield from [self.tensor(stage.seen, "flags of a temporary")] if stage.seen else []
+            if home := self.plan.homes.get(stage.target):
+                target = target._replace(what=f"temporary, in the array of {self.labels.tensor(home)}", bytes=0)
             yield target

@@ -78,6 +78,13 @@ class Return(Statement):
 
 
 @dataclass(frozen=True)
+class Delete(Statement):
+    """The driver lets go of some arrays."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Jump(Statement):
     """`break` or `continue`."""
 

@@ -15,7 +15,6 @@ from numsparse.lower.sinks.entries import AppendSink, CountSink, TopSink
 from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_into
 from numsparse.lower.symbols import Frame, Symbols, index_stem
 from numsparse.notation.show import show
-from numsparse.plan.nests import Intermediate
 from numsparse.plan.plan import Check, Cut, Launch, Method, Stage
 from numsparse.plan.reductions import filled
 
@@ -96,17 +95,12 @@ def partials_of(frame: Frame, buffer: Var) -> Var:
     return frame.var((buffer.name, "parts"), f"{buffer.name}_parts", buffer.dtype, Kind.INPUT)
 
 
-def merges_in_place(stage: Stage) -> bool:
-    """A temporary may stay in the first copy. A result would keep the other copies alive."""
-    return isinstance(stage.target.source, Intermediate)
-
-
 def merging_body(symbols: Symbols, stage: Stage) -> Procedure:
     """Combines the private copies of a dense target, always in the same order."""
     frame = Frame(symbols, (stage.target, stage.seen))
     code, values, flags = frame.code, frame.values(stage.target), flags_of(stage, frame)
     with code.block() as body:
-        first = int(merges_in_place(stage))
+        first = int(stage.merges_in_place)
         for buffer in () if first else filter(None, (values, flags)):
             code.do(call("clear", buffer, frame.lo, frame.hi))
         with code.count("copy", first, frame.scalar("copies")) as copy, code.count("p", frame.lo, frame.hi) as place:

@@ -77,7 +77,7 @@ class Cursors:
 
     def spans_axis(self, path: Path) -> bool:
         """Whether the subscript is an index that runs over exactly its axis."""
-        return path.subscript.bare is not None and self.frame.same_size(path.subscript.bare, path.dim)
+        return path.whole_index(lambda index: self.frame.plan.size_names[index.name]) is not None
 
     def above(self, path: Path, scope: Scope) -> Place:
         place = self.place(path.parent, scope) if path.parent else _ROOT

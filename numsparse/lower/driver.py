@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +57,7 @@ class _Driver:
     def __init__(self, symbols: Symbols, scalar_types: dict[str, Any]) -> None:
         self.symbols, self.plan, self.frame = symbols, symbols.plan, Frame(symbols)
         self.code, self.bodies = self.frame.code, []  # type: ignore[var-annotated]
+        self.allocated: set[Var] = set()
         self.parameters = tuple(self._parameters(scalar_types))
         self.team, self.index_type = self.frame.scalar("team"), dtype_name(self.plan.index_type)
 
@@ -114,14 +114,13 @@ class _Driver:
     def form_team(self, launch: Launch, work: Value) -> Value:
         """Emit the team, and give the extent that its chunks divide."""
         frame = self.frame
-        stage = next((s for s in launch.stages if s.split and s.split.cut is Cut.ROWS), launch.stages[0])
+        stage = launch.leader
         split = stage.split
         if split is None:
             self.code.set(self.team, Name("SOLO"))
             return ZERO
-        private = frame.volume(stage.axes) if stage.is_private and stage.axes else ZERO
-        cells = math.prod(math.prod(tiling.grid) for tiling in stage.tilings) * any(t.grid for t in stage.tilings)
-        details = [Literal(split.threads), private, Literal(cells)]
+        private = frame.volume(stage.copied_axes) if stage.copied_axes else ZERO
+        details = [Literal(split.threads), private, Literal(stage.processors)]
         while details and details[-1] in (ZERO, Literal("auto")):
             details.pop()
         team: Value = call("form_team", work, *details)
@@ -160,14 +159,16 @@ class _Driver:
             count = copies * stride
         allocator = "empty" if stage.covers or is_cleared_by_chunk(stage, frame) else "zeros"
         for buffer in self.dense_buffers(stage):
-            self.code.set(buffer, call(allocator, count, dtype_name(buffer.dtype)))
+            if buffer not in self.allocated:  # else it holds a temporary, which the stage overwrites
+                self.allocated.add(buffer)
+                self.code.set(buffer, call(allocator, count, dtype_name(buffer.dtype)))
 
     def merge_copies(self, stage: Stage) -> None:
         count, copies = self.frame.volume(stage.axes), self.frame.scalar("copies")
         with self.code.when(copies > 1):
             for buffer in self.dense_buffers(stage):
                 self.code.set(bodies.partials_of(self.frame, buffer), buffer)
-                if not bodies.merges_in_place(stage):
+                if not stage.merges_in_place:
                     self.code.set(buffer, call("empty", count, dtype_name(buffer.dtype)))
             self.run_over(bodies.merging_body(self.symbols, stage), count, count * copies)
 

@@ -84,7 +84,8 @@ class Frame:
     """The variables and code of one procedure. `written` are the tensors that it stores to."""
 
     def __init__(self, symbols: Symbols, written: Iterable[Operand | None] = ()) -> None:
-        self.symbols, self.plan, self.written = symbols, symbols.plan, set(written)
+        self.symbols, self.plan = symbols, symbols.plan
+        self.written = {self.plan.homes.get(tensor, tensor) for tensor in written if tensor}
         self.code = Builder(symbols.names)
         self.scratches: dict[str, Scratch] = {}
         self.lengths: dict[str, Var] = {}
@@ -103,9 +104,6 @@ class Frame:
     def size(self, index: IndexVar | str) -> Var:
         name = self.plan.size_names[index if isinstance(index, str) else index.name]
         return self.var(("size", name), f"{index_stem(name)}_size")
-
-    def same_size(self, first: IndexVar, second: IndexVar) -> bool:
-        return self.size(first) is self.size(second)
 
     def volume(self, indices: Iterable[IndexVar]) -> Value:
         total: Value = ONE
@@ -128,6 +126,7 @@ class Frame:
         return Kind.OUTPUT if tensor in self.written else Kind.INPUT
 
     def values(self, tensor: Operand) -> Var:
+        tensor = self.plan.homes.get(tensor, tensor)
         key = tensor if tensor.format.is_dense else (tensor, "vals")
         return self.var(
             key, tensor.name if key is tensor else f"{self.symbols.stem(tensor)}_vals", tensor.dtype, self._kind(tensor)

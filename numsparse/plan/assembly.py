@@ -21,9 +21,8 @@ def _is_plain(read: Access, stage: Stage) -> bool:
 def _has_pattern_of(read: Any, stage: Stage, model: CostModel) -> bool:
     if not (isinstance(read, Access) and _is_plain(read, stage)) or read.tensor.format.has_fill:
         return False
-    levels = [(path.level.layout, path.subscript.bare, model.size_name(path.dim)) for path in paths(read)]
-    format = stage.target.format
-    return levels == [(v.layout, x, model.size_name(x)) for v, x in zip(format.levels, stage.axes, strict=True)]
+    levels = [(path.level.layout, path.whole_index(model.size_name)) for path in paths(read)]
+    return levels == [(level.layout, x) for level, x in zip(stage.target.format.levels, stage.axes, strict=True)]
 
 
 def _bounding_reads(stage: Stage, model: CostModel) -> tuple[Access, ...] | None:
@@ -32,8 +31,7 @@ def _bounding_reads(stage: Stage, model: CostModel) -> tuple[Access, ...] | None
     def of_leaf(leaf: Any) -> tuple[Access, ...] | None:
         if not (isinstance(leaf, Access) and _is_plain(leaf, stage)):
             return None
-        top = paths(leaf)[0]
-        aligned = top.subscript.bare is stage.axes[0] and model.size_name(top.dim) == model.size_name(stage.axes[0])
+        aligned = paths(leaf)[0].whole_index(model.size_name) is stage.axes[0]
         return (leaf,) if aligned and all(path.level.contiguous for path in paths(leaf)) else None
 
     def tightest(parts: list[Any]) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from numsparse.notation.node import per_node
 from numsparse.plan.bounds import bounds_on, interval_conditions, unbound_terms
 from numsparse.plan.drivers import drivers_of, is_bound, iterables
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Driver, Fold, Loop, Path, Row, Transposed, paths
+from numsparse.plan.nests import Driver, Fold, Loop, Path, Row, SizeName, Transposed, paths
 from numsparse.plan.options import Options
 from numsparse.plan.presence import all_of, fold_formula, formula, required
 
@@ -62,7 +62,7 @@ def suited_order(access: Access, chain: Chain) -> tuple[int, ...] | None:
 class CostModel:
     """Costs under one set of estimates."""
 
-    def __init__(self, estimates: Estimates, options: Options, size_name: Callable[[IndexVar], str]) -> None:
+    def __init__(self, estimates: Estimates, options: Options, size_name: SizeName) -> None:
         self.estimates, self.options, self.size_name = estimates, options, size_name
         self.step = functools.cache(self._step)
 
@@ -98,7 +98,7 @@ class CostModel:
     def _can_look_up(self, source: Path | Row) -> bool:
         if isinstance(source, Row):
             return True
-        plain = source.subscript.bare and self.size_name(source.subscript.bare) == self.size_name(source.dim)
+        plain = source.whole_index(self.size_name)
         simple = not (source.tensor.view or source.tensor.format.repeats(source.number) or source.level.holds_fill)
         return bool(plain) and simple and self.estimates.affordable(self.estimates.size(source.dim))
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from numsparse.formats.format import Host
-from numsparse.notation.expr import Access, IndexVar, Operand, accesses, distinct
-from numsparse.plan.nests import Transposed, paths
+from numsparse.notation.expr import Access, Operand, accesses, distinct
+from numsparse.plan.nests import SizeName, Transposed, paths
 from numsparse.plan.plan import Check, Cut, Launch, Method, Stage
-
-SizeName = Callable[[IndexVar], str]
 
 
 def _runs_by_rows(stage: Stage) -> bool:
@@ -20,12 +18,9 @@ def _runs_by_rows(stage: Stage) -> bool:
     )
 
 
-def _follows_split(read: Access, stage: Stage, size_name: SizeName) -> bool:
+def follows_split(read: Access, stage: Stage, size_name: SizeName) -> bool:
     """Whether a chunk reads only its own rows."""
-    if not (stage.split and read.subscripts):
-        return False
-    top = paths(read)[0]
-    return top.subscript.bare is stage.split.index and size_name(top.dim) == size_name(stage.split.index)
+    return bool(stage.split and read.subscripts and paths(read)[0].whole_index(size_name) is stage.split.index)
 
 
 def _can_join(group: Sequence[Stage], stage: Stage, size_name: SizeName) -> bool:
@@ -38,7 +33,7 @@ def _can_join(group: Sequence[Stage], stage: Stage, size_name: SizeName) -> bool
         if isinstance(read.tensor.source, Transposed):
             return False
         for earlier in group:
-            aligned = earlier.axes[:1] == earlier.shared_indices and _follows_split(read, stage, size_name)
+            aligned = earlier.axes[:1] == earlier.shared_indices and follows_split(read, stage, size_name)
             if read.tensor in (earlier.target, earlier.seen) and not aligned:
                 return False
     return True
@@ -80,7 +75,7 @@ def with_checks(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]
         for tensor in distinct((*copied, *(read.tensor for read, _ in pairs))):
             if _needs_check(tensor) and tensor not in done:
                 one_pass = all(_runs_by_rows(s) and s.method not in (Method.COUNT, Method.SORT) for s in launch.stages)
-                by_rows = all(_follows_split(read, stage, size_name) for read, stage in pairs if read.tensor is tensor)
+                by_rows = all(follows_split(read, stage, size_name) for read, stage in pairs if read.tensor is tensor)
                 is_rows = tensor.format.host in (Host.CSR, Host.CSC) and tensor not in copied
                 checks.append(Check(tensor, tensor in ordered, one_pass and by_rows and is_rows))
         finished.append(replace(launch, checks=tuple(checks), copies=tuple(c for c in copies if c not in done)))

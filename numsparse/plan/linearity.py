@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from numsparse import algebra
@@ -10,7 +9,7 @@ from numsparse.formats.format import Host
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr
 from numsparse.plan.bounds import constraints_of
-from numsparse.plan.nests import Driver, Loop, Nested, paths
+from numsparse.plan.nests import Driver, Loop, Nested, SizeName, paths
 from numsparse.plan.plan import Cut, Stage
 from numsparse.storage.packed import is_coordinate_list
 
@@ -55,14 +54,14 @@ def _holders(expr: Expr, read: Access) -> list[Nested]:
     return [expr, *inner] if isinstance(expr, Nested) else inner
 
 
-def with_unordered_reads(stage: Stage, size_name: Callable[[e.IndexVar], str]) -> Stage:
+def with_unordered_reads(stage: Stage, size_name: SizeName) -> Stage:
     """The stage, noting which of its arguments may come unsorted and with duplicates."""
     for read in e.accesses(stage.body):
         tensor = read.tensor
         if tensor.format.is_dense or tensor.source or tensor.view or read.padded or tensor.dtype.kind == "b":
             continue
         levels = [path for path in paths(read) if not path.level.full]
-        whole_axes = all(p.subscript.bare and size_name(p.subscript.bare) == size_name(p.dim) for p in levels)
+        whole_axes = all(path.whole_index(size_name) for path in levels)
         if tensor.format.host is Host.TENSOR or not whole_axes:
             continue
         sparse_indices = {path.subscript.bare for path in levels}

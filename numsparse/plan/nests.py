@@ -13,6 +13,8 @@ from numsparse.notation.expr import INT64, Access, Affine, Expr, IndexVar, Opera
 from numsparse.notation.node import Node, per_node
 from numsparse.notation.program import Definition
 
+SizeName = Callable[[IndexVar], str]  # gives one name for all indices and axes that must have the same size
+
 
 @dataclass(frozen=True, eq=False)
 class Fold(Expr):
@@ -69,6 +71,11 @@ class Path(Node):
     @property
     def subscript(self) -> Affine:
         return self.subscripts[-1]
+
+    def whole_index(self, size_name: SizeName) -> IndexVar | None:
+        """The index that is this level's subscript, if it runs over the whole axis."""
+        index = self.subscript.bare
+        return index if index and size_name(index) == size_name(self.dim) else None
 
     def __str__(self) -> str:
         return f"{self.tensor.name}: {self.level}"

@@ -40,7 +40,7 @@ def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Cut, Path | N
     sparse = [read for read in accesses(stage.body) if not read.tensor.format.is_dense and not read.tensor.view]
     for read in sorted(sparse, key=lambda read: -model.estimates.entries(read.tensor)):
         top, *below = paths(read)
-        if top.subscript.bare is loop.index and model.size_name(top.dim) == model.size_name(loop.index):
+        if top.whole_index(model.size_name) is loop.index:
             if not top.level.full:
                 return Cut.STORED, top
             if below[0].level.kind in ("compressed", "blocked"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from numsparse.notation.program import Program
 from numsparse.plan.core import Gather
 from numsparse.plan.cost import Chain
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Loop, Nested, Path, shown_name
+from numsparse.plan.nests import Intermediate, Loop, Nested, Path, shown_name
 from numsparse.plan.options import Options
 from numsparse.plan.search import flat_order
 
@@ -112,6 +113,22 @@ class Stage:
         return self.method is Method.DENSE and (by_position or not set(self.shared_indices) <= set(self.axes))
 
     @property
+    def copied_axes(self) -> Chain:
+        """The axes of the array that each worker has a copy of. A scalar has one per chunk instead."""
+        return self.axes if self.is_private else ()
+
+    @property
+    def merges_in_place(self) -> bool:
+        """Whether private copies are combined into the first. A result would keep the other copies alive."""
+        return isinstance(self.target.source, Intermediate)
+
+    @property
+    def processors(self) -> int:
+        """The cells of the stage's grids, or 0 if it has none."""
+        grids = [math.prod(tiling.grid) for tiling in self.tilings if tiling.grid]
+        return math.prod(grids) if grids else 0
+
+    @property
     def order(self) -> Chain:
         return flat_order(self.loops, self.body)
 
@@ -144,10 +161,18 @@ class Launch:
     def work(self) -> float:
         return sum(stage.work for stage in self.stages)
 
+    @property
+    def leader(self) -> Stage:
+        """The stage whose split cuts the chunks: one that weighs rows by their entries, if there is one."""
+        return next((s for s in self.stages if s.split and s.split.cut is Cut.ROWS), self.stages[0])
+
 
 @dataclass(frozen=True)
 class Plan:
-    """`size_names` maps each index name to the one that stands for all those that must have its size."""
+    """`size_names` maps each index name to the one that stands for all those that must have its size.
+
+    `homes` maps a temporary to the later target in whose array it is computed, and which then overwrites it.
+    """
 
     program: Program
     options: Options
@@ -159,6 +184,7 @@ class Plan:
     index_types: Mapping[str, Any]
     index_type: Any
     fills: bool
+    homes: Mapping[Operand, Operand]
 
     @property
     def stages(self) -> list[Stage]:

@@ -15,6 +15,7 @@ from numsparse.plan.assembly import with_method
 from numsparse.plan.core import Core
 from numsparse.plan.cost import Chain, CostModel
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.homes import homes_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
 from numsparse.plan.launches import fused, with_checks
 from numsparse.plan.linearity import with_unordered_reads
@@ -109,6 +110,7 @@ def make_plan(
     size_names: Mapping[str, str],
     index_types: Mapping[str, Any],
     index_type: Any,
+    at_decoration: bool,
 ) -> Plan:
     """The plan for a typed program. `index_types` are its arguments', and `index_type` that of what it builds."""
     model = CostModel(estimates, options, lambda index: size_names[index.name])
@@ -120,9 +122,11 @@ def make_plan(
         collected.require(tensor)
     launches = []
     for stage in collected.stages.values():
-        stage = _with_merges(shared_out(stage, model), options, program, refuses=not estimates.exact)
+        stage = _with_merges(shared_out(stage, model), options, program, refuses=at_decoration)
         stage = _tuned(with_method(with_unordered_reads(stage, model.size_name), model), estimates)
         launches.append(Launch((stage,), gather=tests.index(stage.target) if stage.target in tests else None))
     ordered = tuple(with_checks(fused(launches, model.size_name), model.size_name))
-    fills = any(core.fills)
-    return Plan(program, options, estimates, ordered, results, core.gathers, size_names, index_types, index_type, fills)
+    fills, homes = any(core.fills), homes_of(ordered, results, model.size_name)
+    return Plan(
+        program, options, estimates, ordered, results, core.gathers, size_names, index_types, index_type, fills, homes
+    )

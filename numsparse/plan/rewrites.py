@@ -10,7 +10,7 @@ from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, Absent, Access, Affine, Apply, Const, Expr, IndexVar, Select
-from numsparse.plan.nests import Fold, paths
+from numsparse.plan.nests import Fold, SizeName, paths
 from numsparse.plan.presence import ALWAYS, formula, without
 from numsparse.plan.reductions import fold, masked, operate
 
@@ -90,7 +90,7 @@ def _is_window(subscript: Affine) -> bool:
 
 
 def _scatter_one(
-    body: Expr, fresh: Callable[[IndexVar], IndexVar], size_name: Callable[[IndexVar], str]
+    body: Expr, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName
 ) -> tuple[Expr, IndexVar, Affine] | None:
     """The body with its innermost window subscript replaced by a new index."""
     direct = e.outermost(body, lambda part: isinstance(part, Access | Fold))
@@ -111,7 +111,7 @@ def _scatter_one(
 
 
 def scatterings(
-    node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: Callable[[IndexVar], str]
+    node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName
 ) -> list[tuple[Fold, IndexVar, Affine]]:
     """The fold with compound subscripts replaced by loops over stored coordinates, for which an index is solved.
 

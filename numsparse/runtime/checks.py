@@ -118,13 +118,13 @@ _CHECK_AXIS = SharedBody(_check_axis)
 
 
 @helper
-def strictly_ascending(columns: Any) -> bool:
-    """Whether coordinate tuples, given as one array per axis, ascend without repeats."""
+def ascending(columns: Any, strictly: int) -> bool:
+    """Whether coordinate tuples, given as one array per axis, ascend. `strictly` is 1 to forbid repeats, or else 0."""
     for p in range(1, len(columns[0])):
         verdict = 0
         for column in columns:
             verdict = 2 * verdict + (column[p] > column[p - 1]) - (column[p] < column[p - 1])
-        if verdict <= 0:
+        if verdict < strictly:
             return False
     return True
 
@@ -133,7 +133,7 @@ def check_coordinates(columns: tuple[Any, ...], sizes: tuple[int, ...], ordered:
     """Check a coordinate list."""
     for column, size in zip(columns, sizes, strict=True):
         launch(_CHECK_AXIS, form_team(0), len(column), column, size)
-    if ordered and not strictly_ascending(read_only(columns)):
+    if ordered and not ascending(read_only(columns), 1):
         raise SuspectOperandError
 
 

@@ -7,20 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from numsparse.runtime.checks import read_only
+from numsparse.runtime.checks import ascending, read_only
 from numsparse.runtime.jit import helper
 from numsparse.runtime.memory import require
-
-
-@helper
-def _ascending(columns: Any) -> bool:
-    for p in range(1, len(columns[0])):
-        for column in columns:
-            if column[p] < column[p - 1]:
-                return False
-            if column[p] > column[p - 1]:
-                break
-    return True
 
 
 @helper
@@ -38,7 +27,7 @@ def _order_by_digit(column: Any, order: Any, shift: int, mask: int, starts: Any,
 def sorting_order(columns: Sequence[Any], sizes: Sequence[int]) -> Any | None:
     """The stable permutation that sorts entries by their columns, or None if they are sorted."""
     columns, count = read_only(columns), len(columns[0])
-    unsorted = next((n for n in range(len(columns)) if _ascending(columns[n:])), len(columns))
+    unsorted = next((n for n in range(len(columns)) if ascending(columns[n:], 0)), len(columns))
     if unsorted == 0:
         return None
     require(count, 16)

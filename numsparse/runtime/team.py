@@ -46,13 +46,19 @@ def form_team(work: float, threads: str = "auto", private: int = 0, chunks: int 
     """A team for `work`. `threads` is "auto", "always" or "never"; each worker has `private` elements to clear."""
     if work < THREADED_WORK and threads != "always" and not chunks:
         return SOLO
-    workers = 1 if threads == "never" else thread_count()
-    if private and threads == "auto":
-        workers = max(1, min(workers, int(work / (2 * private))))
+    available = 1 if threads == "never" else thread_count()
+    workers, chunks = team_size(work, available, private if threads == "auto" else 0, chunks)
+    return Team(workers, chunks, private > 0, work)
+
+
+def team_size(work: float, workers: int, private: int, chunks: int) -> tuple[int, int]:
+    """How many of some workers are worth their `private` elements, and into how many chunks the work is cut."""
+    if private:
+        workers = max(1, int(min(workers, work / (2 * private))))
     if not chunks:
-        rounds = min(_CHUNKS_PER_WORKER, int(work / (_CHUNK_WORK * workers)))
+        rounds = int(min(_CHUNKS_PER_WORKER, work / (_CHUNK_WORK * workers)))
         chunks = workers * max(1, rounds, int(min(work / _LONG_CHUNK_WORK, _MOST_CHUNKS)) // workers)
-    return Team(min(workers, chunks), chunks, private > 0, work)
+    return min(workers, chunks), chunks
 
 
 def split_evenly(team: Team, extent: int) -> Team:

@@ -89,6 +89,9 @@ class _Translation(ast.NodeTransformer):
             ]
         return node
 
+    def visit_Delete(self, node: ast.Delete) -> Any:
+        return ast.Pass()  # Numba frees an array after its last use
+
     def visit_Name(self, node: ast.Name) -> Any:
         return self.visit(_expression("form_team(0.0)")) if node.id == "SOLO" else node
 
@@ -103,7 +106,7 @@ def _plain_variant(variants: Variants, signature: Signature) -> Variant | None:
     program, typing = variants.hopeful(signature)
     if rules.ranged or rules.padded or rules.scalars or program.extents or typing.probes or typing.narrowed:
         return None
-    variant = variants.build(signature, program, frozenset(), False, None)
+    variant = variants.build(signature, program)
     plan = variant.plan
     is_plain = all(stage.method is Method.DENSE for stage in plan.stages)
     return variant if is_plain and not any(result.dtype == np.float16 for result in plan.results) else None

@@ -73,19 +73,19 @@ def _free_driver(typing_context: Any) -> Any:
     return numba.int64(), emit
 
 
+_team_size = register_jitable(error_model="numpy")(team.team_size)
+
+
 @register_jitable(error_model="numpy")
 def form_team(work: float, mode: int, private: int, chunks: int) -> Any:
     """The schedule of `runtime.team.form_team`, without the batches that let Python see Ctrl-C."""
-    workers = 1
     if work >= team.THREADED_WORK or mode == ALWAYS or chunks:
-        workers = 1 if mode == NEVER else numba.get_num_threads()
-        if private and mode == AUTO:
-            workers = max(1, min(workers, int(work / (2 * private))))
-        if not chunks:
-            chunks = workers * max(1, int(min(work / (team._CHUNK_WORK * workers), team._CHUNKS_PER_WORKER)))
-    chunks = max(chunks, 1)
+        available = 1 if mode == NEVER else numba.get_num_threads()
+        workers, chunks = _team_size(work, available, private if mode == AUTO else 0, chunks)
+    else:
+        workers = chunks = 1
     schedule = np.zeros(CUTS + chunks + 1, np.int64)
-    schedule[WORKERS], schedule[PINNED], schedule[LAST] = min(workers, chunks), private > 0, chunks
+    schedule[WORKERS], schedule[PINNED], schedule[LAST] = workers, private > 0, chunks
     schedule[CUTS + chunks] = _WHOLE
     if schedule[WORKERS] > 1:
         schedule[DRIVER] = _free_driver()

@@ -1,0 +1,49 @@
+"""Letting a dense target overwrite a temporary that it is the last to read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from numsparse.notation.expr import Access, Operand, accesses
+from numsparse.plan.launches import follows_split
+from numsparse.plan.nests import SizeName, Transposed, paths
+from numsparse.plan.plan import Launch, Stage
+
+
+def _reads(stage: Stage, tensor: Operand) -> list[Access]:
+    def is_of(other: Operand) -> bool:
+        return other is tensor or (isinstance(other.source, Transposed) and other.source.of is tensor)
+
+    return [read for read in accesses(stage.body) if is_of(read.tensor)]
+
+
+def _overwrites(stage: Stage, tensor: Operand, size_name: SizeName) -> bool:
+    """Whether a stage reads each place of a tensor only on its way to writing the same place of its own target."""
+    reads = _reads(stage, tensor)
+    alike = stage.covers and tensor.format.is_dense and tensor.dtype == stage.target.dtype
+    places = {tuple(path.whole_index(size_name) for path in paths(read)) for read in reads}
+    return alike and places == {stage.axes}
+
+
+def _heir(tensor: Operand, launches: Sequence[Launch], size_name: SizeName) -> Operand | None:
+    readers = ([stage for stage in launch.stages if _reads(stage, tensor)] for launch in reversed(launches))
+    *others, last = next(filter(None, readers), [None])
+    if last is None or not _overwrites(last, tensor, size_name):
+        return None
+    # Fused stages run chunk by chunk, so none may read what another chunk has already overwritten.
+    confined = all(follows_split(r, stage, size_name) for stage in (*others, last) for r in _reads(stage, tensor))
+    return last.target if confined or not others else None
+
+
+def homes_of(launches: Sequence[Launch], results: Sequence[Operand], size_name: SizeName) -> dict[Operand, Operand]:
+    """For each temporary that needs no array of its own, the later target in whose array it is computed."""
+    homes: dict[Operand, Operand] = {}
+    heirs = set()
+    for stage in reversed([stage for launch in launches for stage in launch.stages]):
+        # Private copies are longer than the target, and a result would keep them alive.
+        if stage.axes and not stage.is_private and stage.target not in results:
+            heir = _heir(stage.target, launches, size_name)
+            if heir and heir not in heirs:
+                heirs.add(heir)
+                homes[stage.target] = homes.get(heir, heir)
+    return homes
