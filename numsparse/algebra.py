@@ -44,6 +44,11 @@ class Operation:
         """How to print the operation on operands of `dtype`."""
         return next((text for kinds, text in self.by_kind if dtype.kind in kinds), self.spelling or f"np.{self.name}")
 
+    def keeps_dtype(self, dtype: np.dtype[Any]) -> bool:
+        """Whether it prints as a function that gives NumPy's dtype. Our other stand-ins compute in 64 bits."""
+        spelling = self.spelled_for(dtype)
+        return spelling.startswith("np.") or spelling in ("maximum", "minimum")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return (user_operation, (self.function,)) if self.function else (operation_named, (self.name,))
 
@@ -105,8 +110,8 @@ LOGICAL_AND = _row(np.logical_and, on_b="&", identity=lambda dtype: True, idempo
 LOGICAL_OR = _row(np.logical_or, on_b="|", identity=lambda dtype: False, idempotent=True)
 LOGICAL_XOR = _row(np.logical_xor, on_b="^", identity=lambda dtype: False)
 LOGICAL_NOT = _row(np.logical_not, on_b="not")
-MAXIMUM = _row(np.maximum, on_b="|", identity=_lowest, idempotent=True)
-MINIMUM = _row(np.minimum, on_b="&", identity=_highest, idempotent=True)
+MAXIMUM = _row(np.maximum, on_b="|", on_f="maximum", identity=_lowest, idempotent=True)
+MINIMUM = _row(np.minimum, on_b="&", on_f="minimum", identity=_highest, idempotent=True)
 CONJUGATE = _row(np.conjugate)
 _row(np.fmax, idempotent=True)
 _row(np.fmin, idempotent=True)

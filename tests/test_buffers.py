@@ -100,3 +100,17 @@ def test_a_workspace_is_freed_before_the_result_is_compacted():
         return x * A
 
     assert re.search(r"del .*row_vals_all.*\n.*= compact\(", step.source)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3, 6])
+@pytest.mark.parametrize("format", [CSR, ns.COO], ids=str)
+def test_spans_are_closed_up_in_place_or_copied_out(format, workers):
+    @sparse_kernel
+    def both(A: CSR[i, j], B: CSR[i, j]) -> tuple[format[i, j], format[i, j]]:
+        return A + B, A * B
+
+    left, right = (sp.random_array((300, 900), density=0.03, format="csr", rng=seed) for seed in (0, 1))
+    with unjitted(workers):
+        total, product = both(left, right)
+    assert (total != left + right).nnz == 0 and (product != left * right).nnz == 0
+    assert (total.data.base is not None) == (workers <= 4) and product.data.base is None

@@ -112,5 +112,5 @@ def test_functions_of_whole_vectors_keep_nan():
 
     X, low = RNG.random((600, 7)) - 0.5, RNG.random((700, 7))
     X[3, 2] = low[5, 1] = np.nan
-    assert "each(np.maximum" in source_of(shaped, A, X, low)
+    assert "each(maximum" in source_of(shaped, A, X, low)
     np.testing.assert_allclose(shaped(A, X, low), np.minimum(np.maximum(low, np.sqrt(abs(A @ X))), (A @ X) ** 2))

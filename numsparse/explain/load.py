@@ -16,7 +16,7 @@ from numsparse.notation.expr import IndexVar, Operand, accesses
 from numsparse.plan.nests import Transposed
 from numsparse.plan.plan import Cut, Launch, Stage
 from numsparse.runtime.entry import PINNED
-from numsparse.runtime.team import SOLO, Team, form_team, split_evenly, split_rows, split_stored
+from numsparse.runtime.team import SOLO, Team, form_team, in_blocks, split_evenly, split_rows, split_stored
 from numsparse.storage.packed import Packed, convert, entries
 
 
@@ -114,6 +114,7 @@ def load_of(launch: Launch, work: float, tensors: Mapping[str, Packed], sizes: M
         return Load(SOLO)
     private = math.prod(sizes[axis.name] for axis in stage.copied_axes) if stage.copied_axes else 0
     team = form_team(work, stage.split.threads, private, stage.processors)
+    team = in_blocks(team) if stage.split.in_blocks else team
     if not team.threaded:
         return Load(team)
     name, weights = _chunk_weights(team, stage, tensors, sizes)

@@ -93,8 +93,6 @@ def operated(
         if len(values) == 1
         else Infix(spelling, *values)
     )
-    # Numba widens small integers, and our own helpers compute in 64 bits.
-    exact = (
-        spelling.startswith("np.") and not shortcut if dtype.kind in "iu" else is_operator or spelling.startswith("np.")
-    )
+    keeps = operation.keeps_dtype(first)
+    exact = keeps and not shortcut if dtype.kind in "iu" else is_operator or keeps  # Numba widens small integers
     return result if exact or (is_operator and dtype == np.int64) else call(dtype_name(dtype).text, result)

@@ -124,6 +124,7 @@ class _Driver:
         while details and details[-1] in (ZERO, Literal("auto")):
             details.pop()
         team: Value = call("form_team", work, *details)
+        team = call("in_blocks", team) if split.in_blocks else team
         extent: Value = frame.size(split.index)
         if split.path:
             arrays, height = frame.arrays(split.path), getattr(split.path.level, "height", 1)

@@ -23,6 +23,7 @@ from numsparse.plan.drivers import drivers_of
 from numsparse.plan.nests import Driver, Loop, Nested, Path, Row, paths
 from numsparse.plan.plan import Cut, Stage
 from numsparse.plan.presence import ALWAYS, formula
+from numsparse.plan.reductions import filled
 from numsparse.storage.arrays import machine_dtype
 
 
@@ -41,6 +42,8 @@ class NestBuilder:
         with sink.at_depth(len(loops), scope), ExitStack() as guards:
             if isinstance(expr, Absent):
                 return
+            if not loops and sink.takes_zeros and isinstance(expr, Nested) and not expr.row:
+                expr = filled(expr)  # so the fold's loops needn't note whether they met anything
             hoister = Hoister(self.evaluator, self.fill_row, scope, guards)
             if not (flat and sink.is_branch_free):
                 hoister.prune(expr)

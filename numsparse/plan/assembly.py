@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from numsparse.notation.expr import Access
+from numsparse.notation.expr import Access, nodes
 from numsparse.plan.cost import CostModel
-from numsparse.plan.nests import paths
+from numsparse.plan.nests import Nested, paths
 from numsparse.plan.plan import Cut, Method, Stage
 from numsparse.plan.presence import ALWAYS, Holds, fold_formula, formula, required
 
@@ -71,4 +71,6 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     reads = () if where is ALWAYS else _bounding_reads(stage, model) or None
     if reads is None and len(order) == 1 and model.estimates.affordable(model.estimates.size(order[0])):
         reads = ()
+    if reads and split and not any(isinstance(node, Nested) for node in nodes(stage.body)):
+        stage = replace(stage, split=replace(split, in_blocks=True))
     return replace(stage, method=Method.COUNT if reads is None else Method.BOUND, guides=reads or ())

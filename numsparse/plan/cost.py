@@ -24,6 +24,7 @@ LOAD, STRIDED_LOAD, ACCUMULATE = 0.25, 1.0, 1.0
 DENSE_CELL, APPEND, WORKSPACE_UPDATE, HASHED_UPDATE, ROW_ENTRY = 0.4, 1.5, 2.5, 8.0, 5.0
 TRANSPOSE_ROWS, SORT = 8.0, 30.0
 LAUNCH, LANE_GAIN = 1000.0, 5.0
+ONE_THREAD = 2.0  # what work counts for if threads can't share it
 _GALLOP_RATIO = 16
 
 Chain = tuple[IndexVar, ...]

@@ -41,13 +41,17 @@ class Cut(enum.Enum):
 
 @dataclass(frozen=True)
 class Split:
-    """The loop that is cut into chunks. `threads` is "auto", "always" or "never"; `path` is what weighs the chunks."""
+    """The loop that is cut into chunks. `threads` is "auto", "always" or "never"; `path` is what weighs the chunks.
+
+    `in_blocks` gives each worker one chunk, where closing the gaps between many would cost more than they gain.
+    """
 
     index: IndexVar
     cut: Cut
     threads: str
     reason: str
     path: Path | None = None
+    in_blocks: bool = False
 
 
 @dataclass(frozen=True)

@@ -191,7 +191,8 @@ class Search:
             # A workspace ahead of all loops runs on one thread, which suits only work that is sparse on its axis.
             serial = count == 1 and self.automatic and self.effort(node) > self.estimates.volume(node.free)
             if len(last) == 1 and not (node.place or serial) and self.follows(chain[: count - 1], (*node.over, *last)):
-                yield self.inline(node, Setting(chain[: count - 1], setting.masks), last[0])
+                row = self.inline(node, Setting(chain[: count - 1], setting.masks), last[0])
+                yield row._replace(cost=row.cost * cost.ONE_THREAD) if count == 1 and self.automatic else row
         yield self.stored(node, setting)
 
     def is_shared(self, node: Fold, setting: Setting) -> bool:

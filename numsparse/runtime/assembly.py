@@ -5,6 +5,7 @@ Each chunk writes its entries to its own span of the buffers; `spans` holds the 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from numsparse.runtime.pointer import move
 from numsparse.runtime.sorting import run_starts, sorting_order
 from numsparse.runtime.spares import keep_spare, take_spare
 from numsparse.runtime.status import DONE, NarrowIndexError
-from numsparse.runtime.team import Team
+from numsparse.runtime.team import FEW_WORKERS, Team, in_turn
 from numsparse.runtime.threads import launch
 
 NARROW_LIMIT = 2**31 - 1
@@ -89,12 +90,20 @@ def _gather_rows(
     return DONE
 
 
-_GATHER_SPANS = SharedBody(_gather_spans, written=(3,))
-_GATHER_ROWS = SharedBody(_gather_rows, written=(4, 5, 6))
+_GATHER_SPANS = SharedBody(_gather_spans, written=(2, 3))
+_GATHER_ROWS = SharedBody(_gather_rows, written=(2, 3, 4, 5, 6))
+
+
+def _gather(team: Team, spans: Any, packed: Any, pos: Any, old: Sequence[Any], new: Sequence[Any]) -> None:
+    if pos is None:
+        for pair in zip(old, new, strict=True):
+            launch(_GATHER_SPANS, team, 0, spans, packed, *pair)
+    else:
+        launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *old, pos, *new)
 
 
 def compact(team: Team, spans: Any, pos: Any, *buffers: Any) -> list[Any]:
-    """Close the gaps between the chunks' spans, and give buffers that hold just the entries."""
+    """Close the gaps between the chunks' spans, and give the entries, in buffers at most twice as long."""
     if team.chunks == 1:
         total = int(spans[1])
         return [buffer[:total] if 2 * total >= len(buffer) else buffer[:total].copy() for buffer in buffers]
@@ -102,13 +111,14 @@ def compact(team: Team, spans: Any, pos: Any, *buffers: Any) -> list[Any]:
     total = scan_spans(packed)
     if total == len(buffers[0]):
         return list(buffers)
+    if 2 * total >= len(buffers[0]) and team.workers <= FEW_WORKERS:
+        # A span may land on the one before it, so they move in turn.
+        _gather(in_turn(team), spans, packed, pos, buffers, buffers)
+        return [buffer[:total] for buffer in buffers]
     exact = reserve(total, len(buffers) - 1, buffers[0].dtype, buffers[-1].dtype)
-    if pos is not None:
-        launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *buffers, pos, *exact)
-    for old, new in zip(buffers, exact, strict=True):
-        if pos is None:
-            launch(_GATHER_SPANS, team, 0, spans, packed, old, new)
-        keep_spare(old)
+    _gather(team, spans, packed, pos, buffers, exact)
+    for buffer in buffers:
+        keep_spare(buffer)
     return exact
 
 

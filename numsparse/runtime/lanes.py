@@ -18,6 +18,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from numsparse.runtime.pointer import address, mark_constant
 from numsparse.runtime.primitive import declare, primitive
+from numsparse.runtime.scalar import emit_float_extreme, maximum, minimum
 
 _LANE = ir.IntType(32)
 _FUSE = ("contract",)
@@ -142,15 +143,6 @@ def _type_each(function: Any, *operands: Any) -> tuple[Any, ...]:
     return Lanes(_scalar_call(function, operands).return_type, count), function, *operands
 
 
-def _extreme(comparison: str) -> Any:
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        return builder.select(
-            builder.or_(builder.fcmp_ordered(comparison, a, b), builder.fcmp_unordered("uno", a, a)), a, b
-        )
-
-    return emit
-
-
 def _llvm_function(name: str) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
         suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
@@ -161,8 +153,8 @@ def _llvm_function(name: str) -> Any:
 
 
 _WHOLE_VECTORS: dict[Any, Any] = {
-    np.maximum: _extreme(">"),
-    np.minimum: _extreme("<"),
+    maximum: functools.partial(emit_float_extreme, ">"),
+    minimum: functools.partial(emit_float_extreme, "<"),
     np.absolute: _llvm_function("fabs"),
     np.sqrt: _llvm_function("sqrt"),
     np.square: lambda builder, vector: builder.fmul(vector, vector),

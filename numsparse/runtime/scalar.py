@@ -55,6 +55,28 @@ def greatest(a: int, b: int) -> int:
     return max(a, b)
 
 
+def emit_float_extreme(comparison: str, builder: Any, a: Any, b: Any) -> Any:
+    """The larger or smaller of two floats or vectors of them, or NaN. Two selections compile without a branch."""
+    ordinary = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+    return builder.select(builder.fcmp_unordered("uno", a, a), a, ordinary)
+
+
+def _type_floats(a: Any, b: Any) -> tuple[Any, ...]:
+    return (max(a, b, key=lambda kind: kind.bitwidth),) * 3
+
+
+@primitive(_type_floats, lambda context, builder, signature, args: emit_float_extreme(">", builder, *args))
+def maximum(a: Any, b: Any) -> Any:
+    """`np.maximum` of floats; Numba's own branches."""
+    return np.maximum(a, b)
+
+
+@primitive(_type_floats, lambda context, builder, signature, args: emit_float_extreme("<", builder, *args))
+def minimum(a: Any, b: Any) -> Any:
+    """`np.minimum` of floats."""
+    return np.minimum(a, b)
+
+
 def _emit_within(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     value, start, stop = args
     return builder.icmp_unsigned("<", builder.sub(value, start), builder.sub(stop, start))

@@ -18,16 +18,17 @@ _WATCHED_WORK = 5_000_000  # skewed data can take far longer than was estimated
 _LONG_WORK = 50_000_000
 _LONG_CHUNK_WORK = 1_000_000
 _MOST_CHUNKS = 1 << 12
+FEW_WORKERS = 4  # one thread that moves memory keeps up with this many that merge
 _WHOLE = np.iinfo(np.int64).max
 
 
 class Team:
     """The workers and chunks of one loop. They depend on the work and the thread count alone, so results repeat."""
 
-    __slots__ = ("chunks", "is_long", "is_plain", "is_watched", "schedule", "threaded", "workers")
+    __slots__ = ("chunks", "is_long", "is_plain", "is_watched", "schedule", "threaded", "work", "workers")
 
     def __init__(self, workers: int, chunks: int, pinned: bool = False, work: float = 0.0) -> None:
-        self.workers, self.chunks = workers, chunks
+        self.workers, self.chunks, self.work = workers, chunks, work
         self.is_long, self.is_watched = work > _LONG_WORK, work > _WATCHED_WORK
         self.threaded = workers > 1
         self.is_plain = not (self.threaded or self.is_watched)
@@ -59,6 +60,20 @@ def team_size(work: float, workers: int, private: int, chunks: int) -> tuple[int
         rounds = int(min(_CHUNKS_PER_WORKER, work / (_CHUNK_WORK * workers)))
         chunks = workers * max(1, rounds, int(min(work / _LONG_CHUNK_WORK, _MOST_CHUNKS)) // workers)
     return min(workers, chunks), chunks
+
+
+def in_blocks(team: Team) -> Team:
+    """The team with one chunk for each worker, unless it is large or its loop must run in batches."""
+    if team.chunks == team.workers or team.workers > FEW_WORKERS or team.is_long:
+        return team
+    return Team(team.workers, team.workers, work=team.work)
+
+
+def in_turn(team: Team) -> Team:
+    """The same chunks, for one worker."""
+    alone = Team(1, team.chunks)
+    alone.cuts[:] = team.cuts
+    return alone
 
 
 def split_evenly(team: Team, extent: int) -> Team:

@@ -12,6 +12,7 @@ class Sink:
     """One nest is lowered against interchangeable sinks: count, fill, store, accumulate."""
 
     is_branch_free = False  # it can take a point that may be absent, without a branch
+    takes_zeros = False  # a zero does what an absent point does
     takes_any_order = True  # of the innermost loop's coordinates
 
     def begin(self) -> None:

@@ -50,6 +50,7 @@ class DenseSink(Sink):
         self.evaluator, self.frame, self.code, self.stage = evaluator, evaluator.frame, evaluator.code, stage
         self.values: Value = self.frame.values(stage.target)
         self.flags: Value | None = flags_of(stage, self.frame)
+        self.takes_zeros = self.flags is None
 
     def begin(self) -> None:
         frame, stage = self.frame, self.stage
