@@ -27,7 +27,7 @@ def _plain(body: Procedure) -> Procedure:
 def _tuned(body: Procedure, module: Module) -> Procedure:
     taken = (var.name for var in (*body.own, *body.shared, *assigned(body.body)))
     names = Names((*RESERVED, *module.functions, *taken))
-    return replace(body, body=poll_for_interrupts(vectorise(unroll_and_jam(body.body, names), names), module.huge))
+    return replace(body, body=poll_for_interrupts(vectorise(unroll_and_jam(body.body, names), names), module.slow))
 
 
 def generate(plan: Plan, scalar_types: dict[str, Any], tuned: bool = True) -> Source:

@@ -9,6 +9,7 @@ from unjitted import unjitted
 
 import numsparse as ns
 from numsparse import CSR, Dense, SparseVector, sparse_kernel
+from numsparse.runtime import spares
 
 i, j, k = ns.indices("i j k")
 A = sp.random_array((12, 12), density=0.4, format="csr", rng=0)
@@ -114,3 +115,11 @@ def test_spans_are_closed_up_in_place_or_copied_out(format, workers):
         total, product = both(left, right)
     assert (total != left + right).nnz == 0 and (product != left * right).nnz == 0
     assert (total.data.base is not None) == (workers <= 4) and product.data.base is None
+
+
+def test_kept_buffers_are_few_and_small():
+    spares.drop_spares()
+    for count in (*range(2**21 - 9, 2**21), 2**21 + 1):
+        spares.keep_spare(np.empty(count))
+    assert 0 < sum(spare.nbytes for spare in spares._spares) <= 64 * 2**20
+    spares.drop_spares()

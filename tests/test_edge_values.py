@@ -35,3 +35,14 @@ def test_ufuncs_on_edge_values(dtype):
         assert found.dtype == expected.dtype
         compare = np.testing.assert_array_equal if dtype[0] in "iu" else np.testing.assert_allclose
         compare(found, expected, err_msg=ufunc.__name__)
+
+
+def test_complex_division_by_zero_raises_nothing():
+    index = ns.Index("i")
+
+    @ns.sparse_kernel
+    def ratio(x: ns.Dense[index], y: ns.Dense[index]) -> ns.Dense[index]:
+        return x / y
+
+    found = ratio(np.array([1 + 1j, 0, 4j]), np.array([0, 0, 2j]))
+    assert np.isinf(found[0]) and np.isnan(found[1]) and found[2] == 2

@@ -86,7 +86,7 @@ def reference_entries(body, whole):
     """The entries of a vector of size 50, and the first bad line of the body."""
     entries = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", body), 1):
-        words = re.split("[%#]", line)[0].split()
+        words = re.split(r"(?<!\S)[%#]", line)[0].split()
         if not words:
             continue
         position, value = reference_number(words[0], True), reference_number(words[-1], whole)

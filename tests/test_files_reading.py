@@ -167,6 +167,7 @@ BROKEN_MATRIX_MARKET = [
     (SYMMETRIC + "2 3 0\n", 2, "square"),
     (CLEAN.replace("0.25", "0,25"), 4, "use '.' for decimals"),
     (CLEAN.replace("0.25", "0,25").replace("\n", "\r\n"), 4, "use '.' for decimals"),
+    *[(CLEAN.replace("1500", word), 3, "a space before a comment") for word in ("1.#INF", "-1.#IND00", "50%")],
     (CLEAN.replace("1500", "1 500"), 3, "expected 3 numbers"),
     (CLEAN.replace(" 1500", ""), 3, "found 2"),
     *[

@@ -13,6 +13,7 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
+import numsparse as ns
 from numsparse.errors import FormatError
 from numsparse.storage.files import read, write, writing
 
@@ -95,6 +96,15 @@ def test_objects_as_people_hold_them(name, path):
     found, expected = dense(round_trip(path, OBJECTS[name])), dense(OBJECTS[name])
     assert found.shape == expected.shape
     np.testing.assert_array_equal(found, expected)
+
+
+def test_a_dense_tensor_keeps_its_zeros(path):
+    found = round_trip(path, ns.tensor(np.array([-0.0, 1]), ns.Dense))
+    assert np.signbit(found.data if sp.issparse(found) else found).tolist() == [True, False]
+
+
+def test_a_pydata_array(path):
+    np.testing.assert_array_equal(dense(round_trip(path, pytest.importorskip("sparse").COO(MATRIX))), MATRIX)
 
 
 def test_objects_with_to_scipy(path):

@@ -2,8 +2,11 @@
 
 import errno
 import os
+import pickle
 import stat
+import types
 
+import numba
 import numpy as np
 import pytest
 from test_trust_processes import output_of, script_process
@@ -147,6 +150,13 @@ def kernel_using(held, use="value + held", name="held"):
     return apply
 
 
+def module_with(number):
+    settings = types.ModuleType("settings")
+    settings.inner = types.ModuleType("settings.inner")
+    settings.inner.number, settings.inner.inner = number, settings
+    return settings
+
+
 def closure_over(number):
     return ns.elementwise(lambda value: value + number)
 
@@ -156,10 +166,11 @@ def closure_over(number):
     [
         (float, "value + __held", "__held"),
         (lambda number: (np.full(3, number),), "value + held[0][1]", "held"),
+        (module_with, "value + held.inner.number", "held"),
         (closure_over, "held(value)", "held"),
-        (lambda number: __import__("numba").njit(lambda value: value + number), "held(value)", "held"),
+        (lambda number: numba.njit(lambda value: value + number), "held(value)", "held"),
     ],
-    ids=["global", "array in a tuple", "closure of a helper", "njit helper"],
+    ids=["global", "array in a tuple", "module", "closure of a helper", "njit helper"],
 )
 def test_whatever_a_function_refers_to_is_part_of_its_key(hold, use, name):
     for number in (1.0, 2.0):
@@ -171,3 +182,40 @@ def test_a_kernel_keeps_the_values_it_was_decorated_with():
     kernel = kernel_using((table,), "value + held[0][1]")
     table[:] = 5
     assert kernel(np.zeros(1)) == kernel.reference(np.zeros(1)) == 1
+
+
+def test_a_kernel_keeps_the_attributes_of_a_module_too():
+    settings = module_with(1.0)
+    kernel = kernel_using(settings, "value + held.inner.number")
+    settings.inner.number = 5.0
+    for call in (kernel, kernel.reference, pickle.loads(pickle.dumps(kernel))):
+        assert call(np.zeros(1, np.float32)) == 1
+
+
+def test_a_function_cannot_read_outside_its_table():
+    kernel = kernel_using(np.arange(3.0), "held[int(value)]")
+    assert kernel(np.array([2.0, -3])).tolist() == [2, 0]
+    for stray in (3.0, 1e12):
+        with pytest.raises(IndexError):
+            kernel(np.array([0, stray]))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (numba.config, "CPU_NAME", "other"),
+        (numba.config, "OPT", 1),
+        (numba, "__version__", "0"),
+        (cache, "__file__", __file__),
+    ],
+    ids=["cpu", "flag", "version", "runtime helpers"],
+)
+def test_the_toolchain_is_part_of_every_key(owner, name, value, monkeypatch):
+    monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
+    assert cache.key_of(0) == KEYS[0]
+    monkeypatch.setattr(owner, name, value)
+    assert cache.key_of(0) != KEYS[0]
+
+
+def test_kernels_compile_while_numbas_jit_is_disabled(folder):
+    assert output_of(start(folder, before="import os; os.environ['NUMBA_DISABLE_JIT'] = '1'")) == "10.0 compiled"

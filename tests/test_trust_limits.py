@@ -191,7 +191,7 @@ def test_packing_widens_the_indices(narrow_limit_of_30):
 
 
 LONG_CALL = """
-import os, signal, sys, threading, time
+import os, signal, sys, threading, time, traceback
 import numpy as np, scipy.sparse as sp
 import numsparse as ns
 from numsparse import COO, CSR, Dense, Scalar
@@ -201,6 +201,12 @@ ones = np.ones
 def star(n):
     spokes, hub = np.arange(n), np.zeros(n, int)
     return sp.csr_array((ones(2 * n), (np.r_[spokes, hub], np.r_[hub, spokes])))
+
+@ns.elementwise
+def settle(value, steps):
+    for _ in range(steps):
+        value = np.cos(value)
+    return value
 
 @ns.sparse_kernel({options})
 def long{signature}:
@@ -224,13 +230,22 @@ try:
     call(10**6)
 except (KeyboardInterrupt, MemoryError) as error:
     call(10)
-    print(type(error).__name__)
+    # Python's own handler would raise elsewhere, once the loops had ended by themselves.
+    heard = traceback.extract_tb(error.__traceback__)[-1].name == "watching_for_interrupts"
+    print(type(error).__name__, *["inside the loops"] * heard)
 """
 PAIRS = "(x: Dense[i], y: Dense[j]) -> "
 LONG_CALLS = {
     "serial scalar": (f"{PAIRS}Scalar", "ns.sum(np.sin(x * y), over=(i, j))", "ones(n), ones(n)", "parallel='none'"),
     "few rows": (f"{PAIRS}Dense[i]", "ns.sum(np.sin(x * y + y[k] * j), over=(j, k))", "ones(2), ones(n)", ""),
     "skewed graph": ("(A: CSR) -> Scalar", "ns.sum(np.sin(A[i, k] * A[k, j]), over=(i, j, k))", "star(n)", ""),
+    "little work expected": (
+        "(A: CSR) -> Scalar",
+        "ns.sum(np.sin(A[i, k] * A[k, j]), over=(i, j, k))",
+        "star(n // 12 + 1)",
+        "",
+    ),
+    "slow function": ("(x: Dense[i], steps: int) -> Dense[i]", "settle(x, steps)", "ones(20_000), n", ""),
 }
 
 
@@ -242,7 +257,15 @@ def long_call(folder, signature, body, arguments, options="", interrupt=True):
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("name", LONG_CALLS)
 def test_ctrl_c_stops_a_call_that_would_run_for_hours(name, tmp_path):
-    assert long_call(tmp_path, *LONG_CALLS[name]) == "KeyboardInterrupt"
+    assert long_call(tmp_path, *LONG_CALLS[name]) == "KeyboardInterrupt inside the loops"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_programs_own_handler_runs_between_batches(tmp_path):
+    signature, body, arguments, options = LONG_CALLS["serial scalar"]
+    script = LONG_CALL.format(signature=signature, body=body, arguments=arguments, options=options, interrupt=True)
+    script = script.replace("signal.default_int_handler", "lambda *_: sys.exit(print('handled'))")
+    assert output_of(script_process(tmp_path, script.replace("call(10**6)", "call(3 * 10**5)"))) == "handled"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells its free memory")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from numba.core import event
 
 import numsparse as ns
 from numsparse import BSR, COO, CSC, CSR, Dense, Scalar, Sparse, SparseVector, sparse_kernel
@@ -147,6 +148,8 @@ VECTORS = {
 }
 UNUSABLE = {
     "masked": (lambda: np.ma.masked_equal(X, 2), "filled"),
+    "masked in a list": (lambda: list(np.ma.masked_equal(X, 2)), "filled"),
+    "date column": (lambda: pd.DataFrame({"a": X, "b": pd.to_datetime(X)}), "select_dtypes"),
     "text": (lambda: X.astype(str), "astype"),
     "object": (lambda: X.astype(object), "astype"),
     "dates": (lambda: X.astype(int).astype("M8[s]"), "astype"),
@@ -207,6 +210,14 @@ def test_a_vector_gives_the_result_of_a_clean_one(name):
     for kernel in first_and_later(dot, sp.coo_array(X), X):
         assert kernel(x, X) == X @ X
     assert state(x) == before
+
+
+@pytest.mark.parametrize("change", [read_only, strided])
+def test_read_only_and_strided_arrays_compile_nothing_new(change):
+    spmv(sp.csr_array(P), X)
+    with event.install_recorder("numba:compile") as compiles:
+        np.testing.assert_array_equal(spmv(each_array(change), change(X.copy())), P @ X)
+    assert not compiles.buffer
 
 
 @pytest.mark.parametrize("name", UNUSABLE)

@@ -156,3 +156,17 @@ def test_out_is_untouched_when_a_loop_fails(prepared):
 def test_several_results_need_a_tuple():
     with pytest.raises(TypeError, match="tuple of 2"):
         both(A, X, out=np.zeros(4))
+
+
+def test_outs_that_overlap_themselves_or_each_other_are_refused():
+    @sparse_kernel
+    def signs(x: Dense[i]) -> tuple[Dense[i], Dense[i]]:
+        return x, -x
+
+    room = np.zeros(8)
+    for out in ((room[:4], room[3:7]), (np.lib.stride_tricks.as_strided(room, (4,), (0,)), None)):
+        with pytest.raises(TypeError, match=r"out\[0\]"):
+            signs(X, out=out)
+    assert not room.any()
+    signs(X, out=(room[::2], room[1::2]))
+    np.testing.assert_array_equal(room.reshape(4, 2).T, [X, -X])

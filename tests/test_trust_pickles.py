@@ -105,3 +105,17 @@ def test_a_tensor_is_checked_again_on_loading():
     written = pickle.dumps(ns.tensor(sp.coo_array(([1.0], ([77],)), shape=(99,))))
     with pytest.raises(ns.FormatError, match="outside"):
         pickle.loads(written.replace(np.int32(77).tobytes(), np.int32(99).tobytes()))
+
+
+def test_errors_survive_the_way_back_from_a_worker():
+    i, double = ns.Index("i"), ns.elementwise(lambda value: value << 1)
+
+    @ns.sparse_kernel
+    def doubled(x: ns.Dense[i]) -> ns.Dense[i]:
+        return double(x)
+
+    for fail in (lambda: doubled(np.ones(2)), lambda: doubled(np.eye(2)), lambda: doubled.with_options(merge="no")):
+        with pytest.raises((TypeError, ns.ShapeError, ns.KernelError)) as caught:
+            fail()
+        copied = pickle.loads(pickle.dumps(caught.value))
+        assert (type(copied), str(copied)) == (caught.type, str(caught.value))

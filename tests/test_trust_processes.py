@@ -129,3 +129,16 @@ def test_a_fork_while_another_thread_compiles(lock, tmp_path):
         assert child.exitcode == 0
     """
     run(tmp_path, main)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a process is a fork")
+def test_a_forked_child_that_is_the_first_to_import_numsparse(tmp_path):
+    script = f"""
+import multiprocessing, numba, numpy as np
+numba.njit(parallel=True)(lambda x: (2 * x).sum())(np.ones(9))
+child = multiprocessing.get_context("fork").Process(target=exec, args=({PRELUDE + "bits()"!r}, {{}}))
+child.start()
+child.join(200)
+print(child.exitcode)
+"""
+    assert output_of(script_process(tmp_path, script)) == "0"

@@ -19,7 +19,7 @@ IMPORTS = {
     "numsparse.runtime.search": "gallop search search_blocks",
     "numsparse.runtime.status": "DONE FULL INTERRUPTED MISCOUNTED SUSPECT TOO_MANY refuse_strays",
     "numsparse.runtime.stepping": "steps",
-    "numsparse.runtime.team": "SOLO form_team in_blocks split_evenly split_rows split_stored",
+    "numsparse.runtime.team": "SOLO form_team in_blocks split_evenly split_rows split_stored watched",
     "numsparse.runtime.threads": "launch",
     "numsparse.runtime.ufuncs": " ".join(sorted(_STAND_INS)),
     "numsparse.runtime.workspace": "hash_slot heap_sort next_stamp offer",

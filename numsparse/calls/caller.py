@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from numsparse.calls.binding import Arguments, bind
 from numsparse.calls.probes import PROBES, buffers_of
-from numsparse.calls.results import Destination, listed_outs, pattern_error, shape_of, wrapper
+from numsparse.calls.results import Destination, listed_outs, pattern_error, require_apart, shape_of, wrapper
 from numsparse.calls.variants import Signature, Variant, Variants
 from numsparse.errors import FormatError, ShapeError, warn_inefficient
 from numsparse.lower.driver import size_parameters
@@ -138,6 +138,7 @@ class Caller:
         targets = [
             None if out is None else Destination(out, name, result, ready.sizes) for out, name, result in triples
         ]
+        require_apart(targets)
         try:
             raw = ready.run(*buffers, *ready.tail[:-1], tuple(target and target.known_pos for target in targets))
         except status.MiscountedError:

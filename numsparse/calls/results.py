@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -55,6 +56,9 @@ class Destination:
             raise ShapeError(f"{name} has shape {out.shape}, but the result has shape {self.shape}")
         self.array = out if result.format.is_dense else out.data
         self._require(isinstance(self.array, np.ndarray) and self.array.flags.writeable, "writable")
+        strides = zip(self.array.shape, self.array.strides, strict=True)
+        distinct = not self.array.size or all(stride or length == 1 for length, stride in strides)
+        self._require(distinct, "an array with a place for each element, not a broadcast one")
         if self.array.dtype.kind not in "biufc" or not np.can_cast(result.dtype, self.array.dtype, "same_kind"):
             raise TypeError(f"{name} has dtype {self.array.dtype}, which can't hold the result's {result.dtype}")
         self.places: Any = None
@@ -101,6 +105,13 @@ class Destination:
         else:
             self.array[self.places] = buffers[-1]
         return self.out
+
+
+def require_apart(targets: Sequence[Destination | None]) -> None:
+    """Refuse destinations of which one would overwrite another."""
+    for first, second in itertools.combinations(filter(None, targets), 2):
+        if np.shares_memory(first.array, second.array):
+            raise TypeError(f"{first.name} and {second.name} share memory; pass a separate array for each result")
 
 
 def pattern_error(name: str) -> ShapeError:

@@ -18,6 +18,7 @@ from numsparse.formats.compressed import CompressedLevel
 from numsparse.formats.level import LevelArrays, Packing
 from numsparse.ir.builder import Builder
 from numsparse.ir.values import Literal, Value, call
+from numsparse.runtime.memory import require, taken
 from numsparse.runtime.sorting import sorting_order
 
 
@@ -64,10 +65,15 @@ class BlockedLevel(CompressedLevel):
     def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
         if count % self.height or size % self.width:
             raise ShapeError(f"blocks of {self.height}x{self.width} do not tile a {count}x{size} matrix")
+        require(len(parents), 24)
         bands, blocks = parents // self.height, columns[0].astype(np.int64) // self.width
         order = sorting_order([bands, blocks], [count // self.height, size // self.width])
         order = np.arange(len(bands)) if order is None else order
-        packed = super().pack(bands[order], count // self.height, [blocks[order]], size // self.width, index_type)
+        bands = taken(bands, order)
+        blocks = taken(blocks, order)
+        packed = super().pack(bands, count // self.height, [blocks], size // self.width, index_type)
+        del bands, blocks
+        require(len(parents), 32)
         block = np.empty_like(order)
         block[order] = packed.positions
         addresses = (block * self.height + parents % self.height) * self.width + columns[0] % self.width
@@ -75,6 +81,7 @@ class BlockedLevel(CompressedLevel):
 
     def unpack(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any, Any]:
         lengths, blocks, crd = super().unpack(arrays, parents // self.height, size)
+        require(len(blocks), 32 + 16 * self.width)
         firsts = (blocks * self.height + np.repeat(parents % self.height, lengths)) * self.width
         across = np.arange(self.width)
         columns = crd.astype(np.int64)[:, None] * self.width + across

@@ -10,7 +10,7 @@ import numpy as np
 
 from numsparse.formats.level import Level, LevelArrays, Packing
 from numsparse.ir.values import Value
-from numsparse.runtime.memory import require
+from numsparse.runtime.memory import require, zeros
 from numsparse.runtime.sorting import run_starts
 
 
@@ -23,13 +23,15 @@ class CompressedLevel(Level):
         return arrays.pos[start], arrays.pos[stop]
 
     def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
-        require(count, 8 + np.dtype(index_type).itemsize)
         starts = run_starts([parents, *columns])
-        positions = np.zeros(len(parents), np.int64)
-        positions[starts[1:]] = 1
+        require(count + len(starts), 8 + np.dtype(index_type).itemsize)
         pos = np.zeros(count + 1, index_type)
-        np.cumsum(np.bincount(parents[starts], minlength=count), out=pos[1:])
-        return Packing((pos, columns[0][starts].astype(index_type, copy=False)), np.cumsum(positions), len(starts))
+        pos[1:] = np.bincount(parents[starts], minlength=count)
+        np.cumsum(pos, dtype=index_type, out=pos)
+        crd = columns[0][starts].astype(index_type, copy=False)
+        positions = zeros(len(parents), np.int64)
+        positions[starts[1:]] = 1
+        return Packing((pos, crd), np.cumsum(positions, out=positions), len(starts))
 
     def spans(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any]:
         return arrays[0][parents].astype(np.int64), arrays[0][parents + 1]

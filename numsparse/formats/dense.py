@@ -24,6 +24,7 @@ class DenseLevel(Level):
 
     def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
         require(count * size, 1)
+        require(len(parents), 16)
         return Packing((), parents * size + columns[0].astype(np.int64), count * size)
 
     def spans(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from numsparse.ir.builder import Builder
 from numsparse.ir.values import Value, call
+from numsparse.runtime.memory import require
 
 
 class LevelArrays(NamedTuple):
@@ -93,8 +94,10 @@ class Level:
 
     def unpack(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any, Any]:
         """How many children each parent has, and the address and coordinate of each child."""
+        require(len(parents), 32)
         starts, stops = self.spans(arrays, parents, size)
         lengths = stops - starts
+        require(int(lengths.sum()) + len(lengths), 16)
         positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         positions += np.arange(len(positions))
         return lengths, positions, positions % max(size, 1) if self.full else arrays[-1][positions]

@@ -11,6 +11,7 @@ import numpy as np
 from numsparse.formats.compressed import CompressedLevel
 from numsparse.formats.level import LevelArrays, Packing
 from numsparse.ir.values import Value
+from numsparse.runtime.memory import require
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class LooseLevel(CompressedLevel):
     def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
         tight = super().pack(parents, count, columns, size, index_type)
         pos, crd = tight.arrays
+        require(len(pos), 4 * pos.itemsize)
         return tight._replace(arrays=(np.repeat(pos, 2)[1:-1].copy(), crd))
 
     def spans(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any]:

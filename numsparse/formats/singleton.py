@@ -11,7 +11,7 @@ import numpy as np
 from numsparse.errors import FormatError
 from numsparse.formats.level import Level, LevelArrays, Packing
 from numsparse.ir.values import Value
-from numsparse.runtime.memory import zeros
+from numsparse.runtime.memory import require, zeros
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class SingletonLevel(Level):
     def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
         crd = zeros(count, index_type)
         crd[parents] = columns[0]
+        require(len(parents), crd.itemsize + 1)
         if not np.array_equal(crd[parents], columns[0]) or (count and not size):
             raise FormatError(
                 "a singleton level holds exactly one entry per parent, which this data does not have; "

@@ -36,7 +36,7 @@ class Module:
     bodies: tuple[Procedure, ...]
     constants: dict[str, str]
     functions: dict[str, Any]
-    huge: frozenset[str] = frozenset()  # the sizes that even an innermost loop takes long to reach
+    slow: frozenset[str] = frozenset()  # the huge sizes and looping functions that make even an innermost loop long
 
 
 def takes_checked_flag(tensor: Operand) -> bool:
@@ -117,7 +117,7 @@ class _Driver:
         stage = launch.leader
         split = stage.split
         if split is None:
-            self.code.set(self.team, Name("SOLO"))
+            self.code.set(self.team, call("watched", Name("SOLO")) if launch.watched else Name("SOLO"))
             return ZERO
         private = frame.volume(stage.copied_axes) if stage.copied_axes else ZERO
         details = [Literal(split.threads), private, Literal(stage.processors)]
@@ -125,6 +125,7 @@ class _Driver:
             details.pop()
         team: Value = call("form_team", work, *details)
         team = call("in_blocks", team) if split.in_blocks else team
+        team = call("watched", team) if launch.watched else team
         extent: Value = frame.size(split.index)
         if split.path:
             arrays, height = frame.arrays(split.path), getattr(split.path.level, "height", 1)
@@ -276,6 +277,7 @@ def lower(plan: Plan, scalar_types: dict[str, Any], reserved: Iterable[str]) -> 
             driver.launch(launch, frame.scalar("work")[number])
         results = [frame.buffers(result) for result in plan.results]
         frame.code.emit(Return(_group(buffers[0] if len(buffers) == 1 else _group(buffers) for buffers in results)))
-    huge = frozenset(frame.size(index).name for index, size in plan.estimates.sizes.items() if size > _HUGE)
+    slow = {frame.size(index).name for index, size in plan.estimates.sizes.items() if size > _HUGE}
+    slow |= {name for name, function in symbols.functions.items() if function.may_run_long}
     main = Procedure(name, driver.parameters, tuple(body))
-    return Module(main, tuple(driver.bodies), symbols.formats, symbols.functions, huge)
+    return Module(main, tuple(driver.bodies), symbols.formats, symbols.functions, frozenset(slow))

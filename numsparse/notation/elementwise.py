@@ -19,11 +19,11 @@ from numba.np.numpy_support import as_dtype
 
 from numsparse.algebra import user_operation
 from numsparse.errors import FormatError, KernelError, Location
+from numsparse.notation.freezing import Helper, describe, holds_loops, with_values
 from numsparse.notation.traced import Traced, apply
 from numsparse.runtime import cache
-from numsparse.runtime.jit import dispatcher_of, renamed
+from numsparse.runtime.jit import compiling, dispatcher_of, renamed
 
-_STABLE_MODULES = ("numpy", "math", "cmath", "operator", "_operator", "builtins", "numba")
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -34,57 +34,17 @@ class UncompilableError(TypeError):
         super().__init__(f"{message}\n{location}")
         self.message, self.location = message, location
 
-
-def _code_text(code: types.CodeType) -> str:
-    constants = [_code_text(c) if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts]
-    names = code.co_names, code.co_varnames, code.co_freevars
-    return repr((code.co_code, code.co_exceptiontable, constants, names, code.co_argcount))
-
-
-def _global_names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_global_names(c) for c in code.co_consts if isinstance(c, types.CodeType)))
-
-
-def _describe(value: Any) -> str:
-    """Text that changes whenever the value would compile differently. LookupError if there is none."""
-    if isinstance(value, np.generic):
-        return f"scalar {_describe(np.asarray(value))}"  # its repr follows the print options
-    if value is None or isinstance(value, bool | int | float | complex | str):
-        return f"{type(value).__name__} {value!r}"
-    if isinstance(value, tuple):
-        return f"{getattr(value, '_fields', '')}({', '.join(map(_describe, value))})"
-    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        return f"{value.dtype.descr} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
-    if isinstance(value, Elementwise) and value.fingerprint:
-        return value.fingerprint
-    if isinstance(value, types.ModuleType) and value.__name__.split(".")[0] in _STABLE_MODULES:
-        return value.__name__
-    if isinstance(value, np.ufunc) and value == getattr(np, value.__name__, None):
-        return f"numpy.{value.__name__}"
-    package = (getattr(value, "__module__", None) or "").split(".")[0]
-    if isinstance(value, type | types.BuiltinFunctionType) and package in _STABLE_MODULES:
-        return f"{value.__module__}.{value.__name__}"
-    raise LookupError
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.message, self.location)
 
 
 def _frozen(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(_frozen, value))
     if isinstance(value, Elementwise):
         return value.as_of_now()
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _with_values(function: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of a function whose globals and closure hold `change` of what it refers to."""
-    scope = function.__globals__
-    used = {name: change(scope[name]) for name in sorted(_global_names(function.__code__)) if name in scope}
-    cells = tuple(types.CellType(change(cell.cell_contents)) for cell in function.__closure__ or ())
-    namespace = used | {"__name__": __name__, "__builtins__": __builtins__}
-    return types.FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells or None)
-
-
-class Elementwise:
+class Elementwise(Helper):
     """A scalar function for use in kernels. On plain numbers it runs as written."""
 
     def __init__(self, function: Callable[..., Any], dtype: Any = None) -> None:
@@ -103,7 +63,7 @@ class Elementwise:
         if self._snapshot is self:
             return self
         try:
-            function = _with_values(self.original, _frozen)
+            function = with_values(self.original, _frozen)
         except (RecursionError, ValueError):
             raise KernelError(f"{self.name} calls itself, or uses a name that is not set yet", self.location) from None
         fresh = Elementwise(function, self.dtype)
@@ -114,24 +74,22 @@ class Elementwise:
     @functools.cached_property
     def fingerprint(self) -> str | None:
         """A hash of all that decides the machine code, or None if it refers to something that can't be hashed."""
-        function = self.original
-        scope = function.__globals__
-        used = [(name, scope[name]) for name in sorted(_global_names(function.__code__)) if name in scope]
-        closure = tuple(cell.cell_contents for cell in function.__closure__ or ())
         try:
-            values = _describe((tuple(used), closure, function.__defaults__))
+            return hashlib.sha256(f"{describe(self.original)} {self.dtype}".encode()).hexdigest()[:32]
         except LookupError:
             return None
-        return hashlib.sha256(f"{_code_text(function.__code__)} {values} {self.dtype}".encode()).hexdigest()[:32]
+
+    @functools.cached_property
+    def may_run_long(self) -> bool:
+        """Whether one call may take any time at all, whatever the planner expects."""
+        return holds_loops(self.original)
 
     @functools.cached_property
     def compiled(self) -> Any:
         """The Numba dispatcher that generated code calls."""
-        function = _with_values(
-            self.original, lambda value: value.compiled if isinstance(value, Elementwise) else value
-        )
+        function = with_values(self.original, lambda value: value.compiled if isinstance(value, Elementwise) else value)
         name = f"{self.name}_{self.fingerprint or uuid.uuid4().hex}"
-        return dispatcher_of(renamed(function, name), no_cpython_wrapper=True)
+        return dispatcher_of(renamed(function, name), no_cpython_wrapper=True, boundscheck=True)
 
     def result_type(self, dtypes: tuple[Any, ...]) -> Any:
         """The dtype of the result for arguments of these dtypes."""
@@ -152,7 +110,8 @@ class Elementwise:
     def _infer(self, dtypes: tuple[Any, ...]) -> Any:
         signature = tuple(map(numba.from_dtype, dtypes))
         try:
-            self.compiled.compile(signature)
+            with compiling():
+                self.compiled.compile(signature)
             result = self.compiled.overloads[signature].signature.return_type
             if not isinstance(result, numba.types.Number | numba.types.Boolean):
                 raise TypeError(f"it returns {result}, and must return one number on every path")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import replace
 
-from numsparse.ir.statements import Block, For, If, Return, Statement, While, map_blocks, reads, walk
-from numsparse.ir.values import Literal, Name, call
+from numsparse.ir.statements import Block, For, If, Return, Statement, While, map_blocks, reads, values_of, walk
+from numsparse.ir.values import Call, Literal, Name, call, subvalues
 
 _POLL = If(call("interrupted"), (Return(Name("INTERRUPTED")),))
 
@@ -15,17 +15,20 @@ def _is_unbounded(statement: Statement) -> bool:
     return isinstance(statement, While) or (isinstance(statement, For) and not isinstance(statement.stop, Literal))
 
 
-def _can_run_long(loop: For | While, huge: Container[str]) -> bool:
-    holds_loops = any(map(_is_unbounded, walk(loop.body)))
-    return _is_unbounded(loop) and (holds_loops or any(var.name in huge for var in reads(loop)))
+def _can_run_long(loop: For | While, slow: Container[str]) -> bool:
+    inside = list(walk(loop.body))
+    parts = (part for statement in inside for value in values_of(statement) for part in subvalues(value))
+    if any(isinstance(part, Call) and part.function in slow for part in parts):
+        return True
+    return _is_unbounded(loop) and (any(map(_is_unbounded, inside)) or any(var.name in slow for var in reads(loop)))
 
 
-def poll_for_interrupts(block: Block, huge: Container[str]) -> Block:
-    """Poll in loops that hold other loops, and in innermost ones that run up to one of the `huge` sizes."""
+def poll_for_interrupts(block: Block, slow: Container[str]) -> Block:
+    """Poll in loops that hold other loops, run up to a `slow` size, or call a `slow` function."""
     result = []
     for statement in block:
-        statement = map_blocks(statement, lambda inner: poll_for_interrupts(inner, huge))
-        if isinstance(statement, For | While) and _can_run_long(statement, huge):
+        statement = map_blocks(statement, lambda inner: poll_for_interrupts(inner, slow))
+        if isinstance(statement, For | While) and _can_run_long(statement, slow):
             statement = replace(statement, body=(_POLL, *statement.body))
         result.append(statement)
     return tuple(result)

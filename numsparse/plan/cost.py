@@ -147,7 +147,7 @@ class CostModel:
             by_leaf[leaf] = 1.0 if found[0].exact else size * estimates.chance(leaf, frozenset(chain))
         visits = min(size, fold_formula(own, lambda leaf: by_leaf.get(leaf, size), lambda x: min(x, default=size), sum))
         uneven = len(drivers) > 1 and sum(lengths.values()) > _GALLOP_RATIO * (visits + 1)
-        rewalks = len(drivers) > 1 and visits < sum(lengths.values()) and any(_repeats(d, bound) for d in drivers)
+        rewalks = len(drivers) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in drivers)
         guarded = any(d.windowed for d in drivers) or (self.options.merge == "auto" and (uneven or rewalks))
         if loop.solved:
             visits = 1.0
@@ -199,7 +199,7 @@ def _depth(driver: Driver, bound: Chain) -> int:
     return max((bound.index(index) + 1 for index in above if index in bound), default=0)
 
 
-def _repeats(driver: Driver, bound: Chain) -> bool:
+def repeats(driver: Driver, bound: Chain) -> bool:
     """Whether the same fibre is walked for several values of the outer indices."""
     if isinstance(driver.source, Row):
         return False

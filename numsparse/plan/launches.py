@@ -1,4 +1,4 @@
-"""Fusing stages that share their outer loop, and placing copies and the checks of arguments."""
+"""Fusing stages that share their outer loop, and placing copies, the checks of arguments and the watch for Ctrl-C."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numsparse.formats.format import Host
-from numsparse.notation.expr import Access, Operand, accesses, distinct
-from numsparse.plan.nests import SizeName, Transposed, paths
+from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, nodes, outermost
+from numsparse.plan.cost import Chain, repeats
+from numsparse.plan.nests import Loop, Nested, SizeName, Transposed, paths
 from numsparse.plan.plan import Check, Cut, Launch, Method, Stage
 
 
@@ -54,6 +55,26 @@ def fused(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]:
         else:
             joined.append(launch)
     return joined
+
+
+def _rewalks(loops: Sequence[Loop], body: Expr, bound: Chain) -> bool:
+    """Whether a fibre is walked again for several outer points, so that a few long ones can multiply the work."""
+    for loop in loops:
+        if any(repeats(driver, bound) for driver in loop.drivers):
+            return True
+        bound = (*bound, loop.index)
+    folds = outermost(body, lambda node: isinstance(node, Nested))
+    return any(_rewalks(fold.loops, fold.body, fold.needs) for fold in folds)
+
+
+def with_watch(launch: Launch, is_large: bool) -> Launch:
+    """Watch a launch for Ctrl-C where its team can't tell from the expected work whether it will be long."""
+    operations = (getattr(node, "operation", None) for stage in launch.stages for node in nodes(stage.body))
+    slow = any(operation and operation.function and operation.function.may_run_long for operation in operations)
+    uncertain = (
+        not stage.split or _rewalks(stage.loops, stage.body, ()) for stage in launch.stages if any(stage.all_loops())
+    )
+    return replace(launch, watched=slow or (is_large and any(uncertain)))
 
 
 def _needs_check(tensor: Operand) -> bool:

@@ -160,6 +160,7 @@ class Launch:
     checks: tuple[Check, ...] = ()
     copies: tuple[Operand, ...] = ()
     gather: int | None = None  # the gather whose range the launch tests
+    watched: bool = False  # for Ctrl-C, however little work is expected
 
     @property
     def work(self) -> float:

@@ -17,7 +17,7 @@ from numsparse.plan.cost import Chain, CostModel
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.homes import homes_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
-from numsparse.plan.launches import fused, with_checks
+from numsparse.plan.launches import fused, with_checks, with_watch
 from numsparse.plan.linearity import with_unordered_reads
 from numsparse.plan.nests import Fold, Loop, Nested, Seen, Transposed
 from numsparse.plan.options import Options
@@ -125,7 +125,8 @@ def make_plan(
         stage = _with_merges(shared_out(stage, model), options, program, refuses=at_decoration)
         stage = _tuned(with_method(with_unordered_reads(stage, model.size_name), model), estimates)
         launches.append(Launch((stage,), gather=tests.index(stage.target) if stage.target in tests else None))
-    ordered = tuple(with_checks(fused(launches, model.size_name), model.size_name))
+    checked = with_checks(fused(launches, model.size_name), model.size_name)
+    ordered = tuple(with_watch(launch, estimates.exact) for launch in checked)
     fills, homes = any(core.fills), homes_of(ordered, results, model.size_name)
     return Plan(
         program, options, estimates, ordered, results, core.gathers, size_names, index_types, index_type, fills, homes

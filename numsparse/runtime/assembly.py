@@ -12,7 +12,7 @@ import numpy as np
 
 from numsparse.runtime.body import SharedBody
 from numsparse.runtime.jit import helper
-from numsparse.runtime.memory import require
+from numsparse.runtime.memory import copied, require, taken
 from numsparse.runtime.pointer import move
 from numsparse.runtime.sorting import run_starts, sorting_order
 from numsparse.runtime.spares import keep_spare, take_spare
@@ -31,8 +31,7 @@ def new_spans(team: Team) -> Any:
 
 def reserve(count: int, axes: int, index_type: Any, value_type: Any) -> list[Any]:
     """Buffers for `count` entries: one of coordinates per axis, then the values."""
-    if count > 1 << 20:
-        require(count, axes * np.dtype(index_type).itemsize + np.dtype(value_type).itemsize)
+    require(count, axes * np.dtype(index_type).itemsize + np.dtype(value_type).itemsize)
     if count > NARROW_LIMIT and index_type is np.int32:
         raise NarrowIndexError
     return [*[np.empty(count, index_type) for _ in range(axes)], np.empty(count, value_type)]
@@ -106,7 +105,7 @@ def compact(team: Team, spans: Any, pos: Any, *buffers: Any) -> list[Any]:
     """Close the gaps between the chunks' spans, and give the entries, in buffers at most twice as long."""
     if team.chunks == 1:
         total = int(spans[1])
-        return [buffer[:total] if 2 * total >= len(buffer) else buffer[:total].copy() for buffer in buffers]
+        return [buffer[:total] if 2 * total >= len(buffer) else copied(buffer[:total]) for buffer in buffers]
     packed = spans.copy()
     total = scan_spans(packed)
     if total == len(buffers[0]):
@@ -127,8 +126,9 @@ def sort_entries(sizes: tuple[int, ...], *buffers: Any) -> list[Any]:
     *columns, values = buffers
     order = sorting_order(columns, sizes)
     if order is not None:
-        columns, values = [column[order] for column in columns], values[order]
+        columns, values = [taken(column, order) for column in columns], taken(values, order)
     starts = run_starts(columns)
     if len(starts) < len(values):
-        columns = [column[starts] for column in columns]
+        columns = [taken(column, starts) for column in columns]
+    require(len(starts), 8)
     return [*columns, values, np.append(starts, len(values))]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import os
 import pickle
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,9 +45,20 @@ def renamed(function: Any, name: str, namespace: dict[str, Any] | None = None) -
     return copy
 
 
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Hold Numba's lock, and let it compile our helpers even under NUMBA_DISABLE_JIT."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
 def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None) -> Any:
     """Give `dispatcher` its one signature, from disk if `key` is there. A key of None bypasses the disk."""
-    with global_compiler_lock:
+    with compiling():
         payload = cache.load(key) if key else None
         if payload is not None:
             rtsys.initialize(dispatcher.targetctx)

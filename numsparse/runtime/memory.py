@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-_WORTH_CHECKING = 1 << 23  # elements
+_WORTH_CHECKING = 1 << 26  # bytes
+_WIDEST = 16  # bytes in an element
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _MEMINFO = Path("/proc/meminfo")
@@ -47,7 +48,7 @@ def available_bytes() -> float:
         limits.append(1024 * (system["MemAvailable"] + system.get("SwapFree", 0)))
     with contextlib.suppress(OSError, ValueError):
         limits.extend(_container_headroom())
-    return min(limits)
+    return max(min(limits), 0)
 
 
 def describe_bytes(count: float) -> str:
@@ -59,9 +60,9 @@ def describe_bytes(count: float) -> str:
     return f"{count:.4g} EiB"
 
 
-def require(count: int, bytes_each: float) -> None:
+def require(count: Any, bytes_each: float) -> None:
     """Raise MemoryError unless `count` elements fit."""
-    if count >= _WORTH_CHECKING:
+    if count * bytes_each >= _WORTH_CHECKING:
         needed, available = count * bytes_each, min(available_bytes(), 2**62)
         if needed > available:
             raise MemoryError(
@@ -69,16 +70,28 @@ def require(count: int, bytes_each: float) -> None:
             )
 
 
+def taken(array: Any, places: Any) -> Any:
+    """`array[places]`, if it fits."""
+    require(len(places), array.itemsize)
+    return array[places]
+
+
+def copied(array: Any, dtype: Any = None) -> Any:
+    """A contiguous copy, if it fits."""
+    require(array.size, np.dtype(dtype or array.dtype).itemsize)
+    return array.astype(dtype or array.dtype, order="C")
+
+
 def empty(count: int, dtype: Any) -> Any:
     """`np.empty`, if it fits."""
-    if count >= _WORTH_CHECKING:
+    if count * _WIDEST >= _WORTH_CHECKING:
         require(count, np.dtype(dtype).itemsize)
     return np.empty(count, dtype)
 
 
 def zeros(count: int, dtype: Any) -> Any:
     """`np.zeros`, if it fits."""
-    if count >= _WORTH_CHECKING:
+    if count * _WIDEST >= _WORTH_CHECKING:
         require(count, np.dtype(dtype).itemsize)
     return np.zeros(count, dtype)
 

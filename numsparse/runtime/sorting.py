@@ -44,10 +44,12 @@ def sorting_order(columns: Sequence[Any], sizes: Sequence[int]) -> Any | None:
 
 def run_starts(columns: Sequence[Any]) -> Any:
     """Where each run of equal coordinates starts in sorted columns."""
+    require(len(columns[0]), 2)
     fresh = np.zeros(len(columns[0]), bool)
     fresh[:1] = True
     for column in columns:
         fresh[1:] |= column[1:] != column[:-1]
+    require(np.count_nonzero(fresh), 8)
     return np.flatnonzero(fresh)
 
 

@@ -69,6 +69,13 @@ def in_blocks(team: Team) -> Team:
     return Team(team.workers, team.workers, work=team.work)
 
 
+def watched(team: Team) -> Team:
+    """The team, listening for Ctrl-C however little work is expected."""
+    team = Team(1, 1) if team is SOLO else team
+    team.is_watched, team.is_plain = True, False
+    return team
+
+
 def in_turn(team: Team) -> Team:
     """The same chunks, for one worker."""
     alone = Team(1, team.chunks)

@@ -9,6 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -24,9 +25,20 @@ from numsparse.runtime.status import ERRORS
 _BATCH_SECONDS = 0.2
 _STALL_SECONDS, _PATIENCE_SECONDS, _REST_SECONDS = 0.002, 0.1, 0.5
 
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+def _is_forked() -> bool:
+    """Whether this process is a fork of another; only Linux tells."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+    return False
+
+
 # The workqueue layer aborts when two Python threads use it at once, so the loser of this lock runs serially.
 _pool_lock = threading.Lock()
-_pool_is_lost = False
+_pool_is_lost = numba_pool._is_initialized and _is_forked()  # the fork may have come before this import
 _local = threading.local()
 _loaded: list[Any] = []
 

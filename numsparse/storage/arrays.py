@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from numsparse.errors import FormatError
-from numsparse.runtime.memory import require
+from numsparse.formats.format import MAX_RANK
+from numsparse.runtime.memory import copied
 
 _NATIVE = set(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")))
 
@@ -20,15 +21,23 @@ def machine_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def _flat(array: Any, dtype: Any) -> Any:
     if array.dtype != dtype or not (array.flags.aligned and array.flags.c_contiguous):
-        require(array.size, np.dtype(dtype).itemsize)
-        array = array.astype(dtype, order="C")
+        array = copied(array, dtype)
     return array.ravel()
+
+
+def has_masked_elements(data: Any, depth: int = MAX_RANK) -> bool:
+    """Whether `data`, or a row of nested lists, hides something behind a mask."""
+    if not isinstance(data, list | tuple):
+        return isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)
+    nests = depth > 0 and any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, data)))
+    return nests and any(has_masked_elements(row, depth - 1) for row in data)
 
 
 def plain_array(data: Any, name: str) -> Any:
     """An ndarray of no subclass, or TypeError."""
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(0) or a sparse array")
+    if has_masked_elements(data):
+        cure = f"pass np.ma.array({name}).filled(0) or a sparse array"
+        raise TypeError(f"{name} has masked elements, and the mask would be lost; {cure}")
     try:
         return np.asarray(data)
     except (TypeError, ValueError) as error:

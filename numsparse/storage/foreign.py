@@ -100,6 +100,10 @@ def _from_pandas(table: Any, name: str) -> Any:
         arrays.append(column.to_numpy(column.dtype.numpy_dtype) if nullable else np.asarray(column))
     if not is_frame:
         return arrays[0]
+    for label, array in zip(table.columns, arrays, strict=True):
+        if array.dtype.kind not in "biufc":
+            cure = f"pass {name}.select_dtypes('number'), or convert it with .astype"
+            raise TypeError(f"{name} has the column {label!r} of dtype {array.dtype}; {cure}")
     return np.stack(arrays, axis=1) if arrays else np.zeros(table.shape)
 
 

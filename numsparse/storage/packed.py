@@ -10,7 +10,7 @@ import numpy as np
 from numsparse.formats.format import Format
 from numsparse.formats.level import Level
 from numsparse.runtime.assembly import NARROW_LIMIT
-from numsparse.runtime.memory import zeros
+from numsparse.runtime.memory import copied, require, taken, zeros
 from numsparse.runtime.sorting import run_starts, sorting_order, transpose_rows
 
 _ROWS = (("dense",), ("compressed",))
@@ -71,6 +71,7 @@ def entries(tensor: Packed) -> tuple[list[Any], Any]:
     format, shape = tensor.format, tensor.stored_shape
     columns: list[Any]
     if format.is_dense:
+        require(np.count_nonzero(tensor.values), 8 + 8 * len(shape) + tensor.values.itemsize)
         found = np.flatnonzero(tensor.values)
         stored = [shape[axis] for axis in format.order]
         columns = list(np.unravel_index(found, stored)) if len(found) and stored else [found] * len(stored)
@@ -79,15 +80,19 @@ def entries(tensor: Packed) -> tuple[list[Any], Any]:
         columns, values = list(tensor.arrays[1:]), tensor.values
     elif is_compressed_rows(format):
         pos, crd = tensor.arrays
+        require(len(crd) + 4 * len(pos), pos.itemsize)
         rows = np.repeat(np.arange(len(pos) - 1, dtype=index_type_for(len(pos))), np.diff(pos))
         columns, values = [rows, crd[: len(rows)]], tensor.values[: len(rows)]
     else:
         columns, positions = [], np.zeros(1, np.int64)
         for level, axis, arrays in tensor.levels():
             lengths, positions, column = level.unpack(arrays, positions, shape[axis])
+            require(len(column), sum(above.itemsize for above in columns))
             columns = [*(np.repeat(above, lengths) for above in columns), column]
-        values = tensor.values[positions]
+        values = taken(tensor.values, positions)
     coords = [columns[format.order.index(axis)] for axis in range(len(shape))]
+    if format.has_fill or tensor.view:
+        require(len(values), values.itemsize + 8 * len(coords) + 2 + 24 * bool(tensor.view))
     keep = values != 0 if format.has_fill else None
     for axis, window in enumerate(tensor.view):
         coords[axis], remainder = np.divmod(coords[axis].astype(np.int64) - window.offset, window.stride)
@@ -102,7 +107,7 @@ def pack_sorted(format: Format, shape: tuple[int, ...], columns: Sequence[Any], 
         crds = (np.ascontiguousarray(column, index_type) for column in columns)
         return Packed(format, shape, (np.array([0, len(values)], index_type), *crds), values)
     arrays: list[Any] = []
-    positions, count = np.zeros(len(values), np.int64), 1
+    positions, count = zeros(len(values), np.int64), 1
     for number, (level, axis) in enumerate(zip(format.levels, format.order, strict=True)):
         last = number
         while format.repeats(last):
@@ -119,18 +124,21 @@ def pack_sorted(format: Format, shape: tuple[int, ...], columns: Sequence[Any], 
 def pack(format: Format, shape: tuple[int, ...], coords: Sequence[Any], values: Any, index_type: Any) -> Packed:
     """Pack entries in any order into new arrays, summing duplicates."""
     index_type = np.promote_types(index_type, index_type_for(*shape, len(values)))
-    columns = [coords[axis].astype(index_type) for axis in format.order]
+    columns = [copied(coords[axis], index_type) for axis in format.order]
     if not columns:
         return Packed(format, shape, (), values.sum(dtype=values.dtype, keepdims=True))
     order = sorting_order(columns, [shape[axis] for axis in format.order])
-    columns, values = (columns, values.copy()) if order is None else ([c[order] for c in columns], values[order])
+    if order is not None:
+        columns = [taken(column, order) for column in columns]
+    values = copied(values) if order is None else taken(values, order)
+    del order
     starts = run_starts(columns)
     if len(starts) < len(values):
+        columns = [taken(column, starts) for column in columns]
+        require(len(starts), values.itemsize)
         with np.errstate(all="ignore"):
-            columns, values = (
-                [column[starts] for column in columns],
-                np.add.reduceat(values, starts, dtype=values.dtype),
-            )
+            values = np.add.reduceat(values, starts, dtype=values.dtype)
+    del starts
     return pack_sorted(format, shape, columns, values, index_type)
 
 
@@ -140,6 +148,7 @@ def transposed_rows(tensor: Packed, format: Format) -> Packed:
     count = int(pos[-1])
     index_type = np.promote_types(pos.dtype, index_type_for(*tensor.shape))
     new_pos = zeros(tensor.shape[format.order[0]] + 2, index_type)
+    require(count, index_type.itemsize + tensor.values.itemsize)
     new_crd, new_values = np.empty(count, index_type), np.empty(count, tensor.values.dtype)
     transpose_rows(pos, crd, tensor.values, new_pos, new_crd, new_values)
     return Packed(format, tensor.shape, (new_pos[:-1], new_crd), new_values, tensor.checked)
@@ -164,9 +173,10 @@ def convert(tensor: Packed, format: Format) -> Packed:
     """A checked tensor in another format, in new arrays."""
     if format.is_dense:
         array = dense_array(tensor).transpose(format.order)
-        return Packed(format, tensor.shape, (), array.flatten() if tensor.format.is_dense else array.ravel())
+        owned = array.flags.c_contiguous and not tensor.format.is_dense
+        return Packed(format, tensor.shape, (), (array if owned else copied(array)).ravel())
     if not tensor.view and tensor.format.layout == format.layout:
-        return Packed(format, tensor.shape, tuple(array.copy() for array in tensor.arrays), tensor.values.copy())
+        return Packed(format, tensor.shape, tuple(map(copied, tensor.arrays)), copied(tensor.values))
     if not tensor.view and is_compressed_rows(tensor.format) and is_compressed_rows(format):
         return transposed_rows(tensor, format)
     return pack(format, tensor.shape, *entries(tensor), tensor.index_type)

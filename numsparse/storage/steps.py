@@ -8,6 +8,7 @@ import numpy as np
 
 from numsparse.formats.format import Format
 from numsparse.runtime.assembly import NARROW_LIMIT
+from numsparse.runtime.memory import copied
 from numsparse.runtime.status import NarrowIndexError
 from numsparse.storage.packed import Packed, Slice, convert, is_compressed_rows, pack_sorted
 
@@ -34,4 +35,4 @@ def copy_structure(format: Format, arrays: Any, values: Any, index_type: Any) ->
     if is_compressed_rows(format):
         pos, crd = arrays
         arrays, values = (pos, crd[: pos[-1]]), values[: pos[-1]]
-    return [*(array.astype(index_type) for array in arrays), values]
+    return [*(copied(array, index_type) for array in arrays), values]

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
 from numsparse.formats.format import BSR, COO, CSC, CSR, Dense, Format, Host, Sparse
+from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
 from numsparse.storage.checking import canonical
 from numsparse.storage.foreign import from_foreign
@@ -68,7 +69,7 @@ class Tensor:
     def toarray(self) -> np.ndarray[Any, Any]:
         """A new dense array."""
         array = dense_array(self.packed)
-        return array.copy() if self.format.is_dense else array
+        return copied(array) if self.format.is_dense else array
 
     def to_scipy(self) -> Any:
         """A new SciPy array: CSR, CSC or BSR for those formats, else COO."""

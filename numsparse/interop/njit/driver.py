@@ -80,6 +80,8 @@ class _Translation(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id == "watched":
+            return node.args[0]  # compiled callers don't return to Python for Ctrl-C
         if isinstance(node.func, ast.Name) and node.func.id == "form_team":
             node.args += [ast.Constant(default) for default in ("auto", 0, 0)[len(node.args) - 1 :]]
             node.args[1] = ast.Constant(pool.THREAD_MODES[ast.literal_eval(node.args[1])])

@@ -131,6 +131,8 @@ def _describe(status: int, line: Line, field: int, layout: Layout) -> str:
     if status == scanner.NOT_A_NUMBER:
         if b"," in words[field] or b";" in words[field]:
             return f"{word} is not a number; use '.' for decimals, no thousands separators, and spaces between numbers"
+        if b"%" in words[field] or b"#" in words[field]:
+            return f"{word} is not a number; write inf and nan as such, and put a space before a comment"
         return f"{word} is not a {'whole ' if field < rank or layout.field in _READINGS else ''}number"
     if field < rank:
         if status == scanner.NOT_WHOLE:

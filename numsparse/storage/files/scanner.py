@@ -66,7 +66,8 @@ def _ends_entry(byte: int) -> bool:
 
 @inlined
 def _ends_field(byte: int) -> bool:
-    return _is_blank(byte) or _ends_entry(byte)
+    # A comment needs a blank before it, or `1.#INF` would read as 1 and `50%` as 50.
+    return _is_blank(byte) or byte == _NEWLINE
 
 
 @inlined

@@ -16,7 +16,7 @@ from numsparse.storage.files.decoding import UndecodableError, decoded_chunks
 LONGEST_LINE = 1 << 24
 _LONGEST_QUOTE = 40
 _END_OF_DOS_FILE = b"\x1a"
-_COMMENT = re.compile(rb"[%#]")
+_COMMENT = re.compile(rb"(?<!\S)[%#]")
 # What word processors and web pages put in place of the plain characters.
 _LOOKALIKES = {"\ufeff": " ", "\xa0": " ", "\u2212": "-", "\u2028": "\n", "\u2029": "\n"}
 

@@ -13,10 +13,15 @@ from typing import Any, BinaryIO
 import numpy as np
 import scipy.sparse as sp
 
+from numsparse.storage.arrays import has_masked_elements
+from numsparse.storage.checking import canonical
 from numsparse.storage.files import frostt, matrix_market
 from numsparse.storage.files.extracting import Coordinates, dense_entries, field_for, sparse_entries
 from numsparse.storage.files.header import COMPLEX, Field
 from numsparse.storage.files.replacing import replacing
+from numsparse.storage.foreign import from_foreign
+from numsparse.storage.packed import Packed, convert
+from numsparse.storage.tensor import Tensor
 
 _ENTRIES_PER_BATCH = 1 << 15
 _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
@@ -59,11 +64,16 @@ def write(path: str | os.PathLike[str], data: Any) -> None:
 
 
 def _as_array(data: Any) -> Any:
+    data = from_foreign(data, "data")
+    if isinstance(data, Packed):
+        data = Tensor(convert(canonical(data, "data"), data.format))
+    if isinstance(data, Tensor) and data.format.is_dense:
+        data = data.toarray()
     if hasattr(data, "to_scipy"):
         data = data.to_scipy()
     if sp.issparse(data):
         return data
-    if np.ma.is_masked(data):
+    if has_masked_elements(data):
         raise TypeError("data has masked elements, which a file cannot hold; fill them first")
     array = np.asarray(data)
     if array.ndim == 0:
