@@ -218,3 +218,33 @@ def test_an_index_of_fixed_size_checks_its_axis():
 
     gives(total, [Y], Y.sum())
     refuses(total, [X], ns.ShapeError, "three", "3", "4")
+
+
+@pytest.mark.parametrize("square", [lambda A: A**2, np.square, lambda A: A * A], ids=["power", "square", "product"])
+def test_squares_under_a_sum_do_not_wrap(square):
+    kernel = over_matrices(lambda A: ns.sum(square(A), over=j), Dense[i])
+    gives(kernel, (csr(np.array([[200, 0, 100]], np.int16)),), [50_000], dtype=np.int64)
+
+
+def test_an_own_function_keeps_float32_unless_told_otherwise():
+    for dtype, expected in ((None, np.float32), (np.float64, np.float64)):
+        half = ns.elementwise(lambda value, by: value * by, dtype=dtype)
+        gives(over_matrices(lambda A, *, half=half: half(A, 0.5)), (csr(P.astype("f4")),), P / 2, dtype=expected)
+
+
+def test_a_negative_count_of_a_top_k_is_named():
+    @sparse_kernel
+    def top(A: CSR[i, j], count: int) -> CSR[i, j]:
+        return ns.topk(A, count, over=j)
+
+    with pytest.raises(ns.ShapeError, match=r"top: the count of ns\.topk is -1"):
+        top(csr(P), -1)
+
+
+def test_an_unclear_sum_points_at_the_return():
+    with pytest.raises(ns.KernelError, match=r"line \d+\n    return shifted"):
+
+        @sparse_kernel
+        def unclear(A: CSR[i, j], mean: Dense[i]) -> Dense[i]:
+            shifted = (A - mean) ** 2
+            return shifted

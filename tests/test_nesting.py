@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from unjitted import unjitted
 
 import numsparse as ns
@@ -60,3 +61,21 @@ def test_bad_keywords_are_refused(keywords):
         @sparse_kernel
         def outer(x: Dense[i]) -> Dense[i]:
             return scaled(x, **keywords)[i]
+
+
+def test_an_argument_is_not_silently_left_untransposed():
+    @sparse_kernel
+    def product(A: CSR[i, j], x: Dense[j]) -> Dense[i]:
+        return A * x
+
+    def around(argument):
+        def kernel(A: CSR[i, j], x: Dense[j]) -> Dense[i]:
+            return product(argument(A), x)[i]
+
+        return sparse_kernel(kernel)
+
+    for argument in (lambda A: A[j, i], lambda A: 2 * A[j, i]):
+        with pytest.raises(ns.KernelError, match=r"to transpose it, ns.let\(Sparse\[i, j\], A\[j, i\]\)"):
+            around(argument)
+    transposed = around(lambda A: ns.let(ns.Sparse[i, j], A[j, i]))
+    assert transposed(sp.csr_array([[0.0, 1], [0, 0]]), [1.0, 10]).tolist() == [0, 1]

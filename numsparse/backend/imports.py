@@ -22,7 +22,7 @@ IMPORTS = {
     "numsparse.runtime.team": "SOLO form_team in_blocks split_evenly split_rows split_stored watched",
     "numsparse.runtime.threads": "launch",
     "numsparse.runtime.ufuncs": " ".join(sorted(_STAND_INS)),
-    "numsparse.runtime.workspace": "hash_slot heap_sort next_stamp offer",
+    "numsparse.runtime.workspace": "hash_slot heap_sort next_stamp offer top_count",
     "numsparse.storage.steps": "copy_structure pack_entries transposed",
 }
 RESERVED = ("np", *(name for names in IMPORTS.values() for name in names.split()))

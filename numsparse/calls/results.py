@@ -49,9 +49,9 @@ class Destination:
         if result.format.is_dense:
             self._require(isinstance(out, np.ndarray) and not np.ma.is_masked(out), "a NumPy array without a mask")
         else:
-            self._require(
-                sp.issparse(out) and out.format in ("csr", "csc", "coo", "bsr"), "a SciPy CSR, CSC, COO or BSR array"
-            )
+            cure = "; a Tensor is read-only, so pass its to_scipy()" * isinstance(out, Tensor)
+            if not (sp.issparse(out) and out.format in ("csr", "csc", "coo", "bsr")):
+                raise TypeError(f"{name} must be a SciPy CSR, CSC, COO or BSR array, not a {type(out).__name__}{cure}")
         if out.shape != self.shape:
             raise ShapeError(f"{name} has shape {out.shape}, but the result has shape {self.shape}")
         self.array = out if result.format.is_dense else out.data
@@ -66,7 +66,7 @@ class Destination:
 
     def _require(self, condition: bool, what: str) -> None:
         if not condition:
-            raise TypeError(f"{self.name} must be {what}, but is a {type(self.out).__name__} that is not")
+            raise TypeError(f"{self.name} must be {what}, and this {type(self.out).__name__} is not")
 
     def _pattern(self) -> Packed:
         """The destination's structure in the result's format, noting where each value then belongs."""

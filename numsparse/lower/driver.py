@@ -245,7 +245,7 @@ class _Driver:
             self.copy(copy)
         if first.top:
             count = Evaluator(frame, (), None).value(first.top, Scope())  # type: ignore[arg-type]
-            self.code.set(top_limit(first, frame), call("min", call("int", count), frame.size(first.axes[-1])))
+            self.code.set(top_limit(first, frame), call("top_count", count, frame.size(first.axes[-1])))
         extent = self.form_team(launch, work)
         counts = first.method in (Method.COUNT, Method.SORT)
         counter, counter_frame = bodies.loop_body(self.symbols, launch, counting=True) if counts else (None, frame)

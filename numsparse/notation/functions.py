@@ -176,6 +176,10 @@ def topk(value: Any, count: Any, over: Any) -> Any:
         not isinstance(count, Traced) and not (isinstance(count, int | np.integer) and count >= 0)
     ):
         raise KernelError("the count of ns.topk must be a non-negative integer or an int parameter")
+    if isinstance(over, tuple | list):
+        if len(over) != 1:
+            raise KernelError("ns.topk ranks along one index, as in over=j")
+        (over,) = over
     return Traced(TopK(expr_of(value), limit, _index(over)))
 
 

@@ -14,6 +14,7 @@ from numsparse.formats.format import Dense, Sparse
 from numsparse.notation.definitions import temporary
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Param, Select, Size, accesses, bare
 from numsparse.notation.program import Definition, Parameter, Program, rewriter
+from numsparse.notation.show import show
 from numsparse.notation.sizes import SizeRules
 from numsparse.notation.traced import Trace, Traced, TracedTensor, current_trace, expr_of
 
@@ -26,6 +27,19 @@ class _Private(dict[IndexVar, IndexVar]):
 
     def get(self, index: IndexVar, default: Any = None) -> IndexVar:  # type: ignore[override]
         return IndexVar(f"{index.name}'{self.call}")
+
+
+def _refuse_transposed(name: str, expr: Expr, trace: Trace) -> None:
+    """An argument's axes come in the order of its subscripts, so `A[j, i]` would be A and not its transpose."""
+    annotated = {read.tensor: read.free for read in trace.declared}
+    for read in accesses(expr):
+        usual = annotated.get(read.tensor, read.free)
+        if set(usual) == set(read.free) == set(expr.free) and usual != read.free:
+            axes = ", ".join(index.name for index in usual)
+            raise KernelError(
+                f"the order of {name}'s axes is unclear; pass {read.tensor.name} without subscripts, or to transpose "
+                f"it, ns.let(Sparse[{axes}], {show(read)})"
+            )
 
 
 def _as_tensor(parameter: Parameter, value: Any, trace: Trace) -> Operand:
@@ -47,6 +61,7 @@ def _as_tensor(parameter: Parameter, value: Any, trace: Trace) -> Operand:
         orders = {tuple(index for index in read.free if index in axes) for read in accesses(expr)}
         if rank > 1 and {order for order in orders if len(order) > 1} != {axes}:
             raise KernelError(f"the order of {parameter.name}'s axes is unclear; pass ns.let(CSR[i, j], ...) instead")
+        _refuse_transposed(parameter.name, expr, trace)
     stored = temporary(name, Definition(Dense if wants_dense else Sparse, axes, expr, fusible=True))
     return stored.operand(rank)
 

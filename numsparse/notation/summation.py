@@ -13,6 +13,10 @@ _SIGNS = (algebra.ADD, algebra.SUBTRACT)
 _LINEAR = (algebra.NEGATIVE, algebra.POSITIVE, algebra.CONJUGATE, algebra.REAL, algebra.IMAG)
 
 
+class UnclearSumError(KernelError):
+    """A reader could expect an implicit sum in two places."""
+
+
 def sum_left_over(expr: Expr, kept: tuple[IndexVar, ...]) -> Expr:
     """Sum each top-level term over the indices that it uses and `kept` lacks."""
 
@@ -61,6 +65,6 @@ def _refuse_if_unclear(term: Expr, index: IndexVar) -> None:
         inside = substitute(term, {node: Reduce(algebra.ADD, node, (index,)) for node, _ in places})
         outside = Reduce(algebra.ADD, term, (index,))
         spellings = (pasteable(spelling) for spelling in (inside, outside))
-        raise KernelError(
+        raise UnclearSumError(
             f"it is unclear where the sum over {index.name} goes; write one of\n    " + "\n    ".join(spellings)
         )

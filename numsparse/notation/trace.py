@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
 import typing
@@ -13,6 +14,7 @@ from numsparse.formats.format import Annotation, Format, Scalar
 from numsparse.notation.definitions import annotated_subscripts, define
 from numsparse.notation.expr import Access, Param, accesses, distinct, nodes
 from numsparse.notation.program import NoDefault, Parameter, Program
+from numsparse.notation.summation import UnclearSumError
 from numsparse.notation.traced import MAX_OPERATIONS, Trace, Traced, TracedTensor, active_trace, expr_of
 
 MAX_PARAMETERS = 64
@@ -81,6 +83,14 @@ def _run_body(function: Callable[..., Any], signature: inspect.Signature, symbol
         ) from error
 
 
+def _return_of(function: Any) -> Location | None:
+    """Where a function returns, if it does so in one place."""
+    steps = dis.get_instructions(function)
+    lines = {step.positions and step.positions.lineno for step in steps if step.opname == "RETURN_VALUE"}
+    line = lines.pop() if len(lines) == 1 else None
+    return Location(function.__code__.co_filename, line) if line else None
+
+
 def _check_limits(program: Program) -> None:
     definitions = list(program.definitions())
     for count, limit, what in (
@@ -111,10 +121,13 @@ def _program(function: Any, trace: Trace, location: Location) -> Program:
     if value is None or len(values) != len(wanted):
         found = "nothing" if value is None else f"{len(values)} values"
         raise KernelError(f"the body returns {found}, but {len(wanted)} are annotated; several are tuple[A, B]")
-    results = tuple(
-        define(_resolve(annotation, function, integers), expr_of(value), trace, "the result")
-        for annotation, value in zip(wanted, values, strict=True)
-    )
+    try:
+        results = tuple(
+            define(_resolve(annotation, function, integers), expr_of(value), trace, "the result")
+            for annotation, value in zip(wanted, values, strict=True)
+        )
+    except UnclearSumError as error:
+        raise KernelError(error.message, _return_of(function) or location) from None
     parameters = []
     for name, spec in specs.items():
         symbol = symbols[name]

@@ -182,13 +182,17 @@ class Traced:
         if method != "__call__" or options:
             raise KernelError(f"call np.{ufunc.__name__} with operands alone; see ns.reduce, ns.where and ns.cast")
         if operation is None:
-            raise KernelError(f"{ufunc.__name__} is not available in kernels; write it under @ns.elementwise")
+            raise KernelError(
+                f"{ufunc.__name__} is not available in kernels; write out its formula with NumPy's ufuncs, here or "
+                "under @ns.elementwise"
+            )
         return apply(operation, *operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function not in self.numpy_functions:
             raise KernelError(
-                f"np.{function.__name__} is not element-wise; use subscripts, and reductions such as ns.sum(e, over=j)"
+                f"np.{function.__name__} is not available in kernels; for single values use ufuncs, such as np.rint or "
+                "np.isnan, and ns.where, and for whole axes subscripts and reductions, such as ns.sum(e, over=j)"
             )
         return self.numpy_functions[function](*args, **kwargs)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from numsparse import algebra
 from numsparse.notation.affine import as_affine
-from numsparse.notation.expr import INT64, Affine, Apply, Expr, IndexVar
+from numsparse.notation.expr import INT64, Affine, Apply, Const, Expr, IndexVar
 from numsparse.notation.node import per_node
 from numsparse.plan.presence import Holds, leaves, required
 
@@ -38,6 +38,23 @@ def _at_most(left: Expr, right: Expr, strictly: bool) -> list[Affine]:
     return [replace(form, constant=form.constant + strictly)]
 
 
+def _block_width(number: Expr) -> int:
+    """`n` if an expression is `i // n` for an index and a positive constant, or else 0."""
+    if isinstance(number, Apply) and number.operation == algebra.FLOOR_DIVIDE:
+        index, width = number.operands
+        if isinstance(index, IndexVar) and isinstance(width, Const) and 0 < width.value < 2**31:
+            return int(width.value)
+    return 0
+
+
+def _in_block(block: Expr, number: Any) -> list[Affine]:
+    """`block == j // n` as bounds on j."""
+    width = _block_width(number)
+    first = Apply(algebra.MULTIPLY, (Const(width, INT64), block), INT64)
+    past = as_affine(number.operands[0], minus=first)
+    return [as_affine(first, minus=number.operands[0]), replace(past, constant=past.constant + 1 - width)]
+
+
 @per_node
 def constraints_of(condition: Expr) -> tuple[Constraint, ...]:
     """The linear constraints that a comparison of int64 values is equivalent to."""
@@ -49,6 +66,8 @@ def constraints_of(condition: Expr) -> tuple[Constraint, ...]:
         operation, operands = _NEGATED.get(operands[0].operation), operands[0].operands
     if operation not in algebra.COMPARISONS or any(operand.dtype != INT64 for operand in operands):
         return ()
+    if operation == algebra.EQUAL and _block_width(operands[0]) == _block_width(operands[1]) > 0:
+        return tuple(Constraint(condition, form) for form in _in_block(*operands))
     if operation in (algebra.EQUAL, algebra.NOT_EQUAL):
         forms = [as_affine(operands[0], minus=operands[1])] if operation == algebra.EQUAL else []
     else:

@@ -16,7 +16,7 @@ from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar, 
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
-from numsparse.plan.bounds import constraints_of
+from numsparse.plan.counting import factors_as_masks
 from numsparse.plan.nests import rename_free
 from numsparse.plan.presence import ALWAYS, formula, opposite, simplified
 from numsparse.plan.reductions import expand, filled, masked, only_true, operate
@@ -60,13 +60,11 @@ def _guarded_children(node: Expr) -> Iterator[tuple[Expr, Expr | None]]:
     return ((child, guards.get(number)) for number, child in enumerate(node.children))
 
 
-def _factors_as_masks(term: Expr) -> Expr:
-    """`a * (label == g)` as a mask that loops can solve. Only right for integers, where absence can't be seen."""
-    if isinstance(term, e.Apply) and term.operation == algebra.MULTIPLY and term.depth < 12:
-        return term.mapped(_factors_as_masks)
-    if isinstance(term, e.Apply) and term.operation == algebra.CAST and constraints_of(term.operands[0]):
-        return e.Select(Const(1, term.dtype), term.operands[0])
-    return term
+def _with_solved_factors(node: Reduce) -> Reduce:
+    """A sum or `any` with the same values, whose loops skip the points where a comparison of indices is false."""
+    if node.operation not in (algebra.ADD, algebra.LOGICAL_OR):
+        return node
+    return replace(node, body=factors_as_masks(node.body, of_products=node.dtype.kind in "iu"))
 
 
 class _Reducer:
@@ -121,10 +119,16 @@ class _Reducer:
             return filled(inlined) if source.format.is_dense else inlined
         return Access(replace(tensor, source=source), subscripts, access.padded or _is_gather(access))
 
+    def expanded(self, node: Reduce) -> Expr:
+        has_points = node.where is None and not any(index.name in self.empty for index in node.over)
+        if has_points and formula(node.body) is ALWAYS and (solved := _with_solved_factors(node)) is not node:
+            return filled(expand(solved, self.empty))
+        return expand(node, self.empty)
+
     def folded(self, expr: Expr, left_out: bool = False) -> Expr:
         def rule(node: Expr) -> Expr:
             if isinstance(node, Reduce):
-                return expand(node, self.empty)
+                return self.expanded(node)
             return self.read(node) if isinstance(node, Access) else simplified(node)
 
         if left_out and isinstance(expr, Reduce):
@@ -134,8 +138,8 @@ class _Reducer:
     def _definition(self, definition: Definition) -> Definition:
         expr, sparse = self.private(definition.expr), not definition.format.is_dense
         self.note_gathers(expr)
-        if not sparse and isinstance(expr, Reduce) and expr.operation == algebra.ADD and expr.dtype.kind in "iu":
-            expr = replace(expr, body=_factors_as_masks(expr.body))
+        if not sparse and isinstance(expr, Reduce):
+            expr = _with_solved_factors(expr)  # a dense result doesn't show where the sum is absent
         expr = self.folded(expr, left_out=sparse)
         return replace(definition, expr=only_true(expr) if sparse and expr.dtype == BOOL else expr)
 

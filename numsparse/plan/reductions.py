@@ -15,10 +15,12 @@ from numsparse.notation import expr as e
 from numsparse.notation.constants import gives_zero
 from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
+from numsparse.plan.counting import bounds_an_index, conjuncts, excluded_by
 from numsparse.plan.nests import Fold
 from numsparse.plan.presence import ALWAYS, NEVER, fold_formula, formula, implies, simplified, truth, without
 
 _FLOAT: Any = np.dtype(np.float64)
+_MOST_EXCLUSIONS = 3  # each doubles the counts to make
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +134,22 @@ class _Reduction:
         count = fold(algebra.ADD, Select(Const(1, INT64), self.visited), self.over)
         if self.where is None:
             return operate(algebra.SUBTRACT, volume(self.over, dtype), cast(count, dtype))
-        points = expand(e.Reduce(algebra.ADD, cast(self.where, INT64), self.over, dtype=INT64), self.empty)
-        return cast(operate(algebra.SUBTRACT, points, count), dtype)
+        return cast(operate(algebra.SUBTRACT, self.points(list(conjuncts(self.where))), count), dtype)
+
+    def points(self, conditions: list[Expr]) -> Expr:
+        """How many points meet some conditions. A denied equality is counted by the few points that it rules out."""
+        for number, condition in enumerate(conditions[:_MOST_EXCLUSIONS]):
+            if equality := excluded_by(condition):
+                rest = conditions[:number] + conditions[number + 1 :]
+                return operate(algebra.SUBTRACT, self.points(rest), self.points([equality, *rest]))
+        bounds = [condition for condition in conditions if bounds_an_index(condition)]
+        others = [condition for condition in conditions if condition not in bounds]
+        one = (
+            cast(functools.reduce(functools.partial(operate, algebra.AND), others), INT64)
+            if others
+            else Const(1, INT64)
+        )
+        return expand(e.Reduce(algebra.ADD, functools.reduce(masked, bounds, one), self.over, dtype=INT64), self.empty)
 
     @property
     def skips_some(self) -> Expr:

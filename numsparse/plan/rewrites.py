@@ -1,4 +1,4 @@
-"""Other ways to write a fold: factored, distributed, or scattered over the stored coordinates."""
+"""Other ways to write a fold: factored, distributed, in two passes, or scattered over the stored coordinates."""
 
 from __future__ import annotations
 
@@ -10,26 +10,19 @@ from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, Absent, Access, Affine, Apply, Const, Expr, IndexVar, Select
-from numsparse.plan.nests import Fold, SizeName, paths
+from numsparse.plan.counting import conjuncts
+from numsparse.plan.nests import Fold, SizeName, paths, rename_free
 from numsparse.plan.presence import ALWAYS, formula, without
-from numsparse.plan.reductions import fold, masked, operate
+from numsparse.plan.reductions import filled, fold, masked, operate
 
 Part = tuple[Expr, bool]  # a factor, or (when flagged) a condition
-
-
-def _conjuncts(keep: Expr) -> Iterator[Part]:
-    if isinstance(keep, Apply) and keep.operation == algebra.AND:
-        for operand in keep.operands:
-            yield from _conjuncts(operand)
-    else:
-        yield keep, True
 
 
 def _parts(expr: Expr, room: int = 5) -> Iterator[Part]:
     """The factors and conditions of a product. `room` keeps repeated squaring from unfolding."""
     if isinstance(expr, Select):
         yield from _parts(expr.value, room)
-        yield from _conjuncts(expr.keep)
+        yield from ((condition, True) for condition in conjuncts(expr.keep))
     elif isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and room:
         left, right = expr.operands
         shared = expr.depth > 8 and bool(set(e.accesses(left)) & set(e.accesses(right)))
@@ -83,6 +76,28 @@ def distributed(node: Fold) -> Expr | None:
     if set(left.free) == set(right.free) and (formula(left) is ALWAYS) == (formula(right) is ALWAYS):
         return None
     return body.mapped(lambda side: fold(algebra.ADD, side, node.over))
+
+
+def flattened(node: Fold) -> Fold | None:
+    """A sum of a sum as one, if that lets a factor move out."""
+    inner = node.body
+    if not (isinstance(inner, Fold) and inner.operation == node.operation == algebra.ADD):
+        return None
+    whole = Fold(algebra.ADD, inner.body, (*node.over, *inner.over))
+    return whole if factorings(whole) else None
+
+
+def in_two_passes(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Expr | None:
+    """argmax or argmin as the lowest place that has the best value. Unlike one pass, both may go in any order."""
+    # An inner sum might round differently the second time.
+    repeatable = not any(isinstance(part, Fold) and part.operation == algebra.ADD for part in e.nodes(node.body))
+    if node.operation not in (algebra.ARGMAX, algebra.ARGMIN) or not (node.place and node.free and repeatable):
+        return None
+    names = {index: fresh(index) for index in node.over}
+    extreme = algebra.MAXIMUM if node.operation == algebra.ARGMAX else algebra.MINIMUM
+    best, value = fold(extreme, rename_free(node.body, names), tuple(names.values())), filled(node.body)
+    wins = operate(algebra.OR, operate(algebra.EQUAL, value, best), operate(algebra.NOT_EQUAL, value, value))
+    return Fold(algebra.MINIMUM, Select(Select(node.place, e.Stored(node.body)), wins), node.over)
 
 
 def _is_window(subscript: Affine) -> bool:

@@ -15,12 +15,13 @@ from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
 from numsparse.notation.program import Definition
 from numsparse.plan import cost, rewrites
+from numsparse.plan.bounds import constraints_of
 from numsparse.plan.cost import Chain, CostModel, direct_nodes
 from numsparse.plan.graph import explicit_rank
 from numsparse.plan.masks import masks_of_folds, with_masks
 from numsparse.plan.nests import Fold, Intermediate, Loop, Nested, Row, Seen, rename_free
 from numsparse.plan.orders import promising_orders, requested_order
-from numsparse.plan.presence import ALWAYS, all_of, formula
+from numsparse.plan.presence import ALWAYS, Holds, all_of, formula, required
 from numsparse.plan.simd import lanes_for, vectorisable
 from numsparse.plan.tables import worth_tabulating
 
@@ -76,6 +77,13 @@ def _is_unplaced(node: Expr) -> bool:
     return isinstance(node, Fold | e.TopK) and not isinstance(node, Nested)
 
 
+def _has_equality(expr: Expr) -> bool:
+    """Whether an equality of indices masks an expression that holds no reduction."""
+    conditions = (leaf.condition for leaf in required(formula(expr)) if isinstance(leaf, Holds))
+    solvable = any(constraint.exact for condition in conditions for constraint in constraints_of(condition))
+    return solvable and not any(map(_is_unplaced, e.nodes(expr)))
+
+
 def _values_only(expr: Expr) -> Expr:
     """Stop reading an intermediate's flags where absence and zero come to the same."""
     if isinstance(expr, e.Select) and isinstance(expr.keep, Access) and isinstance(expr.keep.tensor.source, Seen):
@@ -114,9 +122,11 @@ class Search:
 
     def _variants(self, node: Expr) -> list[Expr]:
         """The ways to write a fold."""
-        if not isinstance(node, Fold) or node.place:
+        if not isinstance(node, Fold):
             return [node]
         found: list[Expr] = [node]
+        if node.place:
+            return [node, *filter(None, [rewrites.in_two_passes(node, self.fresh)])] if self.automatic else found
         if self.options.affine in ("auto", "scatter") and rewrites.needs_scattering(node):
             for variant, coordinate, subscript in rewrites.scatterings(node, self.fresh, self.model.size_name):
                 self.coordinates[coordinate], self.unscattered[variant.body] = subscript, node.body
@@ -129,6 +139,8 @@ class Search:
             for product, _ in factored[: 3 if self.width > 1 and len(factored) < 4 else 1]:
                 found += self.variants(product)[: 4 if self.width > 1 else 2]
             found += filter(None, [rewrites.distributed(node)])
+            if whole := rewrites.flattened(node):
+                found += [variant for variant in self.variants(whole) if variant is not whole][:2]
             if len(factored) > 4 or (factored and self.width == 1 and len(node.over) > 2):
                 found.remove(node)
         return found
@@ -242,8 +254,8 @@ class Search:
         expr = Nested(node.operation, inner.expr, node.over, None, inner.loops, row)
         return Placed(expr, inner.cost + filling + entries * cost.ROW_ENTRY + clearing, inner.apart)
 
-    def stored(self, node: Any, setting: Setting) -> Placed:
-        """A read of a temporary that holds a fold, a top-k, or a function of dense operands."""
+    def stored(self, node: Any, setting: Setting, sparse: bool = False) -> Placed:
+        """A read of a temporary that holds a fold, a top-k, a function of dense operands, or anything `sparse`."""
         estimates, is_top = self.estimates, isinstance(node, e.TopK)
         node = with_masks(node, setting.masks) if isinstance(node, Fold) else node
         last = node.over if is_top else setting.lanes
@@ -253,7 +265,7 @@ class Search:
         expr = rename_free(node, dict(zip(indices, axes, strict=True)))
         entries, volume = estimates.present(expr, axes), estimates.volume(axes)
         full = volume <= 4 * entries + 64 or (len(axes) == 1 and estimates.affordable(volume))
-        dense = full if isinstance(node, Fold) else not is_top
+        dense = full if isinstance(node, Fold) else not (is_top or sparse)
         format = Dense.of_rank(len(axes)) if dense else estimates.sparse_format(tuple(range(len(axes))), axes, entries)
         source = Intermediate(format, axes, expr)
         tensor = Operand("t", axes, format, node.dtype, source=source)
@@ -276,6 +288,12 @@ class Search:
         target = Access(Operand("", definition.axes, definition.format), tuple(map(e.bare, definition.axes)))
         if isinstance(expr, e.TopK) and not dense and axes[-1] is expr.over:
             yield Choice(self.writing(definition, self.nest(expr.value, axes, Setting())), top=expr.count)
+            if self.automatic and _has_equality(expr.value):
+                # The rows must come in turn, and only another order may be able to solve the equality.
+                entries = self.stored(expr.value, Setting(axes), sparse=True)
+                placed = self.nest(entries.expr, axes, Setting())
+                placed = placed._replace(cost=placed.cost + entries.cost, apart=placed.apart + entries.apart)
+                yield Choice(self.writing(definition, placed), top=expr.count)
             return
         own = not isinstance(expr, Fold) or expr.over not in self.shared or isinstance(definition, Intermediate)
         for variant in self.variants(expr) if own else [expr]:

@@ -9,6 +9,7 @@ from numsparse import algebra
 from numsparse.formats.format import MAX_RANK
 from numsparse.notation import expr as e
 from numsparse.plan.cost import LAUNCH, LOAD, Chain, direct_nodes
+from numsparse.plan.counting import bounds_an_index
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Fold, Nested
 
@@ -42,5 +43,7 @@ def worth_tabulating(body: e.Expr, where: Any, chain: Chain, estimates: Estimate
             return False
         return estimates.points(where, chain[:depth]) * each > estimates.volume(node.free) * (each + 4 * LOAD) + LAUNCH
 
-    found = e.outermost(body, lambda node: isinstance(node, Fold | e.TopK) or pays(node))
-    yield from (node for node in found if not isinstance(node, Fold | e.TopK))
+    def stays(node: e.Expr) -> bool:
+        return isinstance(node, Fold | e.TopK) or bounds_an_index(node)  # a table would hide the bound
+
+    yield from (node for node in e.outermost(body, lambda node: stays(node) or pays(node)) if not stays(node))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from numsparse.errors import ShapeError
 from numsparse.runtime.jit import inlined, jitable
 from numsparse.runtime.pointer import clear
 from numsparse.runtime.scalar import outranks
@@ -56,6 +57,13 @@ def _swap(keys: Any, values: Any, a: int, b: int, paired: bool) -> None:
     keys[a], keys[b] = keys[b], keys[a]
     if paired:
         values[a], values[b] = values[b], values[a]
+
+
+def top_count(count: int, size: int) -> int:
+    """How many entries a top-k keeps of a row of `size`."""
+    if count < 0:
+        raise ShapeError(f"the count of ns.topk is {count}; it must not be negative")
+    return min(int(count), size)
 
 
 @jitable

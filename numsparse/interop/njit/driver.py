@@ -46,8 +46,6 @@ def _vacant(count: int, dtype: Any) -> Any:
 _COMPILED = {
     "np": np,
     "len": len,
-    "min": min,
-    "int": int,
     "empty": np.empty,
     "zeros": np.zeros,
     "vacant": _vacant,
