@@ -320,3 +320,12 @@ def test_the_main_diagonal_needs_a_square():
 
     gives(diagonal, [csr(SQUARE)], [2, 0, 0], pattern=[1, 0, 0])
     refuses(diagonal, [csr(P)], ns.ShapeError, "i", "3", "4")
+
+
+@pytest.mark.parametrize("affine", ["auto", "scatter", "slice", "filter"])
+def test_a_top_k_of_a_window_ranks_the_whole_row(affine):
+    @sparse_kernel(affine=affine)
+    def peaks(x: ns.SparseVector[i + p], weights: Dense[p]) -> Dense[i]:
+        return ns.topk(x, 1, over=i) * weights
+
+    gives(peaks, (coo(np.array([5.0, 1, 0, 7])), np.array([1.0, 10])), [5, 0, 70])

@@ -12,7 +12,7 @@ import numsparse as ns
 from numsparse.plan import planner
 
 # Each of these once found a fault.
-REGRESSIONS = [226, 357, 391, 552, 986, 1014, 1249, 1278, 15_548_303_159]
+REGRESSIONS = [226, 357, 391, 552, 986, 1014, 1249, 1278, 200_998, 15_548_303_159]
 
 
 @pytest.mark.parametrize("share", range(4))

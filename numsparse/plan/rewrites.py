@@ -109,7 +109,9 @@ def _scatter_one(
 ) -> tuple[Expr, IndexVar, Affine] | None:
     """The body with its innermost window subscript replaced by a new index."""
     direct = e.outermost(body, lambda part: isinstance(part, Access | Fold))
-    reads = [read for read in direct if isinstance(read, Access) and not read.tensor.format.is_dense]
+    # A top-k ranks a whole row of its reads, not just the one entry that the new index would name.
+    ranked = {read for part in e.nodes(body) if isinstance(part, e.TopK) for read in e.accesses(part)}
+    reads = [r for r in direct if isinstance(r, Access) and not r.tensor.format.is_dense and r not in ranked]
     for path in (path for read in reads for path in reversed(paths(read)) if _is_window(path.subscript)):
         wanted = path.subscript, size_name(path.dim)
         axes = {read: list(zip(read.subscripts, map(size_name, read.tensor.dims), strict=True)) for read in reads}
