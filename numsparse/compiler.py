@@ -11,6 +11,7 @@ from numsparse.ir.names import Names
 from numsparse.ir.statements import Procedure, assigned
 from numsparse.ir.verify import verify
 from numsparse.lower.driver import Module, lower
+from numsparse.passes.collapse import collapse_loops
 from numsparse.passes.distribute import distribute
 from numsparse.passes.polling import poll_for_interrupts
 from numsparse.passes.release import release_arrays
@@ -27,7 +28,8 @@ def _plain(body: Procedure) -> Procedure:
 def _tuned(body: Procedure, module: Module) -> Procedure:
     taken = (var.name for var in (*body.own, *body.shared, *assigned(body.body)))
     names = Names((*RESERVED, *module.functions, *taken))
-    return replace(body, body=poll_for_interrupts(vectorise(unroll_and_jam(body.body, names), names), module.slow))
+    loops = vectorise(unroll_and_jam(collapse_loops(body.body), names), names)
+    return replace(body, body=poll_for_interrupts(loops, module.slow))
 
 
 def generate(plan: Plan, scalar_types: dict[str, Any], tuned: bool = True) -> Source:

@@ -123,3 +123,26 @@ def test_kept_buffers_are_few_and_small():
         spares.keep_spare(np.empty(count))
     assert 0 < sum(spare.nbytes for spare in spares._spares) <= 64 * 2**20
     spares.drop_spares()
+
+
+def test_a_temporary_keeps_flags_only_where_absence_shows():
+    def kernel_of(use):
+        @sparse_kernel
+        def kernel(A: CSR[i, j], x: Dense[j]) -> Dense[j]:
+            return use(ns.sum(A, over=i), x)
+
+        return kernel
+
+    one_column, x = sp.csr_array(([4.0], ([0], [0])), shape=(2, 2)), np.array([1, np.inf])
+    for use, flagged, expected in [
+        (lambda t, x: (-t / ns.size(i)) ** 2, False, [4, 0]),
+        (lambda t, x: x / (2 * t), False, [1 / 8, np.inf]),
+        (lambda t, x: x / -t, True, [-1 / 4, np.inf]),
+        (lambda t, x: t * x + np.exp(t), True, [4 + np.exp(4), 1]),
+    ]:
+        kernel = kernel_of(use)
+        assert any(stage.seen for stage in kernel.representative.plan.stages) == flagged
+        with unjitted():
+            np.testing.assert_allclose(kernel(one_column, x), expected)
+    with unjitted():
+        assert kernel_of(lambda t, x: t / ns.size(i))(sp.csr_array((0, 2)), x).tolist() == [0, 0]

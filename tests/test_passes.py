@@ -114,3 +114,27 @@ def test_functions_of_whole_vectors_keep_nan():
     X[3, 2] = low[5, 1] = np.nan
     assert "each(maximum" in source_of(shaped, A, X, low)
     np.testing.assert_allclose(shaped(A, X, low), np.minimum(np.maximum(low, np.sqrt(abs(A @ X))), (A @ X) ** 2))
+
+
+def test_rows_that_nothing_tells_apart_run_as_one_loop():
+    @sparse_kernel
+    def summary(A: CSR[i, j], x: Dense[i]) -> tuple[CSR[i, j], Scalar, Dense[j], Scalar]:
+        return np.sqrt(A), A**2, A, A * x
+
+    gappy, x = sp.vstack([A[:300], sp.csr_array((90, 600)), A[300:]], format="csr"), RNG.random(790)
+    assert source_of(summary, gappy, x).count("all fibres as one, 8 at a time") == 1
+    roots, *sums = summary(gappy, x)
+    assert (roots != gappy.sqrt()).nnz == 0
+    for found, expected in zip(sums, (gappy.power(2).sum(), gappy.sum(0), (x @ gappy).sum()), strict=True):
+        np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_branch_free_extremes_keep_nan_on_either_side(dtype):
+    @sparse_kernel
+    def extremes(x: Dense[i], y: Dense[j]) -> tuple[ns.COO[i, j], ns.COO[i, j]]:
+        return ns.select(np.maximum(x, y), i >= 0), ns.select(np.minimum(x, y), i >= 0)
+
+    x = np.array([-np.inf, -1, 0, 2, np.inf, np.nan], dtype)
+    for found, function in zip(extremes(x, x), (np.maximum, np.minimum), strict=True):
+        np.testing.assert_array_equal(found.toarray(), function.outer(x, x), strict=True)

@@ -13,11 +13,11 @@ from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import Scope
 from numsparse.lower.symbols import index_stem
-from numsparse.notation.expr import Expr
+from numsparse.notation.expr import Expr, accesses
 from numsparse.plan.drivers import drivers_of
 from numsparse.plan.lattice import Point, below, lattice
 from numsparse.plan.nests import Driver, Loop, Path
-from numsparse.plan.presence import fold_formula, formula, without
+from numsparse.plan.presence import Holds, fold_formula, formula, required, without
 
 # Emits the inside of the loop. The flag asks for it without branches.
 Inside = Callable[[Expr, Scope, bool], None]
@@ -88,11 +88,14 @@ class Merge:
         unrolling = {"jam": self.loop.jam, "masked": self.loop.masked, "short": self.loop.short}
         with self.iterators[driver].walk(scope, note=str(driver), **unrolling) as coordinate:
             self.at(self.code.let(self.stem, coordinate), scope)
-            self.inside(point.expr, scope, self.is_erratic(driver) and self.flat(point.expr))
+            self.inside(point.expr, scope, self.is_erratic(driver, point.expr) and self.flat(point.expr))
 
-    def is_erratic(self, driver: Driver) -> bool:
-        """Whether a step of a lone iterator may give nothing: a lookup can miss, and a block holds fill."""
-        return bool(self.loop.lookups) or (isinstance(driver.source, Path) and driver.source.level.holds_fill)
+    def is_erratic(self, driver: Driver, expr: Expr) -> bool:
+        """Whether a step of a lone iterator may give nothing: a lookup or a test of values can fail, or meet fill."""
+        tests = (leaf.condition for leaf in required(formula(expr)) if isinstance(leaf, Holds))
+        filters = any(self.loop.index in test.free and accesses(test) for test in tests)
+        fills = isinstance(driver.source, Path) and driver.source.level.holds_fill
+        return filters or fills or bool(self.loop.lookups)
 
     def co_iterate(self, point: Point, cases: list[Point], universal: Any) -> None:
         code, own = self.code, {driver: self.iterators[driver] for driver in point.drivers}

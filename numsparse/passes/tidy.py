@@ -43,6 +43,8 @@ def _needed(block: Block, live: set[Var], loops: set[int], in_needed_loop: bool)
                 continue
             loops.add(id(statement))
             statement = replace(statement, body=body)
+            if isinstance(statement, For) and statement.variable not in live:
+                statement = replace(statement, short=False)  # LLVM can do a loop that only counts in one step
         elif isinstance(statement, If):
             body, otherwise = (_needed(inner, live, loops, in_needed_loop) for inner in blocks_of(statement))
             if not body and not otherwise:

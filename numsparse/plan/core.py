@@ -129,6 +129,8 @@ class _Reducer:
         def rule(node: Expr) -> Expr:
             if isinstance(node, Reduce):
                 return self.expanded(node)
+            if isinstance(node, e.Size) and node.name in self.empty:
+                return Const(0, INT64)
             return self.read(node) if isinstance(node, Access) else simplified(node)
 
         if left_out and isinstance(expr, Reduce):

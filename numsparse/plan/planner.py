@@ -15,6 +15,7 @@ from numsparse.plan.assembly import with_method
 from numsparse.plan.core import Core
 from numsparse.plan.cost import Chain, CostModel
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.flags import with_flags
 from numsparse.plan.homes import homes_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
 from numsparse.plan.launches import fused, with_checks, with_watch
@@ -85,8 +86,6 @@ class _Stages:
         source = tensor.source
         if isinstance(source, Seen | Transposed):
             self.require(source.of)
-            if isinstance(source, Seen):
-                self.stages[source.of] = replace(self.stages[source.of], seen=tensor)
         elif source and tensor not in self.stages:
             choice = self.search.choose(source)
             body, cost, apart, loops, _ = choice.placed
@@ -121,7 +120,7 @@ def make_plan(
     for tensor in (*tests, *results):
         collected.require(tensor)
     launches = []
-    for stage in collected.stages.values():
+    for stage in with_flags(list(collected.stages.values())):
         stage = _with_merges(shared_out(stage, model), options, program, refuses=at_decoration)
         stage = _tuned(with_method(with_unordered_reads(stage, model.size_name), model), estimates)
         launches.append(Launch((stage,), gather=tests.index(stage.target) if stage.target in tests else None))

@@ -84,14 +84,6 @@ def _has_equality(expr: Expr) -> bool:
     return solvable and not any(map(_is_unplaced, e.nodes(expr)))
 
 
-def _values_only(expr: Expr) -> Expr:
-    """Stop reading an intermediate's flags where absence and zero come to the same."""
-    if isinstance(expr, e.Select) and isinstance(expr.keep, Access) and isinstance(expr.keep.tensor.source, Seen):
-        return expr.value if expr.value == replace(expr.keep, tensor=expr.keep.tensor.source.of) else expr
-    passes = isinstance(expr, e.Apply) and expr.operation in (algebra.ADD, algebra.SUBTRACT, algebra.CAST, algebra.FILL)
-    return expr.mapped(_values_only) if passes and expr.depth < 16 else expr
-
-
 class Search:
     """The search for one program.
 
@@ -304,8 +296,6 @@ class Search:
             root = variant if isinstance(definition, Intermediate) and isinstance(variant, Fold) else None
             for order in self.orders(variant, Setting(), axes, (), target):
                 placed = self.nest(variant, order, Setting(), self.lane_axes(definition, order), root)
-                if dense and not isinstance(definition, Intermediate):
-                    placed = placed._replace(expr=_values_only(placed.expr))
                 yield Choice(self.writing(definition, placed))
 
     def lane_axes(self, definition: Definition, order: Chain) -> Chain:

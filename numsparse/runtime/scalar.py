@@ -56,9 +56,14 @@ def greatest(a: int, b: int) -> int:
 
 
 def emit_float_extreme(comparison: str, builder: Any, a: Any, b: Any) -> Any:
-    """The larger or smaller of two floats or vectors of them, or NaN. Two selections compile without a branch."""
-    ordinary = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
-    return builder.select(builder.fcmp_unordered("uno", a, a), a, ordinary)
+    """The larger or smaller of two floats or vectors of them, or NaN."""
+    ordinary = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)  # b, if either is NaN
+    is_nan = builder.fcmp_unordered("uno", a, a)
+    if isinstance(a.type, ir.VectorType):
+        return builder.select(is_nan, a, ordinary)
+    # LLVM would branch on a second selection of scalars. Setting all bits gives a NaN too.
+    bits = ir.IntType(64 if isinstance(a.type, ir.DoubleType) else 32)
+    return builder.bitcast(builder.or_(builder.bitcast(ordinary, bits), builder.sext(is_nan, bits)), a.type)
 
 
 def _type_floats(a: Any, b: Any) -> tuple[Any, ...]:

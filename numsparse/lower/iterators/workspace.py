@@ -120,7 +120,6 @@ class RowIterator(Iterator):
 
     @contextlib.contextmanager
     def walk(self, scope: Scope, **details: Any) -> Generator[Value, None, None]:
-        details["short"] &= self.in_order  # LLVM reduces a walk that only counts to one addition
         with self.code.count("row_q", self.start, self.stop, **details) as position:
             coordinate = self.code.let(index_stem(self.workspace.row.index.name), self.workspace.touched[position])
             self.arrive(scope, coordinate, TRUE)
