@@ -12,7 +12,7 @@ IMPORTS = {
     "numsparse.runtime.checks": "check_coordinates check_rows rows_corrupt rows_unsorted",
     "numsparse.runtime.interrupts": "interrupted",
     "numsparse.runtime.lanes": "each load_lanes splat store_lanes total",
-    "numsparse.runtime.memory": "empty padded spacing vacant zeros",
+    "numsparse.runtime.memory": "empty padded private_copies vacant zeros",
     "numsparse.runtime.pointer": "clear part",
     "numsparse.runtime.rowsort": "bitmap_words sort_row",
     "numsparse.runtime.scalar": "bitcast choose greatest least maximum minimum outranks underbids within",

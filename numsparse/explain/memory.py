@@ -75,7 +75,7 @@ class MemoryModel:
         """What holds a stage's values before they reach the target."""
         entry_bytes = stage.target.dtype.itemsize + len(stage.axes) * self.index_bytes
         if stage.copied_axes and workers > 1:
-            what, copies = f"private copies, for {counted(workers, 'thread')}", workers - stage.merges_in_place
+            what, copies = f"private copies, for {counted(workers - 1, 'more thread')}", workers - 1
             yield Allocation(target.name, what, copies * target.entries, copies * target.bytes)
         elif stage.method is Method.SORT:
             emitted = self.estimates.present(stage.body, (loop.index for loop in stage.loops))

@@ -90,26 +90,21 @@ def _combiner(frame: Frame, stage: Stage) -> Callable[[Value, Value], Value]:
     return NestBuilder(frame, stage).evaluator.combine(stage.operation, stage.target.dtype)  # type: ignore[arg-type]
 
 
-def partials_of(frame: Frame, buffer: Var) -> Var:
-    """The workers' own copies of a dense target, or the uncombined values of a sparse one."""
-    return frame.var((buffer.name, "parts"), f"{buffer.name}_parts", buffer.dtype, Kind.INPUT)
-
-
 def merging_body(symbols: Symbols, stage: Stage) -> Procedure:
-    """Combines the private copies of a dense target, always in the same order."""
+    """Folds the private copies of a dense target into it, always in the same order."""
     frame = Frame(symbols, (stage.target, stage.seen))
     code, values, flags = frame.code, frame.values(stage.target), flags_of(stage, frame)
-    with code.block() as body:
-        first = int(stage.merges_in_place)
-        for buffer in () if first else filter(None, (values, flags)):
-            code.do(call("clear", buffer, frame.lo, frame.hi))
-        with code.count("copy", first, frame.scalar("copies")) as copy, code.count("p", frame.lo, frame.hi) as place:
-            at = code.temporary("at", copy * frame.of_tensor(stage.target, "stride") + place)
-            with code.when(partials_of(frame, flags)[at] if flags else TRUE):
-                seen = flags[place] if flags else None
-                fold_into(code, stage, values[place], seen, partials_of(frame, values)[at], _combiner(frame, stage))
-                if seen:
-                    code.set(seen, TRUE)
+    with (
+        code.block() as body,
+        code.count("copy", 0, frame.scalar("copies")) as copy,
+        code.count("p", frame.lo, frame.hi) as place,
+    ):
+        at = code.temporary("at", copy * frame.of_tensor(stage.target, "stride") + place)
+        with code.when(frame.partials(flags)[at] if flags else TRUE):
+            seen = flags[place] if flags else None
+            fold_into(code, stage, values[place], seen, frame.partials(values)[at], _combiner(frame, stage))
+            if seen:
+                code.set(seen, TRUE)
     return _finished(frame, f"merge_{symbols.stem(stage.target)}", body, "Combine the workers' copies in a fixed order")
 
 
@@ -121,7 +116,7 @@ def combining_body(symbols: Symbols, stage: Stage) -> Procedure:
     """Combines the sorted values of each run of equal coordinates."""
     frame = Frame(symbols, (stage.target,))
     code, values, runs = frame.code, frame.values(stage.target), runs_of(frame)
-    parts = partials_of(frame, values)
+    parts = frame.partials(values)
     with code.block() as body, code.count("entry", frame.lo, frame.hi) as entry:
         total = code.variable("acc", parts[runs[entry]], values.dtype)
         with code.count("p", runs[entry] + 1, runs[entry + 1]) as position:

@@ -156,9 +156,10 @@ class _Driver:
         frame, count = self.frame, self.frame.volume(stage.axes)
         if stage.is_private:
             stride, copies = frame.of_tensor(stage.target, "stride"), frame.scalar("copies")
-            self.code.set(copies, self.member("workers" if stage.axes else "chunks"))
-            self.code.set(stride, call("spacing", count, copies))
-            count = copies * stride
+            self.code.set(copies, self.member("workers" if stage.axes else "chunks") - 1)
+            self.code.set(stride, call("padded", count))
+            for buffer in self.dense_buffers(stage):
+                self.code.set(frame.partials(buffer), call("private_copies", copies, stride, dtype_name(buffer.dtype)))
         allocator = "empty" if stage.covers or is_cleared_by_chunk(stage, frame) else "zeros"
         for buffer in self.dense_buffers(stage):
             if buffer not in self.allocated:  # else it holds a temporary, which the stage overwrites
@@ -167,11 +168,7 @@ class _Driver:
 
     def merge_copies(self, stage: Stage) -> None:
         count, copies = self.frame.volume(stage.axes), self.frame.scalar("copies")
-        with self.code.when(copies > 1):
-            for buffer in self.dense_buffers(stage):
-                self.code.set(bodies.partials_of(self.frame, buffer), buffer)
-                if not stage.merges_in_place:
-                    self.code.set(buffer, call("empty", count, dtype_name(buffer.dtype)))
+        with self.code.when(copies > 0):
             self.run_over(bodies.merging_body(self.symbols, stage), count, count * copies)
 
     def fill_pattern(self, stage: Stage, body: Procedure, extent: Value) -> None:
@@ -227,7 +224,7 @@ class _Driver:
         if stage.method is Method.BOUND:
             code.set(entries, call("compact", self.team, spans, pos, *entries.items))
         if stage.method is Method.SORT:
-            parts, runs = bodies.partials_of(frame, values) if stage.accumulates else values, bodies.runs_of(frame)
+            parts, runs = frame.partials(values) if stage.accumulates else values, bodies.runs_of(frame)
             sizes = _group(map(frame.size, stage.axes))
             code.set(_group((*columns, parts, runs)), call("sort_entries", sizes, *entries.items))
             if stage.accumulates:

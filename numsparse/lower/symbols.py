@@ -132,6 +132,10 @@ class Frame:
             key, tensor.name if key is tensor else f"{self.symbols.stem(tensor)}_vals", tensor.dtype, self._kind(tensor)
         )
 
+    def partials(self, buffer: Var, kind: Kind = Kind.INPUT) -> Var:
+        """The private copies of a dense target, or the uncombined values of a sparse one."""
+        return self.var((buffer.name, "parts"), f"{buffer.name}_parts", buffer.dtype, kind)
+
     def view(self, tensor: Operand, axis: int) -> tuple[Var, ...]:
         """The extent, offset and stride of an axis of a view."""
         return tuple(self.of_tensor(tensor, f"{field}{axis}") for field in VIEW_FIELDS)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from numsparse.ir.statements import Assign, Block, Delete, Procedure, Return, Statement, blocks_of, map_blocks, walk
+from numsparse.ir.statements import Delete, Procedure, Statement, walk
 from numsparse.ir.values import Value, Var, subvalues
 from numsparse.lower.driver import Launched
 
 
 def release_arrays(driver: Procedure, bodies: Sequence[Procedure]) -> Procedure:
-    """Add a `del` after the last use of each array that the driver makes for its bodies."""
+    """Add a `del` after the last use of each array that the driver makes for its bodies, unless it then returns."""
     arrays = {body.name: [var.name for var in body.shared if var.is_buffer] for body in bodies}
     own = {name for names in arrays.values() for name in names} - {var.name for var in driver.own}
 
@@ -24,20 +24,9 @@ def release_arrays(driver: Procedure, bodies: Sequence[Procedure]) -> Procedure:
                 elif isinstance(part, Var):
                     yield part.name
 
-    def released(block: Block, names: set[str]) -> Block:
-        """`names` are the arrays that nothing outside the block mentions."""
-        places: dict[str, list[int]] = {}
-        for number, statement in enumerate(block):
-            for name in dict.fromkeys(mentioned(statement)):
-                places.setdefault(name, []).append(number)
-        result: list[Statement] = []
-        for number, statement in enumerate(block):
-            ending = [name for name, found in places.items() if name in names and found[-1] == number]
-            inside = {name for name in ending if blocks_of(statement) and len(places[name]) == 1}
-            result.append(map_blocks(statement, lambda inner, inside=inside: released(inner, inside)))  # type: ignore[misc]
-            dead = tuple(name for name in ending if isinstance(block[places[name][0]], Assign))
-            if dead and not any(isinstance(last, Return) for last in block[number : number + 2]):
-                result.append(Delete(dead))
-        return tuple(result)
-
-    return replace(driver, body=released(driver.body, own))
+    last_uses = {name: number for number, statement in enumerate(driver.body) for name in mentioned(statement)}
+    result: list[Statement] = []
+    for number, statement in enumerate(driver.body):
+        dead = tuple(name for name, last in last_uses.items() if last == number and name in own)
+        result += [statement, Delete(dead)] if dead and number < len(driver.body) - 2 else [statement]
+    return replace(driver, body=tuple(result))

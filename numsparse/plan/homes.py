@@ -40,8 +40,7 @@ def homes_of(launches: Sequence[Launch], results: Sequence[Operand], size_name: 
     homes: dict[Operand, Operand] = {}
     heirs = set()
     for stage in reversed([stage for launch in launches for stage in launch.stages]):
-        # Private copies are longer than the target, and a result would keep them alive.
-        if stage.axes and not stage.is_private and stage.target not in results:
+        if stage.axes and stage.target not in results:
             heir = _heir(stage.target, launches, size_name)
             if heir and heir not in heirs:
                 heirs.add(heir)

@@ -14,7 +14,7 @@ from numsparse.notation.program import Program
 from numsparse.plan.core import Gather
 from numsparse.plan.cost import Chain
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Intermediate, Loop, Nested, Path, shown_name
+from numsparse.plan.nests import Loop, Nested, Path, shown_name
 from numsparse.plan.options import Options
 from numsparse.plan.search import flat_order
 
@@ -120,11 +120,6 @@ class Stage:
     def copied_axes(self) -> Chain:
         """The axes of the array that each worker has a copy of. A scalar has one per chunk instead."""
         return self.axes if self.is_private else ()
-
-    @property
-    def merges_in_place(self) -> bool:
-        """Whether private copies are combined into the first. A result would keep the other copies alive."""
-        return isinstance(self.target.source, Intermediate)
 
     @property
     def processors(self) -> int:

@@ -96,6 +96,13 @@ def zeros(count: int, dtype: Any) -> Any:
     return np.zeros(count, dtype)
 
 
+def private_copies(copies: int, count: int, dtype: Any) -> Any:
+    """Zeroed copies of `count` elements each, if they fit beside the target that they will be folded into."""
+    if copies * count * _WIDEST >= _WORTH_CHECKING:
+        require((copies + 1) * count, np.dtype(dtype).itemsize)
+    return np.zeros(copies * count, dtype)
+
+
 def vacant(count: int, dtype: Any) -> Any:
     """A table of positions in which none is set."""
     table = empty(count, dtype)
@@ -106,8 +113,3 @@ def vacant(count: int, dtype: Any) -> Any:
 def padded(count: int) -> int:
     """The room for one worker's `count` elements, such that no two workers share a cache line."""
     return (count + 127) // 64 * 64
-
-
-def spacing(count: int, copies: int) -> int:
-    """The distance between private copies of `count` elements. A lone copy is the result itself."""
-    return count if copies == 1 else padded(count)

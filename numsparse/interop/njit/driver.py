@@ -43,13 +43,19 @@ def _vacant(count: int, dtype: Any) -> Any:
     return np.full(count, -1, dtype)
 
 
+@register_jitable
+def _private_copies(copies: int, count: int, dtype: Any) -> Any:
+    return np.zeros(copies * count, dtype)
+
+
 _COMPILED = {
     "np": np,
     "len": len,
     "empty": np.empty,
     "zeros": np.zeros,
     "vacant": _vacant,
-    **{function.__name__: register_jitable(function) for function in (memory.padded, memory.spacing)},
+    "private_copies": _private_copies,
+    "padded": register_jitable(memory.padded),
     **{f.__name__: f for f in (pool.form_team, pool.split_evenly, pool.split_rows, pool.split_stored)},
 }
 

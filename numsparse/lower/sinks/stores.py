@@ -55,16 +55,19 @@ class DenseSink(Sink):
     def begin(self) -> None:
         frame, stage = self.frame, self.stage
         if stage.is_private:
-            start = (frame.worker if stage.axes else frame.chunk) * frame.of_tensor(stage.target, "stride")
-            self.values, self.flags = self._own(self.values, start), self.flags and self._own(self.flags, start)
+            self.values, self.flags = self._own(self.values), self.flags and self._own(self.flags)
         elif is_cleared_by_chunk(stage, frame):
             row = frame.volume(stage.axes[1:])
             for buffer in filter(None, (self.values, self.flags)):
                 self.code.do(call("clear", buffer, frame.lo * row, frame.hi * row))
 
-    def _own(self, buffer: Value, start: Value) -> Value:
+    def _own(self, buffer: Value) -> Value:
+        """The first worker writes to the target itself, and each other one to a copy."""
         assert isinstance(buffer, Var)
-        return self.code.let(f"own_{buffer.name}", call("part", buffer, start), buffer.dtype, Kind.OUTPUT)
+        frame, owner = self.frame, self.frame.worker if self.stage.axes else self.frame.chunk
+        start = (owner - 1) * frame.of_tensor(self.stage.target, "stride")
+        own = either(owner > 0, call("part", frame.partials(buffer, Kind.OUTPUT), start), buffer)
+        return self.code.let(f"own_{buffer.name}", own, buffer.dtype, Kind.OUTPUT)
 
     def write(self, point: Known, scope: Scope, flat: bool) -> None:
         code, stage = self.code, self.stage
