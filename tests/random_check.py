@@ -12,6 +12,7 @@ from unjitted import unjitted
 import numsparse as ns
 from numsparse.calls import guesses
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.search import Search
 
 _SCOPE = {}
 
@@ -52,6 +53,10 @@ def kernel_of(case):
     return ns.sparse_kernel(scope["kernel"], **case.options)
 
 
+def last_way_to_a_place(search, node, variants=Search._variants):
+    return variants(search, node)[-1:] if getattr(node, "place", None) else variants(search, node)
+
+
 @contextlib.contextmanager
 def forcing(knobs):
     with contextlib.ExitStack() as stack:
@@ -59,6 +64,8 @@ def forcing(knobs):
             stack.enter_context(mock.patch.object(guesses, "is_small", lambda *_: False))
         if knobs["huge"]:
             stack.enter_context(mock.patch.object(Estimates, "affordable", lambda *_: False))
+        if knobs["two passes"]:
+            stack.enter_context(mock.patch.object(Search, "_variants", last_way_to_a_place))
         yield
 
 

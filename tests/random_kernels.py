@@ -172,6 +172,7 @@ class Drawing:
 
     def condition(self, pool, depth):
         pick, (x, y) = self.random.choice, self.random.choices(pool, k=2)
+        near = f"({x} // 2 == {y} // 2)" if x < y else f"(abs({x} - {y}) <= 1)"
         return pick(
             [
                 lambda: f"ns.stored({self.read(pool)})",
@@ -181,7 +182,7 @@ class Drawing:
                 lambda: (
                     f"({pick([1, 1, 2, -1])} * {x} {pick(['<', '<=', '>', '>=', '==', '!='])} {y} + {pick([0, 0, 1, -1])})"
                 ),
-                lambda: f"(abs({x} - {y}) <= {pick(['1', self.scalar('int', 2)])})",
+                lambda: pick([near, f"(abs({x} - {y}) <= {self.scalar('int', 2)})"]),
                 lambda: f"(ns.cast({self.read(pool)} == 1, np.int32) == {x})",
                 lambda: f"({self.condition(pool, depth - 1)} {pick('&&|')} {self.condition(pool, depth - 1)})",
             ][: 8 if depth > 0 else 3]
@@ -314,5 +315,6 @@ def draw(seed):
         "workers": drawing.random.choice([None, 2, 3]),
         "measured": drawing.chance(0.5),
         "huge": drawing.chance(0.15),
+        "two passes": drawing.chance(0.4),
     }
     return Case(source, drawing.arguments, sizes, drawing.options(list(sizes)), knobs)
