@@ -5,9 +5,11 @@ import pickle
 import sys
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from nbclient import NotebookClient
 from test_trust_operands import P, X, spmv
 from test_trust_processes import output_of, script_process
 
@@ -64,6 +66,7 @@ def test_stored_kernels_open():
 def test_a_stored_function_opens_on_the_python_that_wrote_it():
     if sys.version_info[:2] == (3, 11):
         assert stored("own_function")(A).tolist() == [23, 0, 42, 16]
+        assert stored("own_module")(np.ones(1)) == 3
     else:
         with pytest.raises(ns.FormatError, match=r"lifted was pickled by Python 3\.11"):
             stored("own_function")
@@ -74,6 +77,13 @@ def test_a_kernel_from_a_script_runs_where_its_source_is_unknown(tmp_path):
     kernel, root = pickle.loads(bytes.fromhex(output_of(script_process(tmp_path, script))))
     np.testing.assert_allclose(kernel(A), 3 * np.sqrt(P).sum(1))
     assert root(4) == 2
+
+
+def test_a_kernel_from_a_notebook():
+    cells = map(nbformat.v4.new_code_cell, (DEFINITIONS, "import pickle; print(pickle.dumps(make(3)).hex())"))
+    notebook = NotebookClient(nbformat.v4.new_notebook(cells=list(cells))).execute()
+    kernel = pickle.loads(bytes.fromhex("".join(output.text for output in notebook.cells[1].outputs)))
+    np.testing.assert_allclose(kernel(A), 3 * np.sqrt(P).sum(1))
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])

@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
+
+from numsparse.runtime import threads
 
 PRELUDE = """
 import concurrent.futures, multiprocessing, threading
@@ -99,6 +102,16 @@ def test_every_way_of_calling_gives_the_same_bits(layer, tmp_path):
     # The tbb wheel puts its library beside the environment's own, where the loader does not look.
     libraries = os.pathsep.join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), os.path.join(sys.prefix, "lib"))))
     run(tmp_path, main, NUMBA_THREADING_LAYER=layer, **{"LD_LIBRARY_PATH": libraries} if layer == "tbb" else {})
+
+
+def test_the_pool_rests_only_after_a_run_of_stalls(monkeypatch):
+    monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=lambda: 0.06))
+    stalls = threads._Stalls()
+    for one_did_all in (True, False, True):
+        stalls.note(one_did_all, started=0.0)
+    assert stalls.until == 0
+    stalls.note(True, started=0.0)
+    assert stalls.until == pytest.approx(0.56)
 
 
 def test_import_and_decoration_leave_the_pool_alone(tmp_path):

@@ -21,7 +21,7 @@ class Helper:
 
 
 class _FrozenModule(types.ModuleType):
-    """The attributes of a user's module that one function can name."""
+    """The attributes of a user's module that one function can name. Pickled kernels refer to this class."""
 
     def __init__(self, name: str, attributes: dict[str, Any]) -> None:
         super().__init__(name)
