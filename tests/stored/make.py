@@ -36,6 +36,18 @@ def lifted(value):
 @ns.sparse_kernel
 def own_function(A: CSR[i, j]) -> Dense[i]:
     return lifted(A)
+
+import types
+settings = types.ModuleType("settings")
+settings.shift = 2.0
+
+@ns.elementwise
+def shifted(value):
+    return value + settings.shift
+
+@ns.sparse_kernel
+def own_module(x: Dense[i]) -> Dense[i]:
+    return shifted(x)
 """
 
 
@@ -48,5 +60,6 @@ if __name__ == "__main__":
     folder, made = Path(__file__).parent / f"version{VERSION}", dict(globals())
     folder.mkdir()
     exec(KERNELS, made)
-    for name, value in {"tensors": tensors(), **{n: made[n] for n in ("spmv", "language", "own_function")}}.items():
+    kernels = {name: made[name] for name in ("spmv", "language", "own_function", "own_module")}
+    for name, value in {"tensors": tensors(), **kernels}.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value, protocol=4))
