@@ -89,7 +89,7 @@ def clustering(A: CSR) -> Dense[i]:
 
 @sparse_kernel
 def cosine_top(X: CSR, count: int) -> CSR[i, j]:
-    norm = ns.let(Dense[i], np.sqrt(ns.sum(X[i, k] ** 2, over=k)))
+    norm = ns.let(Dense[i], np.sqrt(ns.sum(X[i, k] * X[i, k], over=k)))
     cosine = ns.sum(X[i, k] * X[j, k], over=k) / (norm[i] * norm[j])
     return ns.topk(ns.select(cosine, i != j), count, over=j)
 

@@ -220,16 +220,24 @@ def test_an_index_of_fixed_size_checks_its_axis():
     refuses(total, [X], ns.ShapeError, "three", "3", "4")
 
 
-@pytest.mark.parametrize("square", [lambda A: A**2, np.square, lambda A: A * A], ids=["power", "square", "product"])
-def test_squares_under_a_sum_do_not_wrap(square):
+@pytest.mark.parametrize(("square", "expected"), [(lambda A: A**2, 50_000 - 2**16), (lambda A: A * A, 50_000)])
+def test_a_product_under_a_sum_is_widened_and_a_power_is_numpys(square, expected):
     kernel = over_matrices(lambda A: ns.sum(square(A), over=j), Dense[i])
-    gives(kernel, (csr(np.array([[200, 0, 100]], np.int16)),), [50_000], dtype=np.int64)
+    gives(kernel, (csr(np.array([[200, 0, 100]], np.int16)),), [expected], dtype=np.int64)
 
 
 def test_an_own_function_keeps_float32_unless_told_otherwise():
     for dtype, expected in ((None, np.float32), (np.float64, np.float64)):
         half = ns.elementwise(lambda value, by: value * by, dtype=dtype)
         gives(over_matrices(lambda A, *, half=half: half(A, 0.5)), (csr(P.astype("f4")),), P / 2, dtype=expected)
+
+
+def test_an_own_function_that_asks_for_float64_keeps_it():
+    table = np.array([0, 1e40])
+    for function in (lambda value: np.float64(value) * 1e40, lambda value: table[int(value)]):
+        own = ns.elementwise(function)
+        ones = csr(np.eye(2, dtype="f4"))
+        gives(over_matrices(lambda A, *, own=own: own(A)), (ones,), 1e40 * np.eye(2), dtype=np.float64)
 
 
 def test_a_negative_count_of_a_top_k_is_named():

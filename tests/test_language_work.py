@@ -87,6 +87,16 @@ def test_a_place_found_in_two_passes_keeps_ties_and_nan(reduction):
     assert best(x, LABELS, sizes={g: SIZE}).tolist() == expected
 
 
+def test_a_random_function_is_not_evaluated_in_two_passes():
+    noisy = ns.elementwise(lambda value: value * np.random.random())
+
+    @sparse_kernel
+    def pick(A: CSR[i, j], x: Dense[i]) -> Dense[j]:
+        return ns.argmax(A * noisy(x), over=i, where=ns.stored(A))
+
+    assert np.array_equal(pick(MATRIX, V) >= 0, M.any(0))
+
+
 @pytest.mark.parametrize(("result", "body", "expected"), CASES.values(), ids=CASES)
 def test_the_loops_do_not_walk_the_whole_shape(result, body, expected):
     @sparse_kernel

@@ -1,9 +1,12 @@
 """The disk cache: damage, hostile folders, concurrent writers, edited functions and the size limit."""
 
 import errno
+import math
 import os
 import pickle
+import random
 import stat
+import sys
 import types
 
 import numba
@@ -153,7 +156,7 @@ def kernel_using(held, use="value + held", name="held"):
 def module_with(number):
     settings = types.ModuleType("settings")
     settings.inner = types.ModuleType("settings.inner")
-    settings.inner.number, settings.inner.inner = number, settings
+    settings.inner.number = number
     return settings
 
 
@@ -190,6 +193,27 @@ def test_a_kernel_keeps_the_attributes_of_a_module_too():
     settings.inner.number = 5.0
     for call in (kernel, kernel.reference, pickle.loads(pickle.dumps(kernel))):
         assert call(np.zeros(1, np.float32)) == 1
+
+
+def test_modules_that_cannot_be_copied_whole(monkeypatch):
+    settings = module_with(1.0)
+    settings.inner.outer, settings.draw = settings, random.random
+    monkeypatch.setitem(sys.modules, "settings", settings)
+    monkeypatch.setitem(sys.modules, "settings.inner", settings.inner)
+    lazy = types.ModuleType("lazy")
+    lazy.__getattr__ = lambda name: 1.0 if name == "number" else getattr(object, name)
+    assert kernel_using(lazy, "value + held.number")(np.zeros(1)) == 1
+    for held, use in (
+        (settings, "held.inner.outer.inner.number + (held.draw() > 1)"),
+        (random, "1 + (held.random() > 1)"),
+    ):
+        assert pickle.loads(pickle.dumps(kernel_using(held, f"value + {use}")))(np.zeros(1)) == 1
+
+
+def test_a_function_may_have_the_name_of_an_attribute_that_it_uses():
+    exec("def erf(value): return math.erf(value)", namespace := {"math": math})
+    namespace["erf"] = ns.elementwise(namespace["erf"])
+    assert kernel_using(namespace["erf"], "held(value)")(np.ones(1)) == math.erf(1)
 
 
 def test_a_function_cannot_read_outside_its_table():

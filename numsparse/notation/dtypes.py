@@ -19,7 +19,6 @@ from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 
 _PYTHON_TYPES = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
-_POWERS = (algebra.POWER, algebra.SQUARE)
 
 
 def cast(expr: Expr, dtype: Any) -> Expr:
@@ -48,13 +47,11 @@ def never_absent(expr: Expr) -> bool:
 
 
 def _widened(expr: Expr, dtype: Any) -> Expr:
-    """A product, or a power of a tensor, whose factors are converted before they are multiplied."""
+    """A product whose factors are converted before they are multiplied."""
     if isinstance(expr, e.Select):
         return e.Select(_widened(expr.value, dtype), expr.keep)
     if isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and not expr.constant:
         return Apply(algebra.MULTIPLY, tuple(_widened(operand, dtype) for operand in expr.operands), dtype)
-    if isinstance(expr, Apply) and expr.operation in _POWERS and isinstance(expr.operands[0], e.Access):
-        return replace(expr, operands=tuple(cast(operand, dtype) for operand in expr.operands), dtype=dtype)
     if isinstance(expr, Apply) and expr.operation == algebra.CAST and expr.operands[0].dtype.kind in "biu":
         inner = expr.operands[0]
         if np.can_cast(inner.dtype, expr.dtype):
@@ -145,7 +142,7 @@ class Typing:
         if operation.function:
             found = operation.function.result_type(tuple(np.promote_types(d, "f4") if d == "f2" else d for d in own))
             # Numba widens float32 beside a Python number, and NumPy doesn't.
-            single = operation.function.dtype is None and self._common(*node.operands).char in "fF"
+            single = not operation.function.asks_for_width and self._common(*node.operands).char in "fF"
             return *own, np.dtype({"d": "f", "D": "F"}.get(found.char, found)) if single else found
         if operation == algebra.BITCAST and (
             own[0].itemsize != node.dtype.itemsize or {own[0].kind, node.dtype.kind} & {"b", "c"}

@@ -19,7 +19,7 @@ from numba.np.numpy_support import as_dtype
 
 from numsparse.algebra import user_operation
 from numsparse.errors import FormatError, KernelError, Location
-from numsparse.notation.freezing import Helper, describe, holds_loops, with_values
+from numsparse.notation.freezing import Helper, describe, holds_loops, names_wide_floats, with_values
 from numsparse.notation.traced import Traced, apply
 from numsparse.runtime import cache
 from numsparse.runtime.jit import compiling, dispatcher_of, renamed
@@ -83,6 +83,11 @@ class Elementwise(Helper):
     def may_run_long(self) -> bool:
         """Whether one call may take any time at all, whatever the planner expects."""
         return holds_loops(self.original)
+
+    @functools.cached_property
+    def asks_for_width(self) -> bool:
+        """Whether a float64 result is the user's doing, and not just that of a Python number beside float32."""
+        return self.dtype is not None or names_wide_floats(self.original)
 
     @functools.cached_property
     def compiled(self) -> Any:

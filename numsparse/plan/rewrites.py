@@ -89,8 +89,12 @@ def flattened(node: Fold) -> Fold | None:
 
 def in_two_passes(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Expr | None:
     """argmax or argmin as the lowest place that has the best value. Unlike one pass, both may go in any order."""
-    # An inner sum might round differently the second time.
-    repeatable = not any(isinstance(part, Fold) and part.operation == algebra.ADD for part in e.nodes(node.body))
+    # The second time, an inner sum might round differently, and a user's function might draw another number.
+    repeatable = not any(
+        part.operation.function or (isinstance(part, Fold) and part.operation == algebra.ADD)
+        for part in e.nodes(node.body)
+        if isinstance(part, Apply | Fold)
+    )
     if node.operation not in (algebra.ARGMAX, algebra.ARGMIN) or not (node.place and node.free and repeatable):
         return None
     names = {index: fresh(index) for index in node.over}
