@@ -38,9 +38,8 @@ def assert_same(found, expected):
         # Factoring may turn inf into NaN, where a sum is multiplied by an infinity.
         finite = np.isfinite(expected)
         np.testing.assert_array_equal(np.isfinite(found), finite)
-        np.testing.assert_allclose(
-            found[finite], expected[finite], rtol=2e-3 if found.dtype == "f2" else 1e-5, atol=1e-9
-        )
+        rtol, atol = {"e": (2e-3, 1e-9), "F": (1e-5, 1e-5)}.get(found.dtype.char, (1e-5, 1e-9))  # complex signs round
+        np.testing.assert_allclose(found[finite], expected[finite], rtol=rtol, atol=atol)
     else:
         np.testing.assert_array_equal(found, expected)
 
