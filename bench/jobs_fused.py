@@ -134,7 +134,7 @@ def galerkin(A: CSR[k, m], P: CSR) -> CSR[i, j]:
 
 @sparse_kernel
 def cg_step(A: CSR[i, j], x: Dense[i], res: Dense[i], p: Dense) -> tuple[Dense[i], Dense[i], Dense[i], Scalar]:
-    q = ns.sum(A * p[j], over=j)
+    q = ns.let(Dense[i], A * p[j])
     before = ns.sum(res * res, over=i)
     alpha = before / ns.sum(p[i] * q, over=i)
     new = res - alpha * q

@@ -125,6 +125,16 @@ def test_kept_buffers_are_few_and_small():
     spares.drop_spares()
 
 
+def test_a_variance_keeps_no_flags():
+    @sparse_kernel
+    def variance(A: CSR[i, j]) -> Dense[j]:
+        return ns.sum((A - ns.sum(A, over=i) / ns.size(i)) ** 2, over=i) / ns.size(i)
+
+    assert not any(stage.seen for stage in variance.representative.plan.stages)
+    with unjitted():
+        np.testing.assert_allclose(variance(A[:2]), A[:2].toarray().var(axis=0))
+
+
 def test_a_temporary_keeps_flags_only_where_absence_shows():
     def kernel_of(use):
         @sparse_kernel

@@ -18,6 +18,19 @@ _KEEP_ZERO = (algebra.ADD, algebra.SUBTRACT, algebra.CAST, algebra.FILL)
 _DEEPEST = 16
 
 
+def _is_converted_integer(node: Expr) -> bool:
+    if not (isinstance(node, Apply) and node.dtype.char in "fd"):
+        return False
+    if node.operation == algebra.SUBTRACT:
+        return all(map(_is_converted_integer, node.operands))
+    return node.operation == algebra.CAST and node.operands[0].dtype.kind in "iu"
+
+
+def _is_count(node: Expr) -> bool:
+    """Whether a node is finite and not negative, so that zero times it is zero."""
+    return isinstance(node, Apply) and node.operation == algebra.ABSOLUTE and _is_converted_integer(node.operands[0])
+
+
 def _is_positive(node: Expr) -> bool:
     """Whether a node is a finite number above zero. The core has put a constant in place of each size of 0."""
     if isinstance(node, Apply) and node.operation == algebra.CAST and node.dtype.char in "fd":
@@ -42,7 +55,8 @@ def _as_values(node: Expr, signless: bool = False) -> Expr:
     if squares or operation in (algebra.SQUARE, algebra.ABSOLUTE):
         return node.mapped(lambda operand: _as_values(operand, True))
     factors = {algebra.MULTIPLY: node.operands, algebra.DIVIDE: (last,)}.get(operation, ())
-    if operation in _KEEP_ZERO or any(map(_is_positive, factors)) or (signless and operation == algebra.NEGATIVE):
+    scales = any(map(_is_positive, factors)) or (operation == algebra.MULTIPLY and any(map(_is_count, factors)))
+    if operation in _KEEP_ZERO or scales or (signless and operation == algebra.NEGATIVE):
         return node.mapped(lambda operand: _as_values(operand, signless))
     return node
 

@@ -161,7 +161,9 @@ class _Reduction:
         """The reduction of the points that are not visited, if there are any."""
         operation, value, dtype = self.operation, self.background, self.body.dtype
         if operation == algebra.ADD and dtype != BOOL:
-            return operate(algebra.MULTIPLY, value, self.skipped(dtype))
+            count = self.skipped(dtype)
+            # The absolute value changes nothing, but lets `flags.py` see that zero times the count is zero.
+            return operate(algebra.MULTIPLY, value, operate(algebra.ABSOLUTE, count) if dtype.kind == "f" else count)
         if operation.idempotent or (operation == algebra.MULTIPLY and isinstance(value, Absent)):
             return value
         return Repeat(operation, filled(value), self.skipped(INT64))
