@@ -5,7 +5,7 @@ python -m bench.jobs [--data FOLDER] [JOB ...]
 
 import argparse
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from bench import jobs_fused, jobs_scipy
 from bench.data import Data
 from bench.jobs_measure import assert_agree, best_seconds, markdown_table, peak_bytes, publish
 
+PASSES = 3
 COUNTS, WORDS, FACTS = "matrices/kos", "matrices/cora_features", "tensors/fb15k-237"
 SOCIAL, WEB, SYSTEM = "matrices/email-Enron", "matrices/cnr-2000", "matrices/cage11"
 # Generated data has nothing like these two files, so others of about their size serve.
@@ -105,12 +106,14 @@ JOBS = {
 }
 
 
-def measure(job: Job, folder: Path | None) -> list[str]:
-    calls = job.contenders(folder)
-    ours, theirs = best_seconds(calls, budget=1.0).values()
-    peaks = (f"{peak_bytes(call) / 2**20:.2f}" for call in calls.values())
-    data = Path(job.data).name if folder else "generated"
-    return [job.name, data, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{theirs / ours:.2f}", *peaks]
+def measure(jobs: list[Job], folder: Path | None) -> Iterator[list[str]]:
+    """A row for each job. A slow spell of a shared machine can outlast one job's turn, so all are timed in passes."""
+    contenders = [job.contenders(folder) for job in jobs]
+    passes = [[list(best_seconds(calls, budget=1.0).values()) for calls in contenders] for _ in range(PASSES)]
+    for job, calls, (ours, theirs) in zip(jobs, contenders, np.min(passes, axis=0), strict=True):
+        peaks = (f"{peak_bytes(call) / 2**20:.2f}" for call in calls.values())
+        data = Path(job.data).name if folder else "generated"
+        yield [job.name, data, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{theirs / ours:.2f}", *peaks]
 
 
 def main() -> None:
@@ -125,7 +128,7 @@ def main() -> None:
     if options.data and not options.data.is_dir():
         parser.error(f"{options.data} is not a folder")
     header = ["Job", "Data", "numsparse, ms", "SciPy, ms", "Speed-up", "numsparse, MiB", "SciPy, MiB"]
-    table = markdown_table(header, (measure(JOBS[name], options.data) for name in options.jobs or JOBS))
+    table = markdown_table(header, measure([JOBS[name] for name in options.jobs or JOBS], options.data))
     if options.data and not options.jobs:
         publish("recipes.md", table)
 

@@ -30,7 +30,7 @@ def attention(A: CSR[i, j], Q: Dense[i, k], K: Dense[j, k], V: Dense[j, m]) -> D
 
 @sparse_kernel
 def pagerank_step(A: CSR[i, j], rank: Dense[i], degree: Dense[i], damping: float) -> Dense[j]:
-    dangling = ns.sum(rank, over=i, where=degree == 0)
+    dangling = ns.sum(rank * (degree == 0), over=i)
     return A * (damping * rank / degree) + (damping * dangling + 1 - damping) / ns.size(j)
 
 
