@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 _STABLE_MODULES = ("numpy", "math", "cmath", "operator", "_operator", "builtins", "numba")
+_OF_ANY_MODULE = set(vars(types.ModuleType("")))
 _WIDE_TYPES = {"float64", "double", "complex128", "cdouble"}
 
 
@@ -42,7 +43,7 @@ class _FrozenModule(types.ModuleType):
 
 
 def _attributes(module: _FrozenModule) -> dict[str, Any]:
-    return {name: value for name, value in vars(module).items() if name not in vars(types.ModuleType(""))}
+    return {name: value for name, value in vars(module).items() if name not in _OF_ANY_MODULE}
 
 
 def _is_data(value: Any) -> bool:

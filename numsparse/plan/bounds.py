@@ -78,6 +78,12 @@ def constraints_of(condition: Expr) -> tuple[Constraint, ...]:
     return tuple(Constraint(condition, form, operation == algebra.EQUAL) for form in forms)
 
 
+def equalities(where: Any) -> list[Constraint]:
+    """The equalities without which a formula is false."""
+    conditions = (leaf.condition for leaf in required(where) if isinstance(leaf, Holds))
+    return [constraint for condition in conditions for constraint in constraints_of(condition) if constraint.exact]
+
+
 def unbound_terms(form: Affine, index: IndexVar, bound: Container[IndexVar]) -> tuple[IndexVar, ...] | None:
     """The other indices of a form that are not bound yet, or None if the form says nothing linear about `index`."""
     if not form.coefficient(index) or any(x not in bound for atom, _ in form.atoms for x in atom.free):

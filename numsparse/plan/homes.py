@@ -6,23 +6,18 @@ from collections.abc import Sequence
 
 from numsparse.notation.expr import Access, Operand, accesses
 from numsparse.plan.launches import follows_split
-from numsparse.plan.nests import SizeName, Transposed, paths
+from numsparse.plan.nests import SizeName, paths
 from numsparse.plan.plan import Launch, Stage
 
 
 def _reads(stage: Stage, tensor: Operand) -> list[Access]:
-    def is_of(other: Operand) -> bool:
-        return other is tensor or (isinstance(other.source, Transposed) and other.source.of is tensor)
-
-    return [read for read in accesses(stage.body) if is_of(read.tensor)]
+    return [read for read in accesses(stage.body) if read.tensor is tensor]
 
 
 def _overwrites(stage: Stage, tensor: Operand, size_name: SizeName) -> bool:
     """Whether a stage reads each place of a tensor only on its way to writing the same place of its own target."""
-    reads = _reads(stage, tensor)
-    alike = stage.covers and tensor.format.is_dense and tensor.dtype == stage.target.dtype
-    places = {tuple(path.whole_index(size_name) for path in paths(read)) for read in reads}
-    return alike and places == {stage.axes}
+    places = {tuple(path.whole_index(size_name) for path in paths(read)) for read in _reads(stage, tensor)}
+    return stage.covers and tensor.dtype == stage.target.dtype and places == {stage.axes}
 
 
 def _heir(tensor: Operand, launches: Sequence[Launch], size_name: SizeName) -> Operand | None:
@@ -40,7 +35,7 @@ def homes_of(launches: Sequence[Launch], results: Sequence[Operand], size_name: 
     homes: dict[Operand, Operand] = {}
     heirs = set()
     for stage in reversed([stage for launch in launches for stage in launch.stages]):
-        if stage.axes and stage.target not in results:
+        if stage.axes and stage.target.format.is_dense and stage.target not in results:
             heir = _heir(stage.target, launches, size_name)
             if heir and heir not in heirs:
                 heirs.add(heir)

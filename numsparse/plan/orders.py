@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from numsparse.notation.expr import Access, Affine, Expr, IndexVar, distinct
-from numsparse.plan.bounds import constraints_of
+from numsparse.plan.bounds import equalities
 from numsparse.plan.cost import Chain, CostModel
 from numsparse.plan.drivers import iterables
 from numsparse.plan.graph import explicit_rank, strategy_order
 from numsparse.plan.nests import paths, shown_name
-from numsparse.plan.presence import Holds, formula, required
+from numsparse.plan.presence import formula
 from numsparse.plan.simd import vectorisable
 
 
@@ -56,12 +56,9 @@ def _beam(model: CostModel, body: Expr, masks: Any, start: Chain, indices: Chain
 
 def _down_the_levels(body: Expr, reductions: Chain) -> Chain:
     """The reductions in the order of the levels that they subscript, each followed by those it helps to solve."""
-    conditions = [leaf.condition for leaf in required(formula(body)) if isinstance(leaf, Holds)]
-    equalities = [c.form.free for condition in conditions for c in constraints_of(condition) if c.exact]
+    tied = [equality.form.free for equality in equalities(formula(body))]
     levels = (path for read in iterables(body) if isinstance(read, Access) for path in paths(read))
-    order = [
-        y for path in levels for x in path.subscript.free for free in ((x,), *equalities) if x in free for y in free
-    ]
+    order = [y for path in levels for x in path.subscript.free for free in ((x,), *tied) if x in free for y in free]
     return distinct(index for index in (*order, *reductions) if index in reductions)
 
 

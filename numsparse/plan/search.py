@@ -15,13 +15,13 @@ from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
 from numsparse.notation.program import Definition
 from numsparse.plan import cost, rewrites
-from numsparse.plan.bounds import constraints_of
+from numsparse.plan.bounds import equalities
 from numsparse.plan.cost import Chain, CostModel, direct_nodes
 from numsparse.plan.graph import explicit_rank
 from numsparse.plan.masks import masks_of_folds, with_masks
 from numsparse.plan.nests import Fold, Intermediate, Loop, Nested, Row, Seen, rename_free
 from numsparse.plan.orders import promising_orders, requested_order
-from numsparse.plan.presence import ALWAYS, Holds, all_of, formula, required
+from numsparse.plan.presence import ALWAYS, all_of, formula
 from numsparse.plan.simd import lanes_for, vectorisable
 from numsparse.plan.tables import worth_tabulating
 
@@ -75,13 +75,6 @@ def _cheapest(candidates: Any, key: Any) -> Any:
 
 def _is_unplaced(node: Expr) -> bool:
     return isinstance(node, Fold | e.TopK) and not isinstance(node, Nested)
-
-
-def _has_equality(expr: Expr) -> bool:
-    """Whether an equality of indices masks an expression that holds no reduction."""
-    conditions = (leaf.condition for leaf in required(formula(expr)) if isinstance(leaf, Holds))
-    solvable = any(constraint.exact for condition in conditions for constraint in constraints_of(condition))
-    return solvable and not any(map(_is_unplaced, e.nodes(expr)))
 
 
 class Search:
@@ -280,7 +273,7 @@ class Search:
         target = Access(Operand("", definition.axes, definition.format), tuple(map(e.bare, definition.axes)))
         if isinstance(expr, e.TopK) and not dense and axes[-1] is expr.over:
             yield Choice(self.writing(definition, self.nest(expr.value, axes, Setting())), top=expr.count)
-            if self.automatic and _has_equality(expr.value):
+            if self.automatic and equalities(formula(expr.value)) and not any(map(_is_unplaced, e.nodes(expr.value))):
                 # The rows must come in turn, and only another order may be able to solve the equality.
                 entries = self.stored(expr.value, Setting(axes), sparse=True)
                 placed = self.nest(entries.expr, axes, Setting())

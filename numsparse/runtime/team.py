@@ -19,7 +19,7 @@ _LONG_WORK = 50_000_000
 _LONG_CHUNK_WORK = 1_000_000
 _MOST_CHUNKS = 1 << 12
 FEW_WORKERS = 4  # one thread that moves memory keeps up with this many that merge
-_WHOLE = np.iinfo(np.int64).max
+WHOLE = np.iinfo(np.int64).max
 
 
 class Team:
@@ -33,7 +33,7 @@ class Team:
         self.threaded = workers > 1
         self.is_plain = not (self.threaded or self.is_watched)
         self.schedule = schedule = np.zeros(CUTS + chunks + 1, np.int64)
-        schedule[WORKERS], schedule[PINNED], schedule[LAST], schedule[-1] = workers, pinned, chunks, _WHOLE
+        schedule[WORKERS], schedule[PINNED], schedule[LAST], schedule[-1] = workers, pinned, chunks, WHOLE
 
     @property
     def cuts(self) -> Any:

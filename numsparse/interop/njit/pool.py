@@ -27,7 +27,6 @@ THREAD_MODES = {"auto": AUTO, "always": ALWAYS, "never": NEVER}
 
 # The addresses of the shared driver and of OpenMP's `omp_in_parallel`; 0 stands for none.
 _addresses = np.zeros(2, np.int64)
-_WHOLE = np.iinfo(np.int64).max
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _addresses.fill(0))
@@ -86,7 +85,7 @@ def form_team(work: float, mode: int, private: int, chunks: int) -> Any:
         workers = chunks = 1
     schedule = np.zeros(CUTS + chunks + 1, np.int64)
     schedule[WORKERS], schedule[PINNED], schedule[LAST] = workers, private > 0, chunks
-    schedule[CUTS + chunks] = _WHOLE
+    schedule[CUTS + chunks] = team.WHOLE
     if schedule[WORKERS] > 1:
         schedule[DRIVER] = _free_driver()
     return schedule

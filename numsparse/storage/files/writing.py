@@ -20,8 +20,9 @@ from numsparse.storage.files.extracting import Coordinates, dense_entries, field
 from numsparse.storage.files.header import COMPLEX, Field
 from numsparse.storage.files.replacing import replacing
 from numsparse.storage.foreign import from_foreign
-from numsparse.storage.packed import Packed, convert
+from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor
+from numsparse.storage.to_scipy import to_scipy
 
 _ENTRIES_PER_BATCH = 1 << 15
 _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
@@ -66,7 +67,7 @@ def write(path: str | os.PathLike[str], data: Any) -> None:
 def _as_array(data: Any) -> Any:
     data = from_foreign(data, "data")
     if isinstance(data, Packed):
-        data = Tensor(convert(canonical(data, "data"), data.format))
+        data = to_scipy(canonical(data, "data"), data.format.host)
     if isinstance(data, Tensor) and data.format.is_dense:
         data = data.toarray()
     if hasattr(data, "to_scipy"):
