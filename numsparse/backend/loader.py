@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import linecache
 import re
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,6 @@ from numsparse.lower.driver import Module
 from numsparse.runtime.body import Body, Slot
 
 _bodies: dict[tuple[Any, ...], Body] = {}
-_bodies_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,7 @@ def _body(function: Any, procedure: Procedure, source: Source) -> Body:
     linked = [(name, own.fingerprint) for name, own in source.module.functions.items() if name in words]
     if any(fingerprint is None for _, fingerprint in linked):
         return Body(function, slots, None)
-    with _bodies_lock:
-        return _bodies.setdefault((text, slots, *linked), Body(function, slots, f"{text}{linked}"))
+    return _bodies.setdefault((text, slots, *linked), Body(function, slots, f"{text}{linked}"))
 
 
 def load(source: Source) -> Callable[..., Any]:

@@ -93,6 +93,7 @@ class Caller:
         self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, room: int = _FIRST_ROOM
     ) -> Ready:
         variant = self.variants.for_call(arguments, sizes, wide)
+        variant.plan.facts.check(sizes)  # these sizes go to the driver, at this call and at each that finds it ready
         unknown = (None,) * len(variant.plan.results)
         tail = (*(sizes[name] for name in size_parameters(variant.plan)), variant.work, room, unknown)
         return Ready(variant, sizes, variant.run, tail, _finisher(variant, sizes, arguments.as_matrix))

@@ -9,10 +9,10 @@ from numsparse.notation.expr import accesses
 from numsparse.notation.program import Program
 from numsparse.notation.sizes import SizeRules
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.simd import EXACT_SIZES
 from numsparse.storage.packed import Packed
 
 _LONG, _WIDE, _WINDOW, _PER_ROW = 1 << 14, 32, 3, 16
+_UNROUNDED = 4096
 _SMALL_CALL = 200_000  # points in the whole index space, below which any plan will do
 
 
@@ -61,13 +61,13 @@ def rounded(count: int) -> int:
 
 def measured(sizes: Mapping[str, int], tensors: Mapping[str, Packed]) -> Estimates:
     """A call's own numbers, rounded so that similar calls share a plan."""
-    near = {name: size if size <= EXACT_SIZES else _to_eighths(size) for name, size in sizes.items()}
+    near = {name: size if size <= _UNROUNDED else _to_eighths(size) for name, size in sizes.items()}
     stored = {}
     for name, tensor in tensors.items():
         if not tensor.format.is_dense:
             share = math.prod(tensor.shape) / max(math.prod(tensor.stored_shape), 1)
             stored[name] = rounded(math.ceil(rounded(len(tensor.values)) * share))
-    return Estimates(near, stored, exact=True)
+    return Estimates(near, stored, measured=True)
 
 
 def _to_eighths(size: int) -> int:

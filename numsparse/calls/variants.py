@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import os
 import sys
-import threading
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -28,17 +25,15 @@ from numsparse.notation.show import show
 from numsparse.notation.sizes import SizeRules
 from numsparse.plan.core import reduce_to_core
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
 from numsparse.plan.options import Options
 from numsparse.plan.plan import Plan
 from numsparse.plan.planner import make_plan
 from numsparse.runtime.assembly import NARROW_LIMIT
+from numsparse.runtime.jit import COMPILER_LOCK
 
 _MOST_KEPT = 256
 _STACK_DEPTH = 6000
-_planning = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # A child would inherit the lock from a thread that it doesn't have.
-    os.register_at_fork(before=_planning.acquire, after_in_parent=_planning.release, after_in_child=_planning.release)
 
 
 class TensorType(NamedTuple):
@@ -72,20 +67,24 @@ class Variant:
     signature: Signature
     source: Source
 
-    @functools.cached_property
+    @property
     def run(self) -> Callable[..., Any]:
-        return load(self.source)
+        # Not a cached_property, which has a lock of its own in Python 3.11.
+        if "driver" not in vars(self):
+            with COMPILER_LOCK:
+                vars(self).setdefault("driver", load(self.source))
+        return vars(self)["driver"]
 
     @property
     def work(self) -> tuple[float, ...]:
         """The expected work of each launch; nothing, for a small call."""
-        return tuple(launch.work * self.plan.estimates.exact for launch in self.plan.launches)
+        return tuple(launch.work * self.plan.estimates.measured for launch in self.plan.launches)
 
 
 @contextlib.contextmanager
 def deep_stack() -> Generator[None, None, None]:
     """Room for the compiler's walks over the deepest expression that tracing allows."""
-    with _planning:
+    with COMPILER_LOCK:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _STACK_DEPTH))
         try:
@@ -153,7 +152,7 @@ class Variants:
         self,
         signature: Signature,
         program: Program,
-        empty: frozenset[str] = frozenset(),
+        facts: Facts = Facts(),
         wide: bool = False,
         estimates: Estimates | None = None,
         at_decoration: bool = False,
@@ -164,20 +163,23 @@ class Variants:
             index_types = {name: kind.index_type for name, kind in signature.tensors}
             index_type = np.dtype(np.int64) if wide else np.result_type(np.int32, *index_types.values())
             numbers = estimates or guesses.typical(program, self.classes)
-            core = reduce_to_core(program, empty)
-            plan = make_plan(program, core, self.options, numbers, self.classes, index_types, index_type, at_decoration)
+            core = reduce_to_core(program, facts.empty)
+            plan = make_plan(
+                program, core, self.options, numbers, facts, self.classes, index_types, index_type, at_decoration
+            )
             return Variant(plan, signature, generate(plan, dict(signature.scalars)))
 
         known = estimates and (*estimates.sizes.items(), *estimates.stored.items())
-        return _remembered(self._variants, (signature, program.results, empty, wide, known), make)
+        return _remembered(self._variants, (signature, program.results, facts, wide, known), make)
 
     def for_call(self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False) -> Variant:
         """The variant that suits a call. `wide` asks for int64 indices in what it builds."""
         signature = Signature.of(arguments)
         program = self.typed(signature, arguments.scalars, sizes)
-        empty = frozenset(name for name in self.rules.names if sizes[name] == 0)
-        estimates = None if guesses.is_small(self.rules, sizes) else guesses.measured(sizes, arguments.tensors)
-        return self.build(signature, program, empty, wide or max(sizes.values(), default=0) > NARROW_LIMIT, estimates)
+        is_small = guesses.is_small(self.rules, sizes)
+        estimates = None if is_small else guesses.measured(sizes, arguments.tensors)
+        wide = wide or max(sizes.values(), default=0) > NARROW_LIMIT
+        return self.build(signature, program, Facts.of(sizes, is_small), wide, estimates)
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""

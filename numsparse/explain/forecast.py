@@ -48,7 +48,7 @@ class Forecast:
         self.plan, self.sizes, self.labels = variant.plan, sizes, labels
         tensors = arguments.checked().tensors  # corrupt arrays are refused before anything follows them
         stored = {name: _stored(tensor) for name, tensor in tensors.items() if not tensor.format.is_dense}
-        self.estimates = Estimates(sizes, stored, exact=True)
+        self.estimates = Estimates(sizes, stored, measured=True)
         self.converted = arguments.converted
         launches = list(zip(self.plan.launches, variant.work, strict=True))
         self.loads = [load_of(launch, work, tensors, sizes) for launch, work in launches]
@@ -76,7 +76,7 @@ class Forecast:
         for name, found, used in self.converted:
             yield "conversion", f"{name} comes as {found}, so each call converts it to {used}"
         steps = sum(site.iterations(self.estimates) for stage in plan.stages for site in sites_of(stage))
-        small = "" if plan.estimates.exact else "; a call this small runs the plan made for typical sizes"
+        small = "" if plan.estimates.measured else "; a call this small runs the plan made for typical sizes"
         yield "predicted work", f"{about(steps)} loop steps{small}"
         allocated = sum(part.bytes for part in self.memory if part.is_new)
         in_place = sum(part.bytes for part in self.memory if not part.is_new)

@@ -30,7 +30,7 @@ def _order_facts(stage: Stage, plan: Plan) -> Iterator[tuple[str, str]]:
     elif request != "auto":
         yield "order", f"{order}: loop_order={request!r} sorts the iteration graph, taking {_STRATEGIES[request]}"
     else:
-        sizes = "sizes like these" if plan.estimates.exact else "typical sizes"
+        sizes = "sizes like these" if plan.estimates.measured else "typical sizes"
         why = "the cost model's choice" if stage.rivals else "the only candidate"
         yield "order", f"{order}: {why}, with an estimated cost of {about(stage.cost)} at {sizes}"
         cheapest: dict[str, float] = {}

@@ -25,12 +25,19 @@ class Assign(Statement):
 
 
 @dataclass(frozen=True)
+class ExactSize:
+    """The size of an index, which each call is tested to have."""
+
+    name: str
+    value: int
+
+
+@dataclass(frozen=True)
 class Lanes:
-    """A request to vectorise a loop. `extent` is its trip count, or with `tiled` the remainder after whole tiles."""
+    """A request to vectorise a loop in tiles of `width`. Without its `trips`, the tail is found at run time."""
 
     width: int
-    extent: int | None = None
-    tiled: bool = True
+    trips: ExactSize | None = None
 
     def for_any_range(self) -> Lanes:
         """Tiles for a loop that doesn't run over its whole index."""

@@ -112,14 +112,15 @@ def _vectorised(loop: For, names: Names) -> Block:
     if lanes.width < 2 or not _is_uniform(loop, tile):
         return (scalar,)
     note = f"{lanes.width} lanes"
-    if not lanes.tiled:
+    if lanes.trips and lanes.trips.value == lanes.width:
         return tile.over(loop.start, loop.start + lanes.width, note)
     edge = Var(names.claim(f"{loop.variable.name}_tiled", lasting=True))
-    rest = Literal(lanes.extent) if lanes.extent is not None else (loop.stop - loop.start) % lanes.width
+    tail = lanes.trips.value % lanes.width if lanes.trips else None
+    rest = (loop.stop - loop.start) % lanes.width if tail is None else Literal(tail)
     tiles = (Assign(edge, loop.stop - rest), *tile.over(loop.start, edge, note))
-    if lanes.extent is None or lanes.extent == 1:
+    if tail is None or tail == 1:
         return (*tiles, replace(scalar, start=edge, note="the tail"))
-    return (*tiles, *(_Tile(loop, lanes.extent, names).over(edge, edge + rest, "the tail") if lanes.extent else ()))
+    return (*tiles, *(_Tile(loop, tail, names).over(edge, edge + rest, "the tail") if tail else ()))
 
 
 def vectorise(block: Block, names: Names) -> Block:

@@ -13,6 +13,7 @@ from numsparse.notation.node import per_node
 from numsparse.plan.bounds import bounds_on, interval_conditions, unbound_terms
 from numsparse.plan.drivers import drivers_of, is_bound, iterables
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Driver, Fold, Loop, Path, Row, SizeName, Transposed, paths
 from numsparse.plan.options import Options
 from numsparse.plan.presence import all_of, fold_formula, formula, required
@@ -61,10 +62,10 @@ def suited_order(access: Access, chain: Chain) -> tuple[int, ...] | None:
 
 
 class CostModel:
-    """Costs under one set of estimates."""
+    """Costs under one set of estimates and facts."""
 
-    def __init__(self, estimates: Estimates, options: Options, size_name: SizeName) -> None:
-        self.estimates, self.options, self.size_name = estimates, options, size_name
+    def __init__(self, estimates: Estimates, facts: Facts, options: Options, size_name: SizeName) -> None:
+        self.estimates, self.facts, self.options, self.size_name = estimates, facts, options, size_name
         self.step = functools.cache(self._step)
 
     def transposed(self, expr: Expr, chain: Chain, reads: Sequence[Expr]) -> tuple[Expr, float]:

@@ -20,15 +20,20 @@ _ALWAYS_AFFORDABLE = 1 << 16
 
 
 class Estimates:
-    """`sizes` by index name, and `stored` entries by argument name. With `exact`, small sizes are the call's own."""
+    """`sizes` by index name, and `stored` entries by argument name: a call's own if `measured`, or else typical ones.
 
-    def __init__(self, sizes: Mapping[str, int], stored: Mapping[str, int], exact: bool = False) -> None:
-        self.sizes, self.stored, self.exact = sizes, stored, exact
+    They may be wrong by any amount, and are floats so that none can stand where code needs an exact size.
+    """
+
+    def __init__(self, sizes: Mapping[str, float], stored: Mapping[str, float], measured: bool = False) -> None:
+        self.sizes = {name: float(size) for name, size in sizes.items()}
+        self.stored = {name: float(count) for name, count in stored.items()}
+        self.measured = measured
         self.chance = functools.cache(self._chance)
         self.entries = functools.cache(self._entries)
 
     def size(self, index: IndexVar) -> float:
-        return float(max(self.sizes[index.name], 1))
+        return max(self.sizes[index.name], 1.0)
 
     def volume(self, indices: Iterable[IndexVar]) -> float:
         return math.prod(sorted(map(self.size, indices)))
@@ -51,7 +56,7 @@ class Estimates:
             return self.volume(tensor.dims)
         if isinstance(tensor.source, Definition):
             return max(self.present(tensor.source.expr, tensor.source.axes), 1.0)
-        return self.entries(tensor.source.of) if tensor.source else float(max(self.stored[tensor.name], 1))
+        return self.entries(tensor.source.of) if tensor.source else max(self.stored[tensor.name], 1.0)
 
     def sparse_format(self, order: tuple[int, ...], dims: tuple[IndexVar, ...], entries: float) -> Format:
         """A format for a temporary whose memory follows its entries."""

@@ -14,6 +14,7 @@ from numsparse.notation.program import Program
 from numsparse.plan.core import Gather
 from numsparse.plan.cost import Chain
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Loop, Nested, Path, shown_name
 from numsparse.plan.options import Options
 from numsparse.plan.search import flat_order
@@ -177,6 +178,7 @@ class Plan:
     program: Program
     options: Options
     estimates: Estimates
+    facts: Facts
     launches: tuple[Launch, ...]
     results: tuple[Operand, ...]
     gathers: tuple[Gather, ...]

@@ -15,6 +15,7 @@ from numsparse.plan.assembly import with_method
 from numsparse.plan.core import Core
 from numsparse.plan.cost import Chain, CostModel
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
 from numsparse.plan.flags import with_flags
 from numsparse.plan.homes import homes_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
@@ -106,13 +107,14 @@ def make_plan(
     core: Core,
     options: Options,
     estimates: Estimates,
+    facts: Facts,
     size_names: Mapping[str, str],
     index_types: Mapping[str, Any],
     index_type: Any,
     at_decoration: bool,
 ) -> Plan:
     """The plan for a typed program. `index_types` are its arguments', and `index_type` that of what it builds."""
-    model = CostModel(estimates, options, lambda index: size_names[index.name])
+    model = CostModel(estimates, facts, options, lambda index: size_names[index.name])
     collected = _Stages(Search(model, core.next_tag, _shared_folds(core)))
     tests = [_target(f"strays{number}", gather.strays) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
@@ -125,8 +127,19 @@ def make_plan(
         stage = _tuned(with_method(with_unordered_reads(stage, model.size_name), model), estimates)
         launches.append(Launch((stage,), gather=tests.index(stage.target) if stage.target in tests else None))
     checked = with_checks(fused(launches, model.size_name), model.size_name)
-    ordered = tuple(with_watch(launch, estimates.exact) for launch in checked)
+    ordered = tuple(with_watch(launch, estimates.measured) for launch in checked)
     fills, homes = any(core.fills), homes_of(ordered, results, model.size_name)
     return Plan(
-        program, options, estimates, ordered, results, core.gathers, size_names, index_types, index_type, fills, homes
+        program,
+        options,
+        estimates,
+        facts,
+        ordered,
+        results,
+        core.gathers,
+        size_names,
+        index_types,
+        index_type,
+        fills,
+        homes,
     )

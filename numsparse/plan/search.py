@@ -161,7 +161,7 @@ class Search:
         spent += sum(s.cost / model.lane_gain(chain[: chain.index(s.loop.index) + 1], active) for s in steps)
         loops = tuple(step.loop for step in steps)
         if own:
-            tiles = lanes_for(own, body.dtype, self.estimates)
+            tiles = lanes_for(own, body.dtype, self.estimates, model.facts)
             loops = tuple(replace(loop, lanes=tiles) if loop.index is own else loop for loop in loops)
         return Placed(body, spent, apart + copying, loops, points[-1] / model.lane_gain(chain, active, varies=True))
 

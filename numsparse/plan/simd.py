@@ -8,12 +8,12 @@ from numsparse import algebra
 from numsparse.ir.statements import Lanes
 from numsparse.notation import expr as e
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Fold, Nested
 
 _TILE_BYTES = 256  # eight AVX2 registers
 _WHOLE_BYTES = 448  # up to here, the whole loop is one tile
 _ANY_WIDTH_BYTES = 64
-EXACT_SIZES = 4096  # the planner knows sizes up to here exactly
 
 
 def _is_float(dtype: Any) -> bool:
@@ -46,14 +46,11 @@ def vectorisable(body: e.Expr, index: e.IndexVar) -> bool:
     return bool(varying) and _is_float(body.dtype) and all(_runs_in_lanes(node, index) for node in varying)
 
 
-def lanes_for(index: e.IndexVar, dtype: Any, estimates: Estimates) -> Lanes | None:
-    """The tiles for a loop. A call that is worth it gets tiles that fit its width exactly."""
-    size, itemsize = estimates.sizes[index.name], max(dtype.itemsize, 4)
-    if not estimates.exact:
-        return Lanes(_ANY_WIDTH_BYTES // itemsize)
-    if size < 2:
+def lanes_for(index: e.IndexVar, dtype: Any, estimates: Estimates, facts: Facts) -> Lanes | None:
+    """The tiles for a loop. They fit its size if that is a fact; an estimate only picks their width."""
+    size, itemsize = facts.size(index), max(dtype.itemsize, 4)
+    if size is None:
+        return Lanes((_TILE_BYTES if estimates.measured else _ANY_WIDTH_BYTES) // itemsize)
+    if size.value < 2:
         return None
-    if size <= _WHOLE_BYTES // itemsize:
-        return Lanes(size, size, tiled=False)
-    width = _TILE_BYTES // itemsize
-    return Lanes(width, size % width if size <= EXACT_SIZES else None)
+    return Lanes(size.value if size.value <= _WHOLE_BYTES // itemsize else _TILE_BYTES // itemsize, size)

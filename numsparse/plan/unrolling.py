@@ -37,10 +37,10 @@ def unrolled(loop: Loop, body: e.Expr, stage: Stage, estimates: Estimates) -> Lo
     lengths = [_usual_length(driver.source, estimates) for driver in loop.drivers if isinstance(driver.source, Path)]
     if not lengths:
         return replace(loop, short=bool(loop.drivers))
-    if len(lengths) == 2 and estimates.exact:
+    if len(lengths) == 2 and estimates.measured:
         return replace(loop, reads_ahead=True, short=max(lengths) < _LONG_FIBRE)
     length = max(lengths)
-    if not (estimates.exact and _jams(loop, body, stage)):
+    if not (estimates.measured and _jams(loop, body, stage)):
         return replace(loop, short=length < _LONG_FIBRE)
     tiny = 1 < length < _TINY_FIBRE
     return replace(loop, jam=4 if tiny or length >= _MEDIUM_FIBRE else 2, masked=tiny, short=True)

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from numsparse.runtime.jit import COMPILER_LOCK
 from numsparse.runtime.primitive import primitive
 
 _SYMBOL = "numsparse_interrupted"
@@ -46,7 +46,7 @@ def interrupted() -> bool:
 @functools.cache
 def _handler() -> tuple[int, Any]:
     """The address of the stand-in, and the library that keeps it alive."""
-    with global_compiler_lock:
+    with COMPILER_LOCK:
         library = cpu_target.target_context.codegen().create_library("interrupts")
         module = library.create_ir_module("interrupts")
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")

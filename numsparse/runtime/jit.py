@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
@@ -25,10 +25,16 @@ from numsparse.runtime import cache
 Function = TypeVar("Function", bound=Callable[..., Any])
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
 
+# Numba holds its lock while it types an njit caller, and plans our kernels under it. A second lock around planning
+# could be taken in either order, so all our planning, loading and compiling use this one.
+COMPILER_LOCK = global_compiler_lock
+# Numba makes this context on first use, taking a lock of its own and then that one. Made now, it can't deadlock us.
+_CONTEXT = cpu_target.target_context
+
 # A child forked while another thread compiles would wait for ever on the lock that thread held.
 if hasattr(os, "register_at_fork"):
-    _release = global_compiler_lock.release
-    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
+    _release = COMPILER_LOCK.release
+    os.register_at_fork(before=COMPILER_LOCK.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 def dispatcher_of(function: Callable[..., Any], **options: Any) -> Any:
@@ -48,7 +54,7 @@ def renamed(function: Any, name: str, namespace: dict[str, Any] | None = None) -
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Hold Numba's lock, and let it compile our helpers even under NUMBA_DISABLE_JIT."""
-    with global_compiler_lock:
+    with COMPILER_LOCK:
         disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
         try:
             yield
@@ -61,8 +67,8 @@ def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None)
     with compiling():
         payload = cache.load(key) if key else None
         if payload is not None:
-            rtsys.initialize(dispatcher.targetctx)
-            result = compiler.CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(payload))
+            rtsys.initialize(_CONTEXT)
+            result = compiler.CompileResult._rebuild(_CONTEXT, *pickle.loads(payload))
             dispatcher.add_overload(result)
         else:
             dispatcher.compile(signature)

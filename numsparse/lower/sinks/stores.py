@@ -21,7 +21,7 @@ def is_cleared_by_chunk(stage: Stage, frame: Frame) -> bool:
     """Whether each chunk zeroes its own part of a dense target, which leaves that part in its cache."""
     split = stage.split
     contiguous = split is not None and split.cut is not Cut.CYCLIC and stage.axes[:1] == (split.index,)
-    small = not frame.plan.estimates.exact or frame.plan.estimates.volume(stage.axes) <= _CLEARED_BY_WORKERS
+    small = not frame.plan.estimates.measured or frame.plan.estimates.volume(stage.axes) <= _CLEARED_BY_WORKERS
     return contiguous and small and not (stage.covers or stage.is_private)
 
 
