@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 from numsparse.calls.binding import Arguments, bind, in_order, named_sizes
-from numsparse.calls.caller import Caller, fill_warning, naming
+from numsparse.calls.caller import RUN_ERRORS, Caller, fill_warning, naming
 from numsparse.calls.decoration import check_options, checked_representative
-from numsparse.calls.probes import PROBES
+from numsparse.calls.probes import PROBE_ERRORS, PROBES
 from numsparse.calls.referee import reference_results
 from numsparse.calls.variants import Variant, Variants, deep_stack
 from numsparse.errors import KernelError, warn_inefficient
@@ -21,7 +21,6 @@ from numsparse.notation.serial import dump_program, load_program
 from numsparse.notation.trace import trace_function
 from numsparse.notation.traced import Traced
 from numsparse.plan.options import Options
-from numsparse.runtime.status import SuspectOperandError
 
 
 class Kernel:
@@ -61,9 +60,13 @@ class Kernel:
                     key += (own,)
                     buffers += arrays
             ready = caller.ready[key]
-            return ready.finish(ready.run(*buffers, *ready.tail))
-        except Exception as error:
-            suspect = isinstance(error, SuspectOperandError)
+        except PROBE_ERRORS:
+            suspect = False
+        else:
+            try:
+                return ready.finish(ready.run(*buffers, *ready.tail))
+            except RUN_ERRORS as error:
+                suspect = caller.is_suspect(error, ready, buffers)
         return self._call_slowly(args, given or {}, None, suspect)
 
     def split_call(

@@ -4,11 +4,8 @@ import os
 import subprocess
 import sys
 import textwrap
-from types import SimpleNamespace
 
 import pytest
-
-from numsparse.runtime import threads
 
 PRELUDE = """
 import concurrent.futures, multiprocessing, threading
@@ -104,14 +101,91 @@ def test_every_way_of_calling_gives_the_same_bits(layer, tmp_path):
     run(tmp_path, main, NUMBA_THREADING_LAYER=layer, **{"LD_LIBRARY_PATH": libraries} if layer == "tbb" else {})
 
 
-def test_the_pool_rests_only_after_a_run_of_stalls(monkeypatch):
-    monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=lambda: 0.06))
-    stalls = threads._Stalls()
-    for one_did_all in (True, False, True):
-        stalls.note(one_did_all, started=0.0)
-    assert stalls.until == 0
-    stalls.note(True, started=0.0)
-    assert stalls.until == pytest.approx(0.56)
+OPENMP = """
+        import ctypes
+        try:
+            from numba.np.ufunc import omppool
+        except ImportError:
+            print("Numba's OpenMP layer does not load here")
+            raise SystemExit(77)
+        openmp = ctypes.CDLL(omppool.__file__)
+        both = scatter.with_options(parallel="auto"), scatter
+"""
+
+
+def test_other_libraries_keep_their_thread_count(tmp_path):
+    main = """
+        openmp.omp_set_num_threads(7)
+        bits(both[0])
+        assert not numba.np.ufunc.parallel._is_initialized
+        bits(both[1])
+        assert numba.threading_layer() == "omp" and openmp.omp_get_max_threads() == 7
+    """
+    run(tmp_path, OPENMP + main, NUMBA_THREADING_LAYER="omp")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+def test_a_fork_after_another_library_used_openmp(tmp_path):
+    main = """
+        region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda data: None)
+        openmp.GOMP_parallel(region, None, 2, 0)
+        for kernel in both:
+            child = multiprocessing.get_context("fork").Process(target=bits, args=(kernel,), daemon=True)
+            child.start()
+            child.join(100)
+            assert child.exitcode == 0
+    """
+    run(tmp_path, OPENMP + main, NUMBA_THREADING_LAYER="omp")
+
+
+def test_kernels_beside_a_parallel_function_under_workqueue(tmp_path):
+    main = """
+        own, done = numba.njit(parallel=True, nogil=True)(lambda x: (2 * x).sum()), threading.Event()
+        own(x)
+        def keep_calling():
+            while not done.is_set():
+                own(np.ones(10**6))
+        threading.Thread(target=keep_calling).start()
+        try:
+            for kernel in (scatter.with_options(parallel="auto"), scatter):
+                assert len({bits(kernel) for _ in range(100)}) == 1
+        finally:
+            done.set()
+    """
+    run(tmp_path, main, NUMBA_THREADING_LAYER="workqueue")
+
+
+def test_many_callers_and_changing_thread_counts_lose_no_work(tmp_path):
+    main = """
+        kernel = scatter.with_options(parallel="auto")
+        def with_threads(count):
+            numba.set_num_threads(count)
+            return count, bits(kernel)
+        with concurrent.futures.ThreadPoolExecutor(3) as callers:
+            assert len(set(callers.map(with_threads, [1, 2, 3, 7, 8] * 100))) == 5
+    """
+    run(tmp_path, main, NUMBA_NUM_THREADS="8")
+
+
+def test_an_njit_caller_compiles_while_another_thread_decorates(tmp_path):
+    main = """
+        import faulthandler, itertools
+        faulthandler.dump_traceback_later(100, exit=True)
+        done = threading.Event()
+        def decorate():
+            for shift in itertools.takewhile(lambda _: not done.is_set(), itertools.count(x[0])):
+                shifted = ns.elementwise(lambda value: value * shift)
+                @ns.sparse_kernel
+                def kernel(A: ns.CSR[i, j]) -> ns.Dense[i]:
+                    return shifted(A)
+        threading.Thread(target=decorate).start()
+        try:
+            y, _ = numba.njit(lambda T, x: scatter(T, x))(ns.tensor(A), x)
+        finally:
+            done.set()
+        assert np.allclose(y, x @ A)
+    """
+    run(tmp_path, main)
 
 
 def test_import_and_decoration_leave_the_pool_alone(tmp_path):

@@ -179,7 +179,7 @@ def unjitted(workers=None):
     hook = property(entry_of, lambda body, value: vars(body).__setitem__("entry", value))
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(Body, "entry", hook, create=True))
-        stack.enter_context(mock.patch.object(threads, "driver_address", lambda: 0))
+        stack.enter_context(mock.patch.object(threads, "runner_of", lambda team: 0))
         for module in (memory, assembly):
             stack.enter_context(mock.patch.object(module, "np", _MachineNumPy(wrapping=False)))
         if workers:

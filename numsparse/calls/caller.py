@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numba.core.errors import NumbaError
 
 from numsparse.calls.binding import Arguments, bind
-from numsparse.calls.probes import PROBES, buffers_of
+from numsparse.calls.probes import PROBE_ERRORS, PROBES, buffers_of
 from numsparse.calls.results import Destination, listed_outs, pattern_error, require_apart, shape_of, wrapper
 from numsparse.calls.variants import Signature, Variant, Variants
 from numsparse.errors import FormatError, ShapeError, warn_inefficient
@@ -20,9 +21,12 @@ from numsparse.lower.driver import size_parameters
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
 from numsparse.runtime.memory import require
+from numsparse.storage.arrays import is_plain
 
 _FIRST_ROOM = 1 << 8
 _MOST_READY = 512
+# A stop, a refusal of arrays that the probes can't tell from plain ones, or an error that takes the kernel's name.
+RUN_ERRORS = (status.StoppedError, NumbaError, TypeError, ValueError, MemoryError)
 
 
 @dataclass(slots=True)
@@ -112,19 +116,44 @@ class Caller:
         """The general path. `suspect` says that a quick check has already failed."""
         with naming(self.program.name):
             outs = () if out is None else listed_outs(out, len(self.program.results), self.program.returns_tuple)
-            try:
-                key, buffers = self.probe(values, given)
-                ready = self.ready[key]
-                if outs and not suspect:
-                    return self._run(ready, buffers, outs)
-            except Exception:
-                pass  # whatever went wrong is found again below, with a proper message
+            if outs and (found := self._find_ready(values, given)):
+                try:
+                    return self._run(*found, outs)
+                except RUN_ERRORS as error:
+                    suspect = self.is_suspect(error, *found)
             arguments = bind(self.program, self.variants.formats, values)
             sizes = self.sizes(arguments, given, outs)
             ready, result = self._persist(arguments, sizes, outs, suspect)
             if not outs or sizes == self._sizes_without_out(arguments, given):
                 self._remember(values, given, arguments, ready)
             return result
+
+    def _find_ready(self, values: Sequence[Any], given: Mapping[str, int]) -> tuple[Ready, list[Any]] | None:
+        with contextlib.suppress(*PROBE_ERRORS):
+            key, buffers = self.probe(values, given)
+            return self.ready[key], buffers
+        return None
+
+    def is_suspect(self, error: Exception, ready: Ready, buffers: Sequence[Any]) -> bool:
+        """Whether the fast path stopped at a failed check. An error that the general path would repeat is raised."""
+        if isinstance(error, status.StoppedError):
+            self._explain(error, ready)
+        elif all(is_plain(buffer) for buffer in buffers if isinstance(buffer, np.ndarray)):
+            with naming(self.program.name):
+                raise error
+        return isinstance(error, status.SuspectOperandError)
+
+    def _explain(self, error: status.StoppedError, ready: Ready) -> None:
+        """Raise the user's error for a stop that running again would not cure."""
+        if isinstance(error, status.MiscountedError):
+            raise RuntimeError(
+                f"{self.program.name}: the result's pattern changed between counting and filling; an argument was "
+                "edited during the call, or a function under @ns.elementwise is not repeatable"
+            ) from None
+        if isinstance(error, status.GatherError):
+            gather = ready.variant.plan.gathers[error.args[0]]
+            length = ready.sizes[gather.dim.name]
+            raise IndexError(f"{self.program.name}: {gather.message}, of length {length}") from None
 
     def _sizes_without_out(self, arguments: Arguments, given: Mapping[str, int]) -> dict[str, int] | None:
         with contextlib.suppress(ShapeError):
@@ -169,20 +198,12 @@ class Caller:
                 return ready, self._run(ready, self.buffers(arguments), outs)
             except status.SuspectOperandError:
                 arguments = arguments.checked()
-            except status.BystanderError:
-                continue
             except status.WorkspaceFullError:
                 room *= 8
             except status.NarrowIndexError:
                 wide = True
-            except status.MiscountedError:
-                raise RuntimeError(
-                    f"{self.program.name}: the result's pattern changed between counting and filling; an argument was "
-                    "edited during the call, or a function under @ns.elementwise is not repeatable"
-                ) from None
-            except status.GatherError as error:
-                gather = ready.variant.plan.gathers[error.args[0]]
-                raise IndexError(f"{self.program.name}: {gather.message}, of length {sizes[gather.dim.name]}") from None
+            except status.StoppedError as error:
+                self._explain(error, ready)
             ready = self.prepare(arguments, sizes, wide, room)
 
     def _remember(self, values: Sequence[Any], given: Mapping[str, int], arguments: Arguments, ready: Ready) -> None:
@@ -195,7 +216,7 @@ class Caller:
             self.ready = {}
         try:
             key, probed = self.probe(values, given)
-        except (KeyError, AttributeError, TypeError, IndexError, OverflowError):
+        except PROBE_ERRORS:
             return
         used = self.buffers(arguments)
         # A 1-D csr_array is read as a coordinate list, whose loops would take its indptr on trust.

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor
 
+PROBE_ERRORS = (KeyError, AttributeError, TypeError, IndexError, OverflowError)  # a probe met something unusual
 Probe = Callable[[Any], tuple[Any, tuple[Any, ...]]]
 
 
@@ -64,7 +65,12 @@ def _tensor(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     if tensor.probed is None:
         packed = tensor.packed
         view = tuple((axis.extent, axis.stride > 0) for axis in packed.view)
-        kind = repr(packed.format), packed.format.host.value, packed.index_type, packed.values.dtype
+        kind = (
+            repr(packed.format),
+            packed.format.host.value,
+            *(array.dtype for array in packed.arrays),
+            packed.values.dtype,
+        )
         tensor.probed = (*kind, packed.shape, len(packed.values).bit_length(), view), buffers_of(packed)
     return tensor.probed
 
@@ -74,7 +80,9 @@ def _number(value: Any) -> tuple[Any, tuple[Any, ...]]:
 
 
 def _integer(value: Any) -> tuple[Any, tuple[Any, ...]]:
-    return (type(value), -(2**63) <= value < 2**63), (int(value),)
+    if not -(2**63) <= value < 2**63:
+        raise OverflowError
+    return type(value), (int(value),)
 
 
 PROBES: dict[type, Probe] = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ from numsparse.plan.plan import Plan
 from numsparse.plan.planner import make_plan
 from numsparse.runtime.assembly import NARROW_LIMIT
 from numsparse.runtime.jit import COMPILER_LOCK
+from numsparse.storage.packed import Packed
 
 _MOST_KEPT = 256
 _STACK_DEPTH = 6000
@@ -41,8 +43,17 @@ class TensorType(NamedTuple):
 
     format: Format
     dtype: Any
-    index_type: Any = np.dtype(np.int32)
+    index_types: tuple[np.dtype[Any], ...] = ()  # of its index arrays in turn; int32 for those left out
     view: tuple[int, ...] = ()
+
+    @staticmethod
+    def of(tensor: Packed) -> TensorType:
+        signs = tuple(int(np.sign(axis.stride)) for axis in tensor.view)
+        return TensorType(tensor.format, tensor.values.dtype, tuple(array.dtype for array in tensor.arrays), signs)
+
+    def array_types(self) -> dict[str, np.dtype[Any]]:
+        widths = itertools.chain(self.index_types, itertools.repeat(np.dtype(np.int32)))
+        return dict(zip(self.format.array_names, widths, strict=False))
 
 
 class Signature(NamedTuple):
@@ -51,10 +62,7 @@ class Signature(NamedTuple):
 
     @staticmethod
     def of(arguments: Arguments) -> Signature:
-        tensors = (
-            (name, TensorType(t.format, t.values.dtype, t.index_type, tuple(int(np.sign(a.stride)) for a in t.view)))
-            for name, t in arguments.tensors.items()
-        )
+        tensors = ((name, TensorType.of(tensor)) for name, tensor in arguments.tensors.items())
         scalars = ((name, SCALAR_DTYPES[type(value)]) for name, value in arguments.scalars.items())
         return Signature(tuple(tensors), tuple(scalars))
 
@@ -160,8 +168,9 @@ class Variants:
         """The variant for a typed program; without estimates, for typical sizes."""
 
         def make() -> Variant:
-            index_types = {name: kind.index_type for name, kind in signature.tensors}
-            index_type = np.dtype(np.int64) if wide else np.result_type(np.int32, *index_types.values())
+            index_types = {name: kind.array_types() for name, kind in signature.tensors}
+            widths = (width for _, kind in signature.tensors for width in kind.index_types)
+            index_type = np.result_type(np.int64 if wide else np.int32, *widths)
             numbers = estimates or guesses.typical(program, self.classes)
             core = reduce_to_core(program, facts.empty)
             plan = make_plan(

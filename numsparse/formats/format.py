@@ -114,6 +114,11 @@ class Format:
         return not self.is_dense and (not branching or branching[-1].holds_fill)
 
     @property
+    def array_names(self) -> tuple[str, ...]:
+        """Its index arrays in turn, each named with the number of its level."""
+        return tuple(f"{name}{number}" for number, level in enumerate(self.levels) for name in level.arrays)
+
+    @property
     def is_scipy(self) -> bool:
         """Whether an argument in this format can be a caller's SciPy object, whose index arrays need a check."""
         return self.host not in (Host.NUMPY, Host.TENSOR)

@@ -119,7 +119,7 @@ class Frame:
         return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", dtype)
 
     def index_buffer(self, tensor: Operand, field: str) -> Var:
-        dtype = self.plan.index_type if tensor.source else self.plan.index_types[tensor.name]
+        dtype = self.plan.index_type if tensor.source else self.plan.index_types[tensor.name][field]
         return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", dtype, self._kind(tensor), True)
 
     def _kind(self, tensor: Operand) -> Kind:
@@ -149,8 +149,7 @@ class Frame:
 
     def buffers(self, tensor: Operand) -> tuple[Var, ...]:
         """A tensor's level arrays and values, in the order of `Packed`."""
-        fields = (f"{name}{n}" for n, level in enumerate(tensor.format.levels) for name in level.arrays)
-        return (*(self.index_buffer(tensor, field) for field in fields), self.values(tensor))
+        return (*(self.index_buffer(tensor, field) for field in tensor.format.array_names), self.values(tensor))
 
     def length(self, buffer: Var) -> Var:
         """The length of an array, which the driver provides."""

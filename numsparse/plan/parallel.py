@@ -57,10 +57,10 @@ def shared_out(stage: Stage, model: CostModel) -> Stage:
     if not spine or (options.parallel in ("auto", "none") and _runs_a_fold_first(stage) and not tilings):
         return stage
     loop, reason = _eligible(stage, model)
-    threads = "never" if loop is None else "auto" if options.parallel == "auto" else "always"
+    threads = "never" if loop is None else "auto" if options.parallel == "auto" else "prange"
     gridded = [tiling.index for tiling in tilings if tiling.grid]
     if gridded:
-        threads = "never" if options.parallel == "none" else "always"
+        threads = {"none": "never", "auto": "always"}.get(options.parallel, "prange")
         split = Split(gridded[0], Cut.CYCLIC, threads, "grid= deals it over processors")
     elif loop is None and _runs_a_fold_first(stage):
         return replace(stage, tilings=tilings)

@@ -42,7 +42,7 @@ class Cut(enum.Enum):
 
 @dataclass(frozen=True)
 class Split:
-    """The loop that is cut into chunks. `threads` is "auto", "always" or "never"; `path` is what weighs the chunks.
+    """The loop that is cut into chunks. `threads` is as for `form_team`; `path` is what weighs the chunks.
 
     `in_blocks` gives each worker one chunk, where closing the gaps between many would cost more than they gain.
     """
@@ -183,7 +183,7 @@ class Plan:
     results: tuple[Operand, ...]
     gathers: tuple[Gather, ...]
     size_names: Mapping[str, str]
-    index_types: Mapping[str, Any]
+    index_types: Mapping[str, Mapping[str, Any]]
     index_type: Any
     fills: bool
     homes: Mapping[Operand, Operand]

@@ -109,7 +109,7 @@ def make_plan(
     estimates: Estimates,
     facts: Facts,
     size_names: Mapping[str, str],
-    index_types: Mapping[str, Any],
+    index_types: Mapping[str, Mapping[str, Any]],
     index_type: Any,
     at_decoration: bool,
 ) -> Plan:

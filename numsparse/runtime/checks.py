@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
@@ -138,8 +139,9 @@ def check_coordinates(columns: tuple[Any, ...], sizes: tuple[int, ...], ordered:
 
 
 def read_only(arrays: Any) -> tuple[Any, ...]:
-    """Read-only views, so that a tuple of them has one Numba type."""
-    views = tuple(array.view() for array in arrays)
+    """Read-only views in one width, so that a tuple of them has one Numba type."""
+    dtype = np.result_type(*arrays)
+    views = tuple(array.astype(dtype, copy=False).view() for array in arrays)
     for view in views:
         view.flags.writeable = False
     return views

@@ -1,8 +1,7 @@
 """The machine-code entry of a loop body: it packs the arguments and hands chunks to workers.
 
-A body is compiled serially. One shared `prange` driver calls it by address, so a parallel kernel compiles as fast as a
-serial one. The entry's first argument, the schedule, is an int64 array with the fields below and then the chunks' cuts.
-IDLE comes back as the number of workers that found no chunk left.
+A body is compiled serially. A shared runner calls it by address, so a parallel kernel compiles as fast as a serial one.
+The entry's first argument, the schedule, is an int64 array with the fields below and then the chunks' cuts.
 """
 
 from __future__ import annotations
@@ -18,12 +17,12 @@ from numba.extending import intrinsic
 
 from numsparse.runtime.jit import dispatcher_of
 
-DRIVER, WORKERS, PINNED, FIRST, LAST, IDLE, CUTS = range(7)
+RUNNER, WORKERS, PINNED, FIRST, LAST, CUTS = range(6)
 SCHEDULE_TYPE = types.Array(types.int64, 1, "C", readonly=True)
 
 _WORD = ir.IntType(64)
 _TASK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])  # (frame, worker)
-_DRIVER = ir.FunctionType(_WORD, [_WORD, _WORD, _WORD])  # (task, frame, workers)
+_RUNNER = ir.FunctionType(_WORD, [_WORD, _WORD, _WORD])  # (task, frame, workers)
 _SCHEDULE, _EXTENT, _NEXT, _STATUS, _ERROR_CODE, _ERROR, _ARGUMENTS = range(7)
 
 
@@ -59,7 +58,6 @@ def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
         return builder.select(builder.icmp_signed("<", value, extent), value, extent)
 
     own = cgutils.alloca_once_value(builder, builder.add(read(FIRST), worker))
-    idle = cgutils.alloca_once_value(builder, cgutils.true_bit)
     take, run, done = (task.append_basic_block(name) for name in ("take", "run", "done"))
     builder.branch(take)
 
@@ -71,7 +69,6 @@ def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
     builder.cbranch(builder.icmp_signed("<", chunk, read(LAST)), run, done)
 
     builder.position_at_end(run)
-    builder.store(cgutils.false_bit, idle)
     shared = [builder.load(_field(builder, frame, n)) for n in range(_ARGUMENTS, len(frame_type.elements))]
     callee = context.declare_function(module, body.fndesc)
     arguments = [cut(chunk, 0), cut(chunk, 1), chunk, worker, *shared]
@@ -86,8 +83,6 @@ def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
     builder.branch(take)
 
     builder.position_at_end(done)
-    with builder.if_then(builder.load(idle), likely=False):
-        builder.atomic_rmw("add", builder.gep(schedule, [_WORD(IDLE)]), _WORD(1), "monotonic")
     builder.ret_void()
     return task
 
@@ -98,18 +93,18 @@ def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any
 
     schedule = bare(signature.args[0], args[0])
     shared = [bare(*pair) for pair in zip(signature.args[2], cgutils.unpack_tuple(builder, args[2]), strict=True)]
-    driver, workers, first = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (DRIVER, WORKERS, FIRST))
+    runner, workers, first = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (RUNNER, WORKERS, FIRST))
     fields = [schedule, args[1], first, _WORD(0), ir.IntType(32)(0), excinfo_ptr_t(None), *shared]
     frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
     context.add_linking_libs([body.library])
     task = _define_task(context, builder.module, body, frame.type.pointee)
 
     frame_address = builder.ptrtoint(frame, _WORD)
-    with builder.if_else(builder.icmp_signed("==", driver, _WORD(0))) as (in_turn, threaded):
+    with builder.if_else(builder.icmp_signed("==", runner, _WORD(0))) as (in_turn, threaded):
         with in_turn, cgutils.for_range(builder, workers) as loop:
             builder.call(task, [frame_address, loop.index])
         with threaded:
-            run_workers = builder.inttoptr(driver, _DRIVER.as_pointer())
+            run_workers = builder.inttoptr(runner, _RUNNER.as_pointer())
             builder.call(run_workers, [builder.ptrtoint(task, _WORD), frame_address, workers])
     code, error = (builder.load(_field(builder, frame, number)) for number in (_ERROR_CODE, _ERROR))
     outcome = context.call_conv._get_return_status(builder, code, error)

@@ -23,6 +23,7 @@ from numba.extending import register_jitable
 from numsparse.runtime import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_called_by_address: list[CPUDispatcher] = []
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
 
 # Numba holds its lock while it types an njit caller, and plans our kernels under it. A second lock around planning
@@ -82,6 +83,15 @@ def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None)
 def cacheable_dispatcher(function: Callable[..., Any], key: str | None, **options: Any) -> Any:
     """A dispatcher for `compile_cached`, whose symbols are unique to `key`."""
     return dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
+
+
+def function_address(function: Callable[..., int], arity: int, **options: bool) -> int:
+    """Where C can call one of the runtime's functions of int64 values. Its code stays for good."""
+    key = cache.key_of(function.__module__, function.__name__)
+    dispatcher = cacheable_dispatcher(function, key, no_cfunc_wrapper=False, **options)
+    result = compile_cached(dispatcher, (numba.int64,) * arity, key)
+    _called_by_address.append(dispatcher)
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
 @functools.cache

@@ -15,15 +15,19 @@ INTERRUPTED = 4  # Ctrl-C was pressed
 TOO_MANY = 5  # a count has passed what memory could ever hold
 
 
-class SuspectOperandError(Exception):
+class StoppedError(Exception):
+    """The loops stopped, and the caller must run them again or explain why."""
+
+
+class SuspectOperandError(StoppedError):
     """The quick check failed; the caller finds the operand, and sorts a copy of it or reports it."""
 
 
-class WorkspaceFullError(Exception):
+class WorkspaceFullError(StoppedError):
     """The caller runs again with larger hashed workspaces."""
 
 
-class BystanderError(Exception):
+class BystanderError(StoppedError):
     """The loops stopped for a Ctrl-C that was meant for another thread, so this caller too runs again."""
 
 
@@ -31,15 +35,15 @@ def _too_many() -> MemoryError:
     return MemoryError(f"the result needs more than {describe_bytes(memory_ceiling())}, which is all there is")
 
 
-class MiscountedError(Exception):
+class MiscountedError(StoppedError):
     """A result does not fit the places reserved for it."""
 
 
-class NarrowIndexError(Exception):
+class NarrowIndexError(StoppedError):
     """A count needs more than 32 bits; the caller runs again with wide indices."""
 
 
-class GatherError(Exception):
+class GatherError(StoppedError):
     """Gather number `args[0]` met a value out of range."""
 
 

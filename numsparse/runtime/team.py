@@ -25,13 +25,14 @@ WHOLE = np.iinfo(np.int64).max
 class Team:
     """The workers and chunks of one loop. They depend on the work and the thread count alone, so results repeat."""
 
-    __slots__ = ("chunks", "is_long", "is_plain", "is_watched", "schedule", "threaded", "work", "workers")
+    __slots__ = ("chunks", "is_long", "is_watched", "schedule", "threaded", "uses_prange", "work", "workers")
 
-    def __init__(self, workers: int, chunks: int, pinned: bool = False, work: float = 0.0) -> None:
-        self.workers, self.chunks, self.work = workers, chunks, work
+    def __init__(
+        self, workers: int, chunks: int, pinned: bool = False, work: float = 0.0, uses_prange: bool = False
+    ) -> None:
+        self.workers, self.chunks, self.work, self.uses_prange = workers, chunks, work, uses_prange
         self.is_long, self.is_watched = work > _LONG_WORK, work > _WATCHED_WORK
         self.threaded = workers > 1
-        self.is_plain = not (self.threaded or self.is_watched)
         self.schedule = schedule = np.zeros(CUTS + chunks + 1, np.int64)
         schedule[WORKERS], schedule[PINNED], schedule[LAST], schedule[-1] = workers, pinned, chunks, WHOLE
 
@@ -44,12 +45,15 @@ SOLO = Team(1, 1)
 
 
 def form_team(work: float, threads: str = "auto", private: int = 0, chunks: int = 0) -> Team:
-    """A team for `work`. `threads` is "auto", "always" or "never"; each worker has `private` elements to clear."""
-    if work < THREADED_WORK and threads != "always" and not chunks:
+    """A team for `work`. Each worker has `private` elements to clear.
+
+    `threads` is "auto" (if they pay), "always", "prange" (always, and Numba's) or "never".
+    """
+    if work < THREADED_WORK and threads in ("auto", "never") and not chunks:
         return SOLO
     available = 1 if threads == "never" else thread_count()
     workers, chunks = team_size(work, available, private if threads == "auto" else 0, chunks)
-    return Team(workers, chunks, private > 0, work)
+    return Team(workers, chunks, private > 0, work, threads == "prange")
 
 
 def team_size(work: float, workers: int, private: int, chunks: int) -> tuple[int, int]:
@@ -66,13 +70,13 @@ def in_blocks(team: Team) -> Team:
     """The team with one chunk for each worker, unless it is large or its loop must run in batches."""
     if team.chunks == team.workers or team.workers > FEW_WORKERS or team.is_long:
         return team
-    return Team(team.workers, team.workers, work=team.work)
+    return Team(team.workers, team.workers, work=team.work, uses_prange=team.uses_prange)
 
 
 def watched(team: Team) -> Team:
     """The team, listening for Ctrl-C however little work is expected."""
     team = Team(1, 1) if team is SOLO else team
-    team.is_watched, team.is_plain = True, False
+    team.is_watched = True
     return team
 
 

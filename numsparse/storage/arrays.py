@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numsparse.errors import FormatError
 from numsparse.formats.format import MAX_RANK
 from numsparse.runtime.memory import copied
 
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 _NATIVE = set(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")))
 
 
@@ -33,8 +33,28 @@ def has_masked_elements(data: Any, depth: int = MAX_RANK) -> bool:
     return nests and any(has_masked_elements(row, depth - 1) for row in data)
 
 
+def _non_array(data: Any) -> type | None:
+    """The type of `data`, or of its first item, if NumPy would walk all of it only to find no numbers."""
+    for _ in range(MAX_RANK + 1):
+        kind = type(data)
+        converts = any(hasattr(data, name) for name in _ARRAY_PROTOCOLS) or issubclass(kind, memoryview | str | dict)
+        if converts or not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
+            return None
+        if hasattr(data, "shape"):
+            break
+        try:
+            data = data[0]
+        except LookupError:
+            return None
+    return None if issubclass(kind, list | tuple) else kind
+
+
 def plain_array(data: Any, name: str) -> Any:
     """An ndarray of no subclass, or TypeError."""
+    if kind := _non_array(data):
+        what = "is" if type(data) is kind else "holds"
+        cure = f"{name}.X" if hasattr(data, "X") else "one NumPy or SciPy array"
+        raise TypeError(f"{name} {what} an object of type {kind.__name__}, which is no array of numbers; pass {cure}")
     if has_masked_elements(data):
         cure = f"pass np.ma.array({name}).filled(0) or a sparse array"
         raise TypeError(f"{name} has masked elements, and the mask would be lost; {cure}")
@@ -58,13 +78,16 @@ def value_array(data: Any, name: str) -> Any:
     return _flat(array, dtype)
 
 
-def index_arrays(named: Sequence[tuple[str, Any]]) -> list[Any]:
-    """Index arrays in one width, int32 or int64, in place if they already suit."""
-    arrays = []
-    for name, data in named:
-        array = plain_array(data, name)
-        if array.ndim != 1 or (array.dtype.kind not in "iu" and array.size):
-            raise FormatError(f"{name} must be a 1-D array of integers, but is {array.ndim}-D with dtype {array.dtype}")
-        arrays.append(array)
-    dtype = np.int32 if all(np.can_cast(array.dtype, np.int32) for array in arrays) else np.int64
-    return [_flat(array, dtype) for array in arrays]
+def index_array(data: Any, name: str) -> Any:
+    """An index array as int32 or int64, in place if it already suits."""
+    array = plain_array(data, name)
+    if array.ndim != 1 or (array.dtype.kind not in "iu" and array.size):
+        raise FormatError(f"{name} must be a 1-D array of integers, but is {array.ndim}-D with dtype {array.dtype}")
+    return _flat(array, np.int32 if np.can_cast(array.dtype, np.int32) else np.int64)
+
+
+def is_plain(array: np.ndarray[Any, Any]) -> bool:
+    """Whether compiled code can read an array as it is."""
+    return (
+        type(array) in (np.ndarray, np.memmap) and array.ndim == 1 and array.flags.c_contiguous and array.flags.aligned
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from numsparse.errors import FormatError, ShapeError
 from numsparse.formats.format import COO, CSC, CSR, MAX_RANK, Format, block_format
-from numsparse.storage.arrays import index_arrays, plain_array, value_array
+from numsparse.storage.arrays import index_array, plain_array, value_array
 from numsparse.storage.packed import Packed, index_type_for
 
 
@@ -25,7 +25,7 @@ def coordinate_list(shape: tuple[int, ...], coords: Sequence[Any], data: Any, na
     require_rank(shape, name)
     if len(coords) != len(shape):
         raise FormatError(f"{name}.coords has {len(coords)} arrays for {len(shape)} axes")
-    columns = index_arrays([(f"{name}.coords[{axis}]", column) for axis, column in enumerate(coords)])
+    columns = [index_array(column, f"{name}.coords[{axis}]") for axis, column in enumerate(coords)]
     values = _one_dimensional(data, name)
     for axis, column in enumerate(columns):
         if len(column) != len(values):
@@ -50,7 +50,7 @@ def compressed_rows(format: Format, shape: tuple[int, ...], indptr: Any, indices
 def _compressed(
     format: Format, shape: tuple[int, ...], rows: int, indptr: Any, indices: Any, values: Any, each: int, name: str
 ) -> Packed:
-    pos, crd = index_arrays([(f"{name}.indptr", indptr), (f"{name}.indices", indices)])
+    pos, crd = index_array(indptr, f"{name}.indptr"), index_array(indices, f"{name}.indices")
     if len(pos) != rows + 1:
         raise FormatError(f"{name}.indptr has {len(pos)} entries, but shape {shape} needs {rows + 1}")
     count = min(len(crd), len(values) // each)
@@ -79,7 +79,7 @@ def _from_bsr(matrix: Any, name: str) -> Packed:
 
 
 def _from_dia(matrix: Any, name: str) -> Packed:
-    (offsets,) = index_arrays([(f"{name}.offsets", matrix.offsets)])
+    offsets = index_array(matrix.offsets, f"{name}.offsets")
     stored = plain_array(matrix.data, f"{name}.data").shape
     if len(stored) != 2 or stored[0] != len(offsets):
         raise FormatError(f"{name}.data has shape {stored}, but {name}.offsets lists {len(offsets)} diagonals")
@@ -92,7 +92,7 @@ def _from_dia(matrix: Any, name: str) -> Packed:
 
 
 def _listed(matrix: Any, coords: Sequence[Any], values: list[Any], name: str) -> Packed:
-    columns = index_arrays([(f"{name}'s coordinates", column) for column in coords])
+    columns = [index_array(column, f"{name}'s coordinates") for column in coords]
     if all(np.array_equal(column, column.astype(np.int32)) for column in columns):
         columns = [column.astype(index_type_for(*matrix.shape)) for column in columns]
     try:

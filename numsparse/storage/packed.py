@@ -40,7 +40,8 @@ class Packed(NamedTuple):
 
     @property
     def index_type(self) -> Any:
-        return self.arrays[0].dtype if self.arrays else np.dtype(np.int32)
+        """The widest type of its index arrays. Only a caller's own arrays can differ in width."""
+        return np.result_type(np.int32, *self.arrays)
 
     def levels(self) -> Iterator[tuple[Level, int, tuple[Any, ...]]]:
         """Each level with its axis and arrays."""
@@ -146,7 +147,7 @@ def transposed_rows(tensor: Packed, format: Format) -> Packed:
     """Sound compressed rows as compressed columns, or the reverse, with each fibre sorted."""
     pos, crd = tensor.arrays
     count = int(pos[-1])
-    index_type = np.promote_types(pos.dtype, index_type_for(*tensor.shape))
+    index_type = np.promote_types(tensor.index_type, index_type_for(*tensor.shape))
     new_pos = zeros(tensor.shape[format.order[0]] + 2, index_type)
     require(count, index_type.itemsize + tensor.values.itemsize)
     new_crd, new_values = np.empty(count, index_type), np.empty(count, tensor.values.dtype)
@@ -176,7 +177,8 @@ def convert(tensor: Packed, format: Format) -> Packed:
         owned = array.flags.c_contiguous and not tensor.format.is_dense
         return Packed(format, tensor.shape, (), (array if owned else copied(array)).ravel())
     if not tensor.view and tensor.format.layout == format.layout:
-        return Packed(format, tensor.shape, tuple(map(copied, tensor.arrays)), copied(tensor.values))
+        arrays = tuple(copied(array, tensor.index_type) for array in tensor.arrays)
+        return Packed(format, tensor.shape, arrays, copied(tensor.values))
     if not tensor.view and is_compressed_rows(tensor.format) and is_compressed_rows(format):
         return transposed_rows(tensor, format)
     return pack(format, tensor.shape, *entries(tensor), tensor.index_type)

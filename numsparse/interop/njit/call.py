@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 import warnings
@@ -23,10 +22,8 @@ from numsparse.errors import ShapeError
 from numsparse.formats.format import Dense, Format, Host
 from numsparse.interop.njit.driver import compiled_call
 from numsparse.interop.njit.interpreter import through_interpreter
-from numsparse.interop.njit.pool import open_pool, pool_is_free
 from numsparse.interop.njit.tensor import NumbaTensor
 from numsparse.notation.program import Parameter
-from numsparse.runtime.threads import single_threaded
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import format_for, native
 
@@ -101,8 +98,7 @@ class _Call:
     def in_python(self, *values: Any) -> Any:
         """The ordinary call."""
         try:
-            with contextlib.nullcontext() if pool_is_free() else single_threaded():
-                result = self.kernel(**dict(zip(self.passed, values, strict=True)))
+            result = self.kernel(**dict(zip(self.passed, values, strict=True)))
         except Exception as error:
             if sys._getframe().f_back is None:  # one of Numba's own threads, with no Python caller to raise to
                 message = f"a prange loop stopped early, and Numba drops its error: {type(error).__name__}: {error}"
@@ -112,7 +108,6 @@ class _Call:
 
     def runner(self) -> Any:
         """What compiled code calls with the tuple of passed arguments."""
-        open_pool()
         interpreted = through_interpreter(self.in_python, self.result_type())
         if not self.is_direct:
             return interpreted

@@ -26,6 +26,7 @@ from numsparse.runtime import memory
 from numsparse.runtime.body import Body
 from numsparse.runtime.entry import LAST, WORKERS
 from numsparse.runtime.jit import dispatcher_of
+from numsparse.runtime.numba_threads import start_numba_threads
 
 # Our own names end in two underscores, which keeps them apart from the driver's.
 _FRAME = """
@@ -228,5 +229,6 @@ def compiled_call(
     }
     if not known.issuperset(node.id for node in names):
         return None  # it calls a step that only Python has, such as transposing
+    start_numba_threads()  # before Numba does, to compile `get_num_threads`
     scope.update({body.name: _linkable(variant.run.__globals__[body.name]) for body in module.bodies})
     return dispatcher_of(scope["kernel__"], no_cpython_wrapper=True)

@@ -18,9 +18,8 @@ from numba.extending import (
     unbox,
 )
 
-from numsparse.calls.binding import Arguments
 from numsparse.calls.probes import PROBES, buffers_of
-from numsparse.calls.variants import Signature, TensorType
+from numsparse.calls.variants import TensorType
 from numsparse.storage.tensor import Tensor
 
 _MOST_TYPES = 512
@@ -34,7 +33,9 @@ class NumbaTensor(types.Type):
     def __init__(self, kind: TensorType, fields: Any) -> None:
         self.kind, self.fields = kind, fields
         view = f", view {kind.view}" if kind.view else ""
-        super().__init__(f"Tensor({kind.format}, {len(fields[0])}d, {kind.dtype}, {kind.index_type}{view})")
+        super().__init__(
+            f"Tensor({kind.format}, {len(fields[0])}d, {kind.dtype}, {'/'.join(map(str, kind.index_types))}{view})"
+        )
 
     @property
     def key(self) -> Any:
@@ -54,8 +55,7 @@ def _typeof(tensor: Tensor, context: Any) -> NumbaTensor:
     if found is None:
         if len(_types) >= _MOST_TYPES:
             _types.clear()
-        ((_, kind),) = Signature.of(Arguments({"": tensor.packed}, {}, False)).tensors
-        found = _types[key] = NumbaTensor(kind, numba.typeof(_fields(tensor)))
+        found = _types[key] = NumbaTensor(TensorType.of(tensor.packed), numba.typeof(_fields(tensor)))
     return found
 
 
