@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
+from numsparse.calls.advice import fill_warning
 from numsparse.calls.binding import Arguments, bind, in_order, named_sizes
-from numsparse.calls.caller import RUN_ERRORS, Caller, fill_warning, naming
+from numsparse.calls.caller import RUN_ERRORS, Caller, naming
 from numsparse.calls.decoration import check_options, checked_representative
 from numsparse.calls.probes import PROBE_ERRORS, PROBES
 from numsparse.calls.referee import reference_results
@@ -41,7 +42,8 @@ class Kernel:
         self._names = frozenset(parameter.name for parameter in program.parameters)
         self._arity = -1 if any(parameter.keyword_only for parameter in program.parameters) else len(self._names)
         if warn and self.representative.plan.fills:
-            warn_inefficient(fill_warning(program.name))
+            with deep_stack():
+                warn_inefficient(fill_warning(self.representative.plan.program))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         caller, given, out = self.caller, None, None

@@ -69,6 +69,7 @@ class Caller:
         self.variants, self.program, self.warned_of_fill = variants, variants.program, warned_of_fill
         self.ready: dict[tuple[Any, ...], Ready] = {}
         self.sensitive: tuple[int, ...] = ()
+        self.warned: set[str] = set()
 
     def probe(self, values: Sequence[Any], given: Mapping[str, int] | None) -> tuple[tuple[Any, ...], list[Any]]:
         """A call's key and buffers. It raises for arguments that only the general path can take."""
@@ -180,14 +181,18 @@ class Caller:
         results = [target.commit(raw[n]) if target else fresh[n] for n, target in enumerate(targets)]
         return tuple(results) if self.program.returns_tuple else results[0]
 
+    def _warn(self, variant: Variant) -> None:
+        if not (variant.plan.fills and self.warned_of_fill) and variant.warning and variant.warning not in self.warned:
+            warn_inefficient(variant.warning)
+            self.warned.add(variant.warning)  # not reached if warnings are errors, so each such call raises
+
     def _persist(
         self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[Any], suspect: bool
     ) -> tuple[Ready, Any]:
         """Run, and again after each thing that the loops report they need."""
         wide, room = False, _FIRST_ROOM
         ready = self.prepare(arguments, sizes)
-        if ready.variant.plan.fills and not self.warned_of_fill:
-            warn_inefficient(fill_warning(self.program.name, "with these arguments "))
+        self._warn(ready.variant)
         _require_room(ready.variant.plan, sizes)
         if suspect or not _checks_all(ready.variant.plan, arguments):
             # Sorting may widen the indices, so the variant is chosen again.
@@ -252,10 +257,3 @@ def _alike(used: Any, probed: Any) -> bool:
         same = type(probed) is type(used) and probed.dtype == used.dtype and probed.shape == used.shape
         return same and probed.flags.c_contiguous
     return isinstance(probed, bool) or not isinstance(used, bool)  # 1 may stand for True, but the next call's 2 not
-
-
-def fill_warning(kernel: str, when: str = "") -> str:
-    return (
-        f"{kernel}: {when}the sparse result is never absent, so it stores every entry; keep to a pattern with "
-        "ns.select(..., ns.stored(A)), or make the result Dense"
-    )

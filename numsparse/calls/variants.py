@@ -13,6 +13,7 @@ import numpy as np
 
 from numsparse.backend.loader import Source, load
 from numsparse.calls import guesses
+from numsparse.calls.advice import call_warning
 from numsparse.calls.binding import SCALAR_DTYPES, Arguments
 from numsparse.compiler import generate
 from numsparse.errors import KernelError
@@ -82,6 +83,14 @@ class Variant:
             with COMPILER_LOCK:
                 vars(self).setdefault("driver", load(self.source))
         return vars(self)["driver"]
+
+    @property
+    def warning(self) -> str | None:
+        """What a caller should hear before the first run."""
+        if "message" not in vars(self):
+            with deep_stack():
+                vars(self)["message"] = call_warning(self.plan)
+        return vars(self)["message"]
 
     @property
     def work(self) -> tuple[float, ...]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from numsparse.explain import svg
 from numsparse.explain.document import Figure
-from numsparse.explain.loops import Site
 from numsparse.explain.style import BLUE, GREY, ORANGE
 from numsparse.explain.wording import Labels, counted, index_label, written
 from numsparse.notation.expr import Operand, accesses, distinct
@@ -16,6 +15,7 @@ from numsparse.plan.graph import edges_of
 from numsparse.plan.lattice import Point, TooManyCasesError
 from numsparse.plan.nests import Transposed
 from numsparse.plan.plan import Stage
+from numsparse.plan.sites import Site
 
 _MOST_POINTS = 15  # the union of four operands
 _LEAST_WIDTH = 200

@@ -10,13 +10,13 @@ from numsparse.calls.variants import Variant
 from numsparse.explain import svg
 from numsparse.explain.document import Block, Facts, Figure, Figures, Heading, Note, Table
 from numsparse.explain.load import Load, load_of
-from numsparse.explain.loops import sites_of
 from numsparse.explain.memory import MemoryModel, argument_memory
 from numsparse.explain.style import BLUE
 from numsparse.explain.wording import Labels, about, counted, in_bytes
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import shown_name
 from numsparse.plan.plan import Launch
+from numsparse.plan.sites import sites_of
 from numsparse.runtime.threads import thread_count
 from numsparse.storage.packed import Packed, entries
 

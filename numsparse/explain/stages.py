@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from numsparse.explain.diagrams import iteration_figure, lattice_figure
 from numsparse.explain.document import Block, Facts, Figures, Formula, Heading, Note, Table
-from numsparse.explain.loops import Site, iterated, remarks, sites_of
+from numsparse.explain.loops import iterated, remarks
 from numsparse.explain.wording import Labels, about, index_label, listed, order_label, written
 from numsparse.notation.expr import Expr, TopK, accesses
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Fold, Intermediate, shown_name
 from numsparse.plan.plan import Check, Launch, Method, Plan, Stage
+from numsparse.plan.sites import Site, sites_of
 
 _MOST_RIVALS, _MOST_LATTICES = 4, 8
 _STRATEGIES = {

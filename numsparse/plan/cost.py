@@ -32,11 +32,12 @@ Chain = tuple[IndexVar, ...]
 
 
 class Step(NamedTuple):
-    """A loop, the cost of running it apart from its body, and how often that body runs."""
+    """A loop, the cost of running it apart from its body, how often that body runs, and the coordinates it tries."""
 
     loop: Loop
     cost: float
     points: float
+    visits: float
 
 
 @per_node
@@ -169,7 +170,7 @@ class CostModel:
         entering = len(drivers) * (ENTER_SPARSE + confined) or (0 if loop.solved else ENTER_DENSE)
         searches = _searches(body, chain, [driver.source for driver in drivers] + list(loop.lookups))
         cost = before * (entering + walking + visits * (searches * SEARCH + len(loop.lookups) * LOOKUP)) + tables
-        return Step(replace(loop, drivers=tuple(drivers), guarded=guarded), cost, after)
+        return Step(replace(loop, drivers=tuple(drivers), guarded=guarded), cost, after, before * visits)
 
     def arithmetic(self, body: Expr, chain: Chain, points: Sequence[float], lanes: IndexVar | None) -> float:
         """The cost of the loads and operations, each at the depth it is hoisted to. `points` has one per depth."""

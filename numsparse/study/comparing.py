@@ -15,7 +15,7 @@ from typing import Any
 import scipy.sparse as sp
 
 from numsparse.calls.caller import naming
-from numsparse.errors import KernelError
+from numsparse.errors import EfficiencyWarning, KernelError
 from numsparse.formats.format import Format, Host
 from numsparse.kernel import Kernel
 from numsparse.runtime import threads
@@ -156,7 +156,9 @@ def compare(
     with naming(kernel.__name__):
         kernel.variant_for(**values, **keywords)[1].checked()
     trials, rows, rival_row = _Trials(kernel, values, keywords, time_limit), [], None
-    with progress_bar(len(combinations) + 1, progress) as show:
+    # Poor variants are tried on purpose, and their rows say what they cost.
+    quiet = warnings.catch_warnings(action="ignore", category=EfficiencyWarning)
+    with quiet, progress_bar(len(combinations) + 1, progress) as show:
         for done, options in enumerate(combinations):
             show(done, f"compiling {choices.label(options)}")
             rows.append(trials.add(options))

@@ -1,0 +1,273 @@
+"""The warnings about a plan that wastes work or fills a sparse result, each with a cure in the kernel's own terms."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
+from numsparse.notation.node import per_node
+from numsparse.notation.program import Definition, Program
+from numsparse.notation.show import pasteable, show, show_subscript
+from numsparse.plan.nests import Fold, Intermediate, Transposed, rename_free, shown_name
+from numsparse.plan.plan import Plan
+from numsparse.plan.presence import ALWAYS, fold_formula, formula, without
+from numsparse.plan.waste import Waste, absent_where_false, is_index_condition, is_match, waste_of
+
+
+def _write(new: str, old: Expr) -> str:
+    return f"write `{new}` in place of `{pasteable(old)}`"
+
+
+def _names(expr: Expr) -> list[str]:
+    return [show(index) for index in expr.free]
+
+
+def _nodes(program: Program) -> Iterator[Expr]:
+    return (node for definition in program.definitions() for node in e.nodes(definition.expr))
+
+
+@per_node
+def _folded(expr: Expr) -> Expr:
+    """A user's expression with folds over private indices for its sums, as presence formulas need."""
+    node = expr.mapped(_folded)
+    if isinstance(node, Reduce) and algebra.ignores_zero(node.operation) and not node.initial:
+        private = {index: e.IndexVar(f"{index.name}.own", node.depth) for index in node.over}
+        body = rename_free(e.Select(node.body, node.where) if node.where else node.body, private)
+        return Fold(node.operation, body, tuple(private.values()))
+    return node
+
+
+def _is_sparse(expr: Expr, along: str | None = None) -> bool:
+    """Whether an expression is absent wherever its sparse operands are, or those of them that vary `along` an index."""
+
+    def stays(leaf: Any) -> bool:
+        sparse = isinstance(leaf, Access) and not leaf.tensor.format.is_dense
+        return not (sparse and (along is None or along in _names(leaf)))
+
+    where = formula(_folded(expr))
+    return not fold_formula(where, stays, all, any) and (along is None or along in _names(expr))
+
+
+def _sparse_parts(expr: Expr, along: str | None = None) -> list[Expr]:
+    """The outermost sparse reads and sums below a node, of those that its own indices suffice to read."""
+    parts = e.outermost(expr, lambda n: n is not expr and isinstance(n, Access | Reduce) and _is_sparse(n, along))
+    return [part for part in parts if {*expr.free, *e.reduced_indices(expr)}.issuperset(part.free)]
+
+
+def _either(masks: Iterable[Expr]) -> Expr:
+    return functools.reduce(lambda left, right: Apply(algebra.OR, (left, right)), masks)
+
+
+def _uncast(node: Expr) -> Expr:
+    return _uncast(node.operands[0]) if isinstance(node, Apply) and node.operation == algebra.CAST else node
+
+
+def _compared_values(expr: Expr) -> list[Expr]:
+    """The conditions on indices that an expression computes with, where it could mask with them."""
+
+    @per_node
+    def is_condition(node: Expr) -> bool:
+        joins = isinstance(node, Apply) and node.operation in (algebra.AND, algebra.OR)
+        return is_index_condition(node) or (joins and all(map(is_condition, node.children)))
+
+    def values(node: Expr) -> tuple[Expr, ...]:
+        if isinstance(node, e.Select | Reduce | e.Where):
+            return node.children[1:] if isinstance(node, e.Where) else node.children[:1]
+        return () if is_condition(node) else node.children
+
+    reached = {expr}
+    for node in reversed(e.nodes(expr)):
+        reached.update(values(node) if node in reached else ())
+    return [node for node in e.nodes(expr) if node in reached and is_condition(node)]
+
+
+def _masking_cure(expr: Expr) -> str | None:
+    """The cure for an expression that is present everywhere only because a condition on indices is False."""
+    conditions = _compared_values(expr)
+    if not conditions or formula(_folded(absent_where_false(expr))) is ALWAYS:
+        return None
+    # True and not 1, which would widen float32.
+    cures = (_write(f"ns.select(True, {pasteable(c)})", c) for c in conditions)
+    return f"a comparison is False, not absent, where it fails, so {', and '.join(cures)}"
+
+
+def _entries_of(expr: Expr, parts: list[Expr]) -> Expr | None:
+    """A mask for the entries of an expression's sparse `parts`, with those that a term such as `i == j` adds."""
+    sums = (n for n in e.nodes(expr) if isinstance(n, Apply) and n.operation in (algebra.ADD, algebra.SUBTRACT))
+    added = e.distinct(condition for node in sums for condition in _compared_values(node))
+    return _either((*map(e.Stored, parts), *added)) if parts else None
+
+
+def fill_warning(program: Program, when: str = "") -> str:
+    """The warning for a typed program with a sparse result that is never absent."""
+    sparse = [result.expr for result in program.results if not result.format.is_dense]
+    expr = next((expr for expr in sparse if formula(_folded(expr)) is ALWAYS), sparse[0])
+    cure = _masking_cure(expr)
+    if cure is None:
+        kept = _entries_of(expr, _sparse_parts(expr))
+        meant = "if only stored entries are meant" if kept else "to leave out its zeros"
+        mask = kept or Apply(algebra.NOT_EQUAL, (expr, Const(0)))
+        cure = f"make it Dense, or, {meant}, {_write(pasteable(e.Select(expr, mask)), expr)}"
+    return f"{program.name}: {when}the sparse result is never absent, so it stores every entry; {cure}"
+
+
+def _operand_names(expr: Expr) -> set[str]:
+    """The user's tensors that a planned expression reads, through the planner's copies and temporaries."""
+    names = set()
+    for read in e.accesses(expr):
+        tensor = read.tensor.source.of if isinstance(read.tensor.source, Transposed) else read.tensor
+        names |= _operand_names(tensor.source.expr) if isinstance(tensor.source, Definition) else set()
+        names |= set() if isinstance(tensor.source, Intermediate) else {tensor.name}
+    return names
+
+
+def _unused_index(program: Program) -> str:
+    used = {name for node in _nodes(program) for name in _names(node)} | {p.name for p in program.parameters}
+    return next(name for name in itertools.chain("gh", map("g{}".format, itertools.count())) if name not in used)
+
+
+def _let(axes: list[str], value: str, subscripts: list[str]) -> str:
+    format = "CSR" if len(axes) == 2 else "COO"
+    return f"ns.let(ns.{format}[{', '.join(axes)}], {value})[{', '.join(subscripts)}]"
+
+
+def _match_advice(match: Apply, new: str) -> str:
+    """An equality that the loops test. Stored as a sparse tensor, it is solved once and then iterated."""
+    left, right = match.operands
+    if any(isinstance(_uncast(side), e.IndexVar) for side in match.operands) or not is_match(match):
+        whole = [f"ns.cast({pasteable(s)}, np.int64)" if _uncast(s).dtype.kind == "f" else "" for s in match.operands]
+        if any(whole):
+            solvable = " == ".join(text or pasteable(side) for text, side in zip(whole, match.operands, strict=True))
+            return f"if the labels are whole numbers, {_write(solvable, match)}"
+        return _write(_let(_names(match), pasteable(match), _names(match)), match)
+    members = _let([new, *_names(right)], f"{pasteable(right)} == {new}", [pasteable(left), *_names(right)])
+    return f"if the labels count from 0, make a new index {new} with their number as size, and {_write(members, match)}"
+
+
+def _gather_advice(read: Access, new: str) -> str:
+    *leading, last = read.subscripts
+    outer = [show(index) for index in e.distinct(index for subscript in leading for index in subscript.free)]
+    rows = f"{read.tensor.name}[{', '.join((*map(show_subscript, leading), new))}]"
+    cure = _write(_let([*outer, new], rows, [*outer, show_subscript(last)]), read)
+    return f"`{show(read)}` is searched for at each point; to gather in two steps, with a new index {new}, {cure}"
+
+
+def _separates(expr: Expr, indices: set[e.IndexVar]) -> bool:
+    """Whether an expression is a product whose factors each lack one of some indices."""
+    if not indices.issubset(expr.free):
+        return True
+    products = (algebra.MULTIPLY, algebra.NEGATIVE, algebra.CAST)
+    factors = isinstance(expr, Apply) and expr.operation in products
+    return factors and all(_separates(child, indices) for child in expr.children)
+
+
+def _with_zeros(node: Expr) -> Expr:
+    """A node whose absent operands are left out of a sum, and are 0 elsewhere."""
+    if isinstance(node, Apply) and node.operation in (algebra.ADD, algebra.SUBTRACT):
+        left, right = node.operands
+        if isinstance(right, e.Absent):
+            return left
+        if isinstance(left, e.Absent):
+            return right if node.operation == algebra.ADD else Apply(algebra.NEGATIVE, (right,), node.dtype)
+    return node.mapped(lambda child: Const(0) if isinstance(child, e.Absent) else child)
+
+
+def _sum_cure(total: Reduce, parts: list[Expr]) -> str | None:
+    """A sum as if its sparse operands were empty, plus a correction at their entries, if the first part factors."""
+    if total.operation != algebra.ADD or total.initial:
+        return None
+    where = total.where
+    if isinstance(where, Apply) and where.operation in (algebra.INVERT, algebra.LOGICAL_NOT):
+        background, correction, sign = total.body, Reduce(algebra.ADD, total.body, total.over, where.operands[0]), "-"
+    elif where is None:
+        background = e.rewrite(without(total.body, parts), _with_zeros)
+        difference = Apply(algebra.SUBTRACT, (total.body, background))
+        correction, sign = Reduce(algebra.ADD, difference, total.over, _either(map(e.Stored, parts))), "+"
+    else:
+        return None
+    unusable = isinstance(background, e.Absent) or _uncast(background).dtype == BOOL
+    if unusable or not all(_separates(background, set(part.free)) for part in parts):
+        return None
+    whole = pasteable(Reduce(algebra.ADD, background, total.over))
+    return f"for finite values, {_write(f'({whole} {sign} {pasteable(correction)})', total)}"
+
+
+def _absence_advice(program: Program, filler: Expr, along: str) -> str:
+    """For the node at which absent points come to count."""
+    parts = _sparse_parts(filler, along)
+    around = (node for node in _nodes(program) if isinstance(node, Reduce) and filler in e.nodes(node))
+    total = next((node for node in around if along in map(show, node.over)), None)
+    mask = _entries_of(total or filler, parts)
+    assert mask
+    cure = _masking_cure(filler) or (total and _sum_cure(total, parts))
+    if not cure and isinstance(filler, Apply) and filler.operation in algebra.COMPARISONS:
+        cure = f"if it is false for 0, {_write(pasteable(Apply(algebra.AND, (mask, filler))), filler)}"
+    elif not cure and isinstance(filler, Apply) and filler.dtype == BOOL and len(filler.operands) == 1:
+        cure = "apply this mask to a short list of candidates, such as those that ns.topk keeps"
+    elif not cure:
+        if total:
+            kept: Expr = replace(total, where=Apply(algebra.AND, (total.where, mask)) if total.where else mask)
+        else:
+            kept = e.Select(filler, mask)
+        expand = "multiply it out into sums of products, or, " if total and total.operation == algebra.ADD else ""
+        cure = f"{expand}if only stored entries are meant, {_write(pasteable(kept), total or filler)}"
+    return f"`{pasteable(filler)}` is computed even where `{'` and `'.join(map(pasteable, parts))}` is absent; {cure}"
+
+
+def _is_filler(node: Expr, along: str) -> bool:
+    """Whether the points at which a node's operands are absent count for it."""
+    if isinstance(node, Reduce):
+        # A reduction with one value for all its absent points counts them, unless `where` leaves some out.
+        return along in map(show, node.over) and bool(node.where) and not algebra.ignores_zero(node.operation)
+    return along in _names(node) and not _is_sparse(node, along)
+
+
+def _advice(plan: Plan, waste: Waste) -> str:
+    program, new, along = plan.program, _unused_index(plan.program), show(waste.index)
+    conditions = {show(node) for node in waste.rare if isinstance(node, Apply)}
+    operands = {name for node in waste.rare if not isinstance(node, Apply) for name in _operand_names(node)}
+    for node in _nodes(program):
+        inside = (child for child in node.children if operands & _operand_names(child) and _is_sparse(child, along))
+        if any(inside) and _is_filler(node, along) and _sparse_parts(node, along):
+            return _absence_advice(program, node, along)
+    scanned = [node for node in _nodes(program) if along in _names(node)]
+    for node in scanned:
+        gathers = isinstance(node, Access) and len(node.subscripts) > 1 and node.subscripts[-1].gathers
+        if isinstance(node, Access) and gathers and node.tensor.name in operands and _is_sparse(node):
+            return _gather_advice(node, new)
+    for node in scanned:
+        if isinstance(node, Apply) and show(node) in conditions:
+            bodies = [n.body for n in _nodes(program) if isinstance(n, Reduce)] + [
+                d.expr for d in program.definitions()
+            ]
+            users = (body for body in bodies if any(node in e.nodes(value) for value in _compared_values(body)))
+            cure = next(filter(None, map(_masking_cure, users)), None) or _match_advice(node, new)
+            return f"`{pasteable(node)}` is tested at each point; {cure}"
+    rare = pasteable(waste.rare[0])
+    if plan.options.as_keywords():
+        return f"`{rare}` is mostly absent there; leave out the options, so that the planner may choose the loops"
+    return (
+        f"`{rare}` is mostly absent there; store it with ns.let in a sparse format whose last axis is the scanned one"
+    )
+
+
+def _waste_warning(plan: Plan, waste: Waste) -> str:
+    steps, entries = (f"{float(f'{count:.2g}'):,.0f}" for count in (waste.steps, waste.entries))
+    return (
+        f"{plan.program.name}: this call scans every {shown_name(waste.index) or 'coordinate'}, in about {steps} steps "
+        f"for {entries} entries of operands and results. {_advice(plan, waste)}"
+    )
+
+
+def call_warning(plan: Plan) -> str | None:
+    """The one thing to say before a call runs a plan, if anything."""
+    if plan.fills:
+        return fill_warning(plan.program, "with these arguments ")
+    waste = waste_of(plan)
+    return _waste_warning(plan, waste) if waste else None

@@ -1,0 +1,59 @@
+"""A stage's loops in the order of the source, each with what surrounds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Expr
+from numsparse.plan.cost import Chain
+from numsparse.plan.drivers import drivers_of
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.lattice import Point, lattice
+from numsparse.plan.masks import masks_of_folds
+from numsparse.plan.nests import Loop, Nested
+from numsparse.plan.plan import Stage
+from numsparse.plan.presence import all_of, formula
+
+
+@dataclass(frozen=True)
+class Site:
+    """A loop around `body`, inside the `outer` loops and their `masks`. `fold` is the reduction it belongs to."""
+
+    loop: Loop
+    body: Expr
+    outer: Chain
+    masks: tuple[Any, ...]
+    fold: Nested | None
+
+    def lattice(self, most: int) -> list[Point]:
+        """The loop's cases when all outer operands are present. TooManyCasesError beyond `most`."""
+        return lattice(self.body, lambda case: drivers_of(case, self.loop, self.outer), most=most)
+
+    def entrances(self, estimates: Estimates) -> float:
+        """How often the loop starts in a whole call."""
+        return estimates.points(all_of((formula(self.body), *self.masks)), self.outer)
+
+    def iterations(self, estimates: Estimates) -> float:
+        """How often the loop's body runs in a whole call."""
+        return estimates.points(all_of((formula(self.body), *self.masks)), (*self.outer, self.loop.index))
+
+
+def _sites(loops: tuple[Loop, ...], body: Expr, outer: Chain, masks: Any, fold: Nested | None) -> Iterator[Site]:
+    chain = (*outer, *(loop.index for loop in loops))
+    inner = list(e.outermost(body, lambda node: isinstance(node, Nested)))
+    for depth in range(len(loops) + 1):
+        bound = chain[: len(outer) + depth]
+        # A fold runs as soon as the indices that it needs are bound.
+        for node in [node for node in inner if set(node.needs) <= set(bound) or bound == chain]:
+            inner.remove(node)
+            around = (*masks, *masks_of_folds(body).get(node, ()))
+            yield from _sites(node.loops, node.body, bound, [m for m in around if set(m.free) <= set(bound)], node)
+        if depth < len(loops):
+            yield Site(loops[depth], body, bound, tuple(masks), fold)
+
+
+def sites_of(stage: Stage) -> list[Site]:
+    return list(_sites(stage.loops, stage.body, (), (), None))

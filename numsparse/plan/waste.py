@@ -1,0 +1,116 @@
+"""Finding a loop that scans a whole axis for the sake of a few points, in work that dwarfs operands and results.
+
+Heavy work alone is no waste: a loop over stored entries doesn't scan, and a scan of dense operands needs every point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
+from numsparse.plan.bounds import constraints_of
+from numsparse.plan.cost import CostModel
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.nests import Nested
+from numsparse.plan.plan import Plan
+from numsparse.plan.presence import Holds, formula, leaves
+from numsparse.plan.sites import Site, sites_of
+
+_FEWEST_STEPS = 2e7  # some tens of milliseconds
+_STEPS_PER_ENTRY = 50
+_SCANNED_SHARE = 0.25  # of an axis; a triangle of it is still a scan
+_RARE_SHARE = 0.05
+_LONG_AXIS = 128  # a shorter one, such as a filter's, is cheaper to scan than to search
+_KEEP_ZEROS = (algebra.ADD, algebra.SUBTRACT, algebra.NEGATIVE, algebra.OR, algebra.CAST)
+
+
+@dataclass(frozen=True)
+class Waste:
+    """A scan of `index` that takes `steps`, with the loops inside it, for `entries` in operands and results.
+
+    `rare` are the sparse values that are mostly absent there, and the comparisons that are mostly false.
+    """
+
+    index: IndexVar
+    rare: tuple[Expr, ...]
+    steps: float
+    entries: float
+
+
+def is_match(node: Expr) -> bool:
+    """Whether a node equates values at different indices, as `i == j` and `label[i] == label[j]` do."""
+    if not (isinstance(node, Apply) and node.operation == algebra.EQUAL):
+        return False
+    left, right = (set(operand.free) for operand in node.operands)
+    return bool(left and right) and left.isdisjoint(right)
+
+
+def is_index_condition(node: Expr) -> bool:
+    """Whether a node is a comparison that ties indices to each other."""
+    return is_match(node) or (len(node.free) > 1 and any(c.form.terms for c in constraints_of(node)))
+
+
+def absent_where_false(expr: Expr) -> Expr:
+    """The expression if conditions on indices were absent where false, and nothing filled absence with zeros."""
+
+    def rule(node: Expr) -> Expr:
+        if not isinstance(node, Apply) or node.constant:
+            return node
+        if is_index_condition(node):
+            return e.Select(node, node)
+        if node.operation in _KEEP_ZEROS:  # typing gave no carriers to what could not be absent
+            return replace(node, carriers=tuple(range(len(node.operands))))
+        return node.operands[0] if node.operation == algebra.FILL else node
+
+    return e.rewrite(expr, rule)
+
+
+def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
+    """What is absent or false at nearly all coordinates of a loop."""
+    index, outer = site.loop.index, frozenset(site.outer)
+    bound = outer | {index}
+
+    def is_rare(where: object) -> bool:
+        return estimates.chance(where, bound) < _RARE_SHARE * estimates.chance(where, outer)
+
+    for node in e.nodes(site.body) if estimates.size(index) >= _LONG_AXIS else ():
+        if isinstance(node, Access | Nested) and index in node.free and is_rare(formula(node)):
+            yield node
+    # Only a condition that makes the body zero counts: beside all pairs of dense operands it saves nothing.
+    for leaf in leaves(formula(absent_where_false(site.body))):
+        tested = isinstance(leaf, Holds) and index in leaf.free and bound.issuperset(leaf.free)
+        if tested and (is_match(leaf.condition) or is_rare(leaf)):
+            yield leaf.condition
+
+
+def _sure_entries(result: Operand, estimates: Estimates) -> float:
+    """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true."""
+    conditions = (leaf.condition for leaf in leaves(formula(result.source.expr)) if isinstance(leaf, Holds))
+    parts = (part for condition in conditions for part in e.nodes(condition) if isinstance(part, Apply))
+    picked = any(part.operation in algebra.COMPARISONS and e.accesses(part) for part in parts)
+    return 0.0 if picked and not result.format.is_dense else estimates.entries(result)
+
+
+def waste_of(plan: Plan) -> Waste | None:
+    """The plan's worst scan, if it has one that matters."""
+    estimates = plan.estimates
+    if not estimates.measured:
+        return None
+    model = CostModel(estimates, plan.facts, plan.options, lambda index: plan.size_names[index.name])
+    entries = sum(map(estimates.entries, plan.program.tensors))
+    entries += sum(_sure_entries(result, estimates) for result in plan.results)
+    found = []
+    for stage in plan.stages:
+        sites = sites_of(stage)
+        chains = [(*site.outer, site.loop.index) for site in sites]
+        visits = [model.step(site.body, site.masks, chain).visits for site, chain in zip(sites, chains, strict=True)]
+        for site, chain, own in zip(sites, chains, visits, strict=True):
+            steps = max(count for inner, count in zip(chains, visits, strict=True) if inner[: len(chain)] == chain)
+            scans = own >= _SCANNED_SHARE * site.entrances(estimates) * estimates.size(site.loop.index)
+            matters = steps >= max(_FEWEST_STEPS, _STEPS_PER_ENTRY * entries)
+            if scans and matters and (rare := tuple(_rare(site, estimates))):
+                found.append(Waste(site.loop.index, rare, steps, entries))
+    return max(found, key=lambda waste: waste.steps, default=None)
