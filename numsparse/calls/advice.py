@@ -10,10 +10,13 @@ from typing import Any
 
 from numsparse import algebra
 from numsparse.notation import expr as e
+from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
-from numsparse.notation.show import pasteable, show, show_subscript
+from numsparse.notation.show import pasteable, show
+from numsparse.plan.bounds import constraints_of
+from numsparse.plan.core import Gather
 from numsparse.plan.nests import Fold, Intermediate, Transposed, rename_free, shown_name
 from numsparse.plan.plan import Plan
 from numsparse.plan.presence import ALWAYS, fold_formula, formula, without
@@ -137,25 +140,34 @@ def _let(axes: list[str], value: str, subscripts: list[str]) -> str:
     return f"ns.let(ns.{format}[{', '.join(axes)}], {value})[{', '.join(subscripts)}]"
 
 
-def _match_advice(match: Apply, new: str) -> str:
-    """An equality that the loops test. Stored as a sparse tensor, it is solved once and then iterated."""
-    left, right = match.operands
-    if any(isinstance(_uncast(side), e.IndexVar) for side in match.operands) or not is_match(match):
-        whole = [f"ns.cast({pasteable(s)}, np.int64)" if _uncast(s).dtype.kind == "f" else "" for s in match.operands]
-        if any(whole):
-            solvable = " == ".join(text or pasteable(side) for text, side in zip(whole, match.operands, strict=True))
-            return f"if the labels are whole numbers, {_write(solvable, match)}"
-        return _write(_let(_names(match), pasteable(match), _names(match)), match)
-    members = _let([new, *_names(right)], f"{pasteable(right)} == {new}", [pasteable(left), *_names(right)])
-    return f"if the labels count from 0, make a new index {new} with their number as size, and {_write(members, match)}"
+def _condition_cure(program: Program, condition: Apply, new: str) -> str:
+    """For a condition that the loops test. As a mask, or else as a sparse tensor, it is solved."""
+    sides = [_uncast(side) for side in condition.operands]
+    if is_match(condition) and not any(constraint.form.terms for constraint in constraints_of(condition)):
+        texts = [f"ns.cast({pasteable(s)}, np.int64)" if s.dtype.kind == "f" else pasteable(s) for s in sides]
+        if any(isinstance(side, e.IndexVar) for side in sides):
+            return f"if the labels are whole numbers, {_write(' == '.join(texts), condition)}"
+        members = _let([new, *_names(sides[1])], f"{texts[1]} == {new}", [texts[0], *_names(sides[1])])
+        return f"if the labels count from 0, size a new index {new} by their number and {_write(members, condition)}"
+    bodies = [node.body for node in _nodes(program) if isinstance(node, Reduce)]
+    bodies += [definition.expr for definition in program.definitions()]
+    users = (body for body in bodies if any(condition in e.nodes(value) for value in _compared_values(body)))
+    stored = _let(_names(condition), pasteable(condition), _names(condition))
+    return next(filter(None, map(_masking_cure, users)), _write(stored, condition))
 
 
 def _gather_advice(read: Access, new: str) -> str:
     *leading, last = read.subscripts
-    outer = [show(index) for index in e.distinct(index for subscript in leading for index in subscript.free)]
-    rows = f"{read.tensor.name}[{', '.join((*map(show_subscript, leading), new))}]"
-    cure = _write(_let([*outer, new], rows, [*outer, show_subscript(last)]), read)
-    return f"`{show(read)}` is searched for at each point; to gather in two steps, with a new index {new}, {cure}"
+    rows = replace(read, subscripts=(*leading, e.bare(e.IndexVar(new))))
+    cure = _write(_let(_names(rows), pasteable(rows), [*_names(rows)[:-1], pasteable(as_expr(last))]), read)
+    return f"`{pasteable(read)}` is searched for at each point; to gather in two steps, with a new index {new}, {cure}"
+
+
+def _range_test_advice(program: Program, gather: Gather) -> str:
+    read = next(node for node in _nodes(program) if isinstance(node, Access) and gather.message.endswith(show(node)))
+    stored = _let(_names(read), pasteable(read), _names(read))
+    cure = f"if it stays in range without the mask, {_write(stored, read)}"
+    return f"the range of `{pasteable(read)}` is tested at each point of the mask around it; {cure}"
 
 
 def _separates(expr: Expr, indices: set[e.IndexVar]) -> bool:
@@ -230,6 +242,8 @@ def _is_filler(node: Expr, along: str) -> bool:
 
 def _advice(plan: Plan, waste: Waste) -> str:
     program, new, along = plan.program, _unused_index(plan.program), show(waste.index)
+    if waste.gather:
+        return _range_test_advice(program, waste.gather)
     conditions = {show(node) for node in waste.rare if isinstance(node, Apply)}
     operands = {name for node in waste.rare if not isinstance(node, Apply) for name in _operand_names(node)}
     for node in _nodes(program):
@@ -243,12 +257,7 @@ def _advice(plan: Plan, waste: Waste) -> str:
             return _gather_advice(node, new)
     for node in scanned:
         if isinstance(node, Apply) and show(node) in conditions:
-            bodies = [n.body for n in _nodes(program) if isinstance(n, Reduce)] + [
-                d.expr for d in program.definitions()
-            ]
-            users = (body for body in bodies if any(node in e.nodes(value) for value in _compared_values(body)))
-            cure = next(filter(None, map(_masking_cure, users)), None) or _match_advice(node, new)
-            return f"`{pasteable(node)}` is tested at each point; {cure}"
+            return f"`{pasteable(node)}` is tested at each point; {_condition_cure(program, node, new)}"
     rare = pasteable(waste.rare[0])
     if plan.options.as_keywords():
         return f"`{rare}` is mostly absent there; leave out the options, so that the planner may choose the loops"

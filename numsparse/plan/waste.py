@@ -12,6 +12,7 @@ from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
 from numsparse.plan.bounds import constraints_of
+from numsparse.plan.core import Gather
 from numsparse.plan.cost import CostModel
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Nested
@@ -31,13 +32,15 @@ _KEEP_ZEROS = (algebra.ADD, algebra.SUBTRACT, algebra.NEGATIVE, algebra.OR, alge
 class Waste:
     """A scan of `index` that takes `steps`, with the loops inside it, for `entries` in operands and results.
 
-    `rare` are the sparse values that are mostly absent there, and the comparisons that are mostly false.
+    `rare` are the sparse values that are mostly absent there, and the comparisons that are mostly false. If there
+    are none, the scan only tests the range of a `gather`.
     """
 
     index: IndexVar
     rare: tuple[Expr, ...]
     steps: float
     entries: float
+    gather: Gather | None = None
 
 
 def is_match(node: Expr) -> bool:
@@ -102,6 +105,12 @@ def waste_of(plan: Plan) -> Waste | None:
     model = CostModel(estimates, plan.facts, plan.options, lambda index: plan.size_names[index.name])
     entries = sum(map(estimates.entries, plan.program.tensors))
     entries += sum(_sure_entries(result, estimates) for result in plan.results)
+    own_work = sum(launch.work for launch in plan.launches if launch.gather is None)
+    tests = {
+        launch.stages[0].target: plan.gathers[launch.gather]
+        for launch in plan.launches
+        if launch.gather is not None and _RARE_SHARE * launch.work > own_work
+    }
     found = []
     for stage in plan.stages:
         sites = sites_of(stage)
@@ -111,6 +120,8 @@ def waste_of(plan: Plan) -> Waste | None:
             steps = max(count for inner, count in zip(chains, visits, strict=True) if inner[: len(chain)] == chain)
             scans = own >= _SCANNED_SHARE * site.entrances(estimates) * estimates.size(site.loop.index)
             matters = steps >= max(_FEWEST_STEPS, _STEPS_PER_ENTRY * entries)
-            if scans and matters and (rare := tuple(_rare(site, estimates))):
+            if matters and stage.target in tests:
+                found.append(Waste(site.loop.index, (), steps, entries, tests[stage.target]))
+            elif matters and scans and (rare := tuple(_rare(site, estimates))):
                 found.append(Waste(site.loop.index, rare, steps, entries))
     return max(found, key=lambda waste: waste.steps, default=None)
