@@ -6,6 +6,7 @@ import sys
 import traceback
 
 from random_check import check
+from random_kernels import draw
 
 
 def main():
@@ -19,10 +20,10 @@ def main():
     count, seed, accepted, failed = options.count or (1000 if options.jitted else 20000), options.first, 0, []
     while accepted + len(failed) < count:
         try:
-            accepted += check(seed, options.jitted)
+            accepted += check(draw(seed), options.jitted)
         except Exception as error:
             failed.append(seed)
-            print("".join(traceback.format_exception(error, limit=-2))[-2500:], flush=True)
+            print(f"seed {seed}:", "".join(traceback.format_exception(error, limit=-2)), flush=True)
         seed += 1
         if seed % 250 == 0:
             print(f"seed {seed}: {accepted} passed, {len(failed)} failed", flush=True)

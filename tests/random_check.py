@@ -2,17 +2,14 @@
 
 import contextlib
 import warnings
-from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
-from random_kernels import PRELUDE, draw
+from forcing import forced
+from random_kernels import PRELUDE
 from unjitted import unjitted
 
 import numsparse as ns
-from numsparse.calls import guesses
-from numsparse.plan.estimates import Estimates
-from numsparse.plan.search import Search
 
 _SCOPE = {}
 
@@ -52,43 +49,32 @@ def kernel_of(case):
     return ns.sparse_kernel(scope["kernel"], **case.options)
 
 
-def last_way_to_a_place(search, node, variants=Search._variants):
-    return variants(search, node)[-1:] if getattr(node, "place", None) else variants(search, node)
-
-
-@contextlib.contextmanager
-def forcing(knobs):
-    with contextlib.ExitStack() as stack:
-        if knobs["measured"]:
-            stack.enter_context(mock.patch.object(guesses, "is_small", lambda *_: False))
-        if knobs["huge"]:
-            stack.enter_context(mock.patch.object(Estimates, "affordable", lambda *_: False))
-        if knobs["two passes"]:
-            stack.enter_context(mock.patch.object(Search, "_variants", last_way_to_a_place))
-        yield
-
-
-def check(seed, jitted=False):
-    """Whether the kernel of this seed was accepted. It raises if the kernel and the reference disagree."""
-    case = draw(seed)
-    with warnings.catch_warnings(), np.errstate(all="ignore"), forcing(case.knobs):
+def check(case, jitted=False):
+    """Whether the kernel was accepted. It raises, with the case's text, if the kernel and the reference disagree."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            try:
-                kernel = kernel_of(case)
-                sizes = {name: size for name, size in case.sizes.items() if name in kernel.variants.rules.names}
-                expected = kernel.reference(**case.arguments, sizes=sizes)
-            except (ns.KernelError, ns.ShapeError):
-                return False
-            except TypeError as error:
-                if any(words in str(error) for words in ("not defined for", "real values", "not fit", "can't compile")):
-                    return False
-                raise
-            with contextlib.nullcontext() if jitted else unjitted(case.knobs["workers"]):
-                found = kernel(**case.arguments, sizes=sizes)
-            for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
-                assert_same(*pair)
+            return _check(case, jitted)
         except Exception as error:
-            error.add_note(f"seed {seed}\n{case}")
+            error.add_note(f"\n{case}")
             raise
+
+
+def _check(case, jitted):
+    try:
+        with forced(case.knobs, jitted):
+            kernel = kernel_of(case)
+        sizes = {name: size for name, size in case.sizes.items() if name in kernel.variants.rules.names}
+        expected = kernel.reference(**case.arguments, sizes=sizes)
+    except (ns.KernelError, ns.ShapeError):
+        return False
+    except TypeError as error:
+        if any(words in str(error) for words in ("not defined for", "real values", "not fit", "can't compile")):
+            return False
+        raise
+    with forced(case.knobs, jitted), contextlib.nullcontext() if jitted else unjitted(case.knobs.get("workers")):
+        calls = [kernel(**case.arguments, sizes=sizes) for _ in range(1 + case.knobs.get("again", False))]
+    for found in calls:
+        for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
+            assert_same(*pair)
     return True

@@ -59,12 +59,12 @@ def test_golden_source(kernel):
 
 def test_source_does_not_depend_on_hash_order():
     script = (
-        "import warnings; warnings.simplefilter('ignore'); from random_check import *\n"
-        "for seed in (226, 357, 552, 986, 1014): print(kernel_of(draw(seed)).source)"
+        "import warnings; warnings.simplefilter('ignore'); from cases import *; from random_check import *\n"
+        "for path in REGRESSIONS: print(kernel_of(Case.read(path.read_text())).source)"
     )
 
     def run(seed):
         environment = os.environ | {"PYTHONHASHSEED": seed}
         return subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent, env=environment)
 
-    assert run("1") == run("2")
+    assert run("1") == run("2") != b""

@@ -1,0 +1,142 @@
+"""Sending tiny data down the paths that are tuned for large data, by wrong estimates and lowered thresholds.
+
+Neither may change a result. The facts of a call stay true. A case's `knobs` are, each optional:
+
+    workers      how many share even the least work
+    measured     plan for the call's own numbers, as for a large call
+    estimates    what the planner is told in their place; see `_misled`
+    thresholds   values for the package's constants, by name
+    huge         no dense scratch array is affordable, so workspaces are hashed
+    two passes   an argmax is a max and then its lowest place
+    again        call twice, which takes the fast path and the spare buffers
+"""
+
+import contextlib
+import functools
+import importlib
+import itertools
+import math
+import sys
+
+import numpy as np
+import pytest
+
+from numsparse.backend.imports import IMPORTS
+from numsparse.calls import guesses
+from numsparse.calls.caller import Caller
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.search import Search
+from numsparse.runtime import assembly, spares
+
+# The constants of a row are lowered together, to one of its settings.
+THRESHOLDS = {
+    "_TILE_BYTES _WHOLE_BYTES _ANY_WIDTH_BYTES": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
+    "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
+    "_TINY_FIBRE _MEDIUM_FIBRE _LONG_FIBRE": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
+    "_LONG_JAM": [(2,), (4,)],
+    "_GALLOP_RATIO": [(0,), (1,)],
+    "_CLEARED_BY_WORKERS": [(0,), (8,)],
+    "_ALWAYS_AFFORDABLE": [(0,), (-40,), (-1e30,)],
+    "_FIRST_ROOM": [(2,), (4,)],
+    "_LAST_STAMP": [(1,), (3,)],
+    "THREADED_WORK _CHUNK_WORK": [(0, 1), (100, 50)],
+    "_WATCHED_WORK _LONG_WORK _LONG_CHUNK_WORK": [(0, 0, 1), (0, 1e30, 1e30), (50, 500, 100)],
+    "FEW_WORKERS _WORTH_KEEPING": [(0, 0), (2, 4), (4, 0)],
+    "NARROW_LIMIT": [(3,), (7,), (18,)],
+    "_HUGE": [(0,), (3,)],
+    "_WORTH_CHECKING": [(64,)],
+    "_FEW": [(0,), (99,)],
+    "LAUNCH _WORTH_A_TABLE": [(0.0, 0.0)],
+    "_THOROUGH_LOOPS _PATIENT_LOOPS": [(0, 0), (5, 20)],
+    "_MOST_BODIES": [({"auto": 2, "lattice": 700},)],
+}
+_COMPILED_IN = {"_LAST_STAMP"}  # machine code would keep the lowered value, in the disk cache too
+_WRONG_SIZES = [None, 1, 2, 3, 4, 8, 16, 31, 32, 33, 56, 57, 64, 112, 113, 4096, 4097, 1e5, 2**22 + 1, 2**25 + 1, 1e12]
+_WRONG_FIBRES = [None, 1e-6, 0.5, 1, 1.5, 3, 4.9, 5, 12, 23, 24, 63, 64, 1e3, 1e9]
+
+
+def draw_knobs(choices, often):
+    """`often` is the chance of each lowered threshold, and of a second call."""
+    chance, pick = choices.chance, choices.pick
+    estimates = {
+        "sizes": [pick(_WRONG_SIZES) for _ in range(3)],
+        "fibres": [pick(_WRONG_FIBRES) for _ in range(2)],
+        "untied": chance(0.2),
+    }
+    thresholds, lowers = {}, chance(0.85)
+    for names, settings in THRESHOLDS.items():
+        values = pick(settings)
+        if chance(0.8 if "_TILE_BYTES" in names else often) and lowers:
+            thresholds.update(zip(names.split(), values, strict=True))
+    measured = chance(0.8)
+    knobs = {
+        "workers": pick([None, 2, 3]),
+        "measured": measured,
+        "estimates": chance(0.65) and measured and estimates,
+        "thresholds": thresholds,
+        "huge": chance(0.15),
+        "two passes": chance(0.4),
+        "again": chance(often),
+    }
+    return {name: value for name, value in knobs.items() if value}
+
+
+def _misled(wrong, measured, sizes, tensors):
+    """A call's estimates, with the `sizes` and the lengths of `fibres` in `wrong` dealt out in turn.
+
+    None leaves one as it was. Equal sizes get the same wrong one, unless they are `untied`.
+    """
+    right, claims, dealt = measured(sizes, tensors), itertools.cycle(wrong["sizes"]), {}
+    told = {
+        name: dealt.setdefault(name if wrong["untied"] else sizes[name], next(claims)) or size
+        for name, size in right.sizes.items()
+    }
+    stored = dict(right.stored)
+    for name, length in zip(right.stored, itertools.cycle(wrong["fibres"])):
+        shape, order = tensors[name].shape, tensors[name].format.order
+        if length:
+            stored[name] = length * math.prod(dealt.get(shape[axis]) or shape[axis] for axis in order[:-1])
+    return Estimates(told, stored, True)
+
+
+@functools.cache
+def _holders(name):
+    """The module that defines a constant, and those that import it."""
+    for path in IMPORTS:  # these would otherwise load with the first kernel that needs them
+        importlib.import_module(path)
+    found = [module for path, module in sys.modules.items() if path.startswith("numsparse.") and name in vars(module)]
+    assert found, f"numsparse has no constant {name}"
+    return found
+
+
+def _last_way_to_a_place(search, node, variants=Search._variants):
+    return variants(search, node)[-1:] if getattr(node, "place", None) else variants(search, node)
+
+
+def _keep_poisoned(buffer):
+    buffer.view(np.uint8)[:] = 1 if buffer.dtype == bool else 0xD5
+    spares.keep_spare(buffer)
+
+
+@contextlib.contextmanager
+def forced(knobs, jitted=False):
+    thresholds = {"_MOST_CHUNKS": 12} | knobs.get("thresholds", {})  # a huge estimate would ask for thousands
+    patches = [(assembly, "keep_spare", _keep_poisoned)]
+    for name, value in thresholds.items():
+        if not (jitted and name in _COMPILED_IN):
+            patches += [(module, name, value) for module in _holders(name)]
+    if "_FIRST_ROOM" in thresholds:
+        patches.append((Caller.prepare, "__defaults__", (False, thresholds["_FIRST_ROOM"])))
+    if knobs.get("measured"):
+        patches.append((guesses, "is_small", lambda *_: False))
+    if knobs.get("estimates"):
+        patches.append((guesses, "measured", functools.partial(_misled, knobs["estimates"], guesses.measured)))
+    if knobs.get("huge"):
+        patches.append((Estimates, "affordable", lambda *_: False))
+    if knobs.get("two passes"):
+        patches.append((Search, "_variants", _last_way_to_a_place))
+    spares.drop_spares()
+    with pytest.MonkeyPatch.context() as patcher:
+        for patch in patches:
+            patcher.setattr(*patch)
+        yield

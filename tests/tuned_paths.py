@@ -1,0 +1,93 @@
+"""Telling which tuned paths some calls really ran, from the lines that Python executed under their drivers."""
+
+import contextlib
+import linecache
+import re
+import sys
+from unittest import mock
+
+from numsparse.calls import variants
+from numsparse.runtime import assembly, spares, threads, workspace
+
+# Each is sought in pairs of lines that ran one after the other, so a loop counts only if its body was entered.
+_ENTERED = r"\n "
+LINES = {
+    "whole loop in lanes": r"for \w+ in \w+\((?![^\n]*_tiled).*# \d+ lanes" + _ENTERED,
+    "tiles of a known size": r"_tiled = \w+( - \d+)?\n",
+    "tiles of any size": r"_tiled = .*%",
+    "tile": r"_tiled, \d+\).*# \d+ lanes" + _ENTERED,
+    "tail in lanes": r"_tiled.*, \d+\):  # the tail" + _ENTERED,
+    "scalar tail": r"\(\w+_tiled, \w+\):  # the tail" + _ENTERED,
+    "jam of 2": r", 2 at a time" + _ENTERED,
+    "jam of 4": r", 4 at a time" + _ENTERED,
+    "rest of a jam": r"_rest, .*# the rest" + _ENTERED,
+    "masked jam": r"least\(\w+_rest \+",
+    "fibres as one": r"all fibres as one.*" + _ENTERED,
+    "reading ahead": r"reading ahead" + _ENTERED,
+    "gallop": r"= gallop\(",
+    "lookup table": r"scattered for lookup" + _ENTERED,
+    "cleared by chunk": r"clear\(out\w*, ",
+    "cleared by the system": r"out\w* = zeros\(",
+    "private copies": r"= part\(out\w*",
+    "sorted workspace": r"sort_row\(",
+    "hashed workspace": r"= hash_slot\(",
+    "workspace full": r"return FULL",
+    "stamps used up": r"clear\(marks",
+    "indices too narrow": r"raise NarrowIndexError",
+    "gaps closed in place": r"_gather\(in_turn",
+    "gaps closed by a copy": r"keep_spare\(buffer\)",
+    "spare taken": r"return spare\n",
+}
+TEAMS = {"threaded": "threaded", "watched": "is_watched", "long": "is_long"}
+PATHS = [*LINES, *TEAMS]
+_RUNTIME = {module.__file__ for module in (assembly, spares, workspace)}
+
+
+def _indent(line):
+    return len(line) - len(line.lstrip())
+
+
+def _paths_in(steps):
+    """In the text of a step, the second line starts with one space if it is deeper than the first."""
+    texts = []
+    for file, *numbers in steps:
+        first, second = (linecache.getline(file, number) for number in numbers)
+        texts.append(f"{first.strip()}\n{' ' * (_indent(second) > _indent(first))}{second.strip()}\n")
+    text = "".join(texts)
+    return {path for path, pattern in LINES.items() if re.search(pattern, text)}
+
+
+@contextlib.contextmanager
+def recording():
+    """Give a set that holds, at the end, the paths taken by un-jitted kernels that were decorated inside."""
+    reached, steps, load = set(), set(), variants.load
+
+    def on_call(frame, event, _):
+        file, before = frame.f_code.co_filename, 0
+        if frame.f_code is threads.launch.__code__:
+            reached.update(path for path, flag in TEAMS.items() if getattr(frame.f_locals["team"], flag))
+
+        def on_line(frame, event, _):
+            nonlocal before
+            steps.add((file, before, frame.f_lineno))
+            before = frame.f_lineno
+            return on_line
+
+        return on_line if file.startswith("<numsparse") or file in _RUNTIME else None
+
+    def traced(source):
+        driver = load(source)
+
+        def run(*arguments):
+            other = sys.gettrace()
+            sys.settrace(on_call)
+            try:
+                return driver(*arguments)
+            finally:
+                sys.settrace(other)
+
+        return run
+
+    with mock.patch.object(variants, "load", traced):
+        yield reached
+    reached |= _paths_in(steps)
