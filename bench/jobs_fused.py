@@ -83,7 +83,7 @@ def triangles(A: CSR) -> Scalar:
 @sparse_kernel
 def clustering(A: CSR) -> Dense[i]:
     degree = ns.sum(A[i, j], over=j)
-    closed = ns.sum(A[i, j] * A[j, k] * A[i, k], over=(j, k), where=k < j)
+    closed = ns.sum(ns.select(A[i, j] * A[j, k] * A[i, k], k < j), over=(j, k))
     return 2 * closed / (degree * (degree - 1))
 
 

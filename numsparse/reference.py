@@ -12,6 +12,7 @@ from numsparse import algebra
 from numsparse.algebra import Absence
 from numsparse.notation import expr as e
 from numsparse.notation.constants import compute, evaluate
+from numsparse.notation.dtypes import never_absent
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 from numsparse.runtime.memory import require
@@ -30,12 +31,20 @@ def _masked(value: Any, present: Any) -> Grid:
 
 
 class _Interpreter:
-    """Every array has one axis for each index of a definition, of length 1 where it doesn't vary."""
+    """Every array has one axis for each index of a definition, of length 1 where it doesn't vary.
+
+    `keeps_empty` says that the zero of a reduction over no points is present.
+    """
 
     def __init__(
-        self, definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+        self,
+        definition: Definition,
+        tensors: dict[Any, Grid],
+        scalars: Mapping[str, Any],
+        sizes: Mapping[str, int],
+        keeps_empty: bool,
     ) -> None:
-        self.tensors, self.scalars, self.sizes = tensors, scalars, sizes
+        self.tensors, self.scalars, self.sizes, self.keeps_empty = tensors, scalars, sizes, keeps_empty
         found = [x for node in e.nodes(definition.expr) for x in (*node.free, *e.reduced_indices(node))]
         self.indices = e.distinct((*definition.axes, *found))
         self.done: dict[e.Expr, Grid] = {}
@@ -124,9 +133,11 @@ class _Interpreter:
     def reduce(self, node: e.Reduce, wanted: Any) -> tuple[Grid, Any]:
         """The reduction, and where it met any point."""
         everywhere = np.broadcast_to(wanted, self.shape((*node.free, *node.over)))
-        mask = self.visit(node.where, everywhere).value if node.where else True
+        mask, offered = self.visit(node.where, everywhere) if node.where else (True, True)
         body = self.visit(node.body, everywhere & mask)
-        values, present, mask = (self.lined_up(array, node, node.over) for array in (*body, mask))
+        values, present, mask, offered = (self.lined_up(array, node, node.over) for array in (*body, mask, offered))
+        rounds_once = node.operation == algebra.ADD and node.dtype.char in "fF"
+        running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
         start = self.visit(node.initial, wanted).value if node.initial else _identity(node)
         result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
         for place in np.ndindex(result.shape):
@@ -137,9 +148,18 @@ class _Interpreter:
                 row = list(values[place][points])
                 total = result[place] if node.initial else row.pop(0)
                 for value in row:
-                    total = compute(e.Apply(node.operation, (), node.dtype), [total, value])
-                result[place] = total
-        return _masked(result, (present & mask).any(axis=-1) | (result != 0)), mask.any(axis=-1)
+                    total = compute(e.Apply(node.operation, (), running), [np.asarray(total, running), value])
+                result[place] = compute(e.Apply(algebra.CAST, (), node.dtype), [total])
+        met = mask.any(axis=-1)
+        has_mask = offered.any(axis=-1) | (node.where is None or never_absent(node.where))
+        counts = (present & mask).any(axis=-1) | (result != 0) | (~met & has_mask & self.keeps_empty)
+        return _masked(result, counts), met
+
+    def sparse_result(self, expr: e.Expr) -> Grid:
+        if not isinstance(expr, e.Reduce):
+            return self.visit(expr)
+        (value, present), met = self.reduce(expr, np.ones(self.shape(expr.free), bool))
+        return _masked(value, present & met)
 
     def top(self, node: e.TopK) -> Grid:
         axis, shape = self.indices.index(node.over), self.shape(node.free)
@@ -165,13 +185,13 @@ def interpret_definition(
     definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
 ) -> Grid:
     """A result or temporary, with `present` marking what its format stores."""
-    interpreter = _Interpreter(definition, tensors, scalars, sizes)
+    interpreter = _Interpreter(definition, tensors, scalars, sizes, keeps_empty=True)
     expr, format = definition.expr, definition.format
-    if isinstance(expr, e.Reduce) and not format.is_dense:
-        (value, present), met = interpreter.reduce(expr, np.ones(interpreter.shape(expr.free), bool))
-        grid = _masked(value, present & met)
-    else:
-        grid = interpreter.visit(expr)
+    grid = interpreter.visit(expr) if format.is_dense else interpreter.sparse_result(expr)
+    if not format.is_dense and any(isinstance(node, e.Reduce) for node in e.nodes(expr)):
+        # A zero that is present only through a reduction over no points is not stored.
+        otherwise = _Interpreter(definition, tensors, scalars, sizes, keeps_empty=False).sparse_result(expr).present
+        grid = Grid(grid.value, grid.present & (otherwise | (grid.value != 0)))
     shape = tuple(sizes[axis.name] for axis in definition.axes)
     value, present = (np.broadcast_to(part, interpreter.shape(definition.axes)).reshape(shape) for part in grid)
     if format.is_dense:

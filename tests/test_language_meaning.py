@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from language_checks import SQUARE, P, Q, X, Y, coo, csr, gives, i, j, k, over_matrices, p, refuses, with_stored_zero
+from unjitted import unjitted
 
 import numsparse as ns
 from numsparse import CSR, Dense, Scalar, SparseVector, sparse_kernel
@@ -33,6 +34,55 @@ def test_numbers_scalar_arguments_and_sizes_do_not_widen_but_an_index_does():
 def test_a_sum_widens_its_factors_first(dtype, wide):
     a = (abs(P) * 30).astype(dtype)
     gives(over_matrices(lambda A: A * A, Dense[i]), [csr(a)], (a.astype(int) ** 2).sum(axis=1), dtype=wide)
+
+
+POWERS = {
+    "square": lambda a, p, where: a**2,
+    "cube": lambda a, p, where: np.power(a, 3),
+    "np.square": lambda a, p, where: np.square(a),
+    "parameter": lambda a, p, where: a**p,
+    "in a product": lambda a, p, where: 3 * a**2 * a,
+    "of a product": lambda a, p, where: (a * a) ** 2,
+    "beside a wide factor": lambda a, p, where: a**2 * np.int64(2),
+    "branches": lambda a, p, where: where(a > 40, a**2, a * a * a),
+    "one branch": lambda a, p, where: where(a > 40, a**2, 0),
+}
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8])
+@pytest.mark.parametrize("term", POWERS.values(), ids=POWERS)
+def test_a_sum_widens_powers_like_products(term, dtype):
+    @sparse_kernel
+    def total(A: CSR[i, j], p: int) -> Dense[i]:
+        return ns.sum(term(A, p, ns.where), over=j)
+
+    a = (abs(P) * 30).astype(dtype)
+    gives(total, [csr(a), 3], term(a.astype(int), 3, np.where).sum(axis=1))
+
+
+def test_implicit_and_negated_sums_of_powers_are_widened_but_einsum_is_not():
+    a = (P * 30).astype(np.int8)
+    squares = (a.astype(int) ** 2).sum(axis=1)
+    kernel = over_matrices(lambda A: (A**2, ns.sum(-(A**2), over=j)), tuple[Dense[i], Dense[i]])
+    gives(kernel, [csr(a)], (squares, -squares), dtype=np.int64)
+    np.testing.assert_array_equal(ns.einsum("ij,ij->i", csr(a), a), np.einsum("ij,ij->i", a, a), strict=True)
+
+
+def test_absent_points_are_counted_exactly_in_float32():
+    @sparse_kernel
+    def missing(x: SparseVector[i]) -> Scalar:
+        return ns.sum(1 - x, over=i)
+
+    size = 2**24 + 3  # as a float32, it is one more
+    x = coo((np.ones(3, np.float32), ([0, 1, 2],)), shape=(size,))
+    with unjitted():
+        assert missing(x) == 2**24
+        assert missing(coo((np.ones(4, np.float32), ([0, 1, 2, 3],)), shape=(size,))) == 2**24 - 1
+
+
+def test_the_reference_rounds_a_float32_sum_once():
+    total = over_matrices(lambda A: A, Scalar).reference(csr(np.array([[2**24, 1, 1]], np.float32)))
+    assert (total, total.dtype) == (2**24 + 2, np.float32)
 
 
 def test_nan_wins_a_maximum():
@@ -218,12 +268,6 @@ def test_an_index_of_fixed_size_checks_its_axis():
 
     gives(total, [Y], Y.sum())
     refuses(total, [X], ns.ShapeError, "three", "3", "4")
-
-
-@pytest.mark.parametrize(("square", "expected"), [(lambda A: A**2, 50_000 - 2**16), (lambda A: A * A, 50_000)])
-def test_a_product_under_a_sum_is_widened_and_a_power_is_numpys(square, expected):
-    kernel = over_matrices(lambda A: ns.sum(square(A), over=j), Dense[i])
-    gives(kernel, (csr(np.array([[200, 0, 100]], np.int16)),), [expected], dtype=np.int64)
 
 
 def test_an_own_function_keeps_float32_unless_told_otherwise():

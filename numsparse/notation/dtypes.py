@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,17 +47,35 @@ def never_absent(expr: Expr) -> bool:
     return expr.constant or isinstance(expr, e.IndexVar)
 
 
-def _widened(expr: Expr, dtype: Any) -> Expr:
-    """A product whose factors are converted before they are multiplied."""
-    if isinstance(expr, e.Select):
-        return e.Select(_widened(expr.value, dtype), expr.keep)
-    if isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and not expr.constant:
-        return Apply(algebra.MULTIPLY, tuple(_widened(operand, dtype) for operand in expr.operands), dtype)
-    if isinstance(expr, Apply) and expr.operation == algebra.CAST and expr.operands[0].dtype.kind in "biu":
-        inner = expr.operands[0]
-        if np.can_cast(inner.dtype, expr.dtype):
-            return _widened(inner, dtype) if inner.dtype.itemsize < 8 else cast(inner, dtype)
-    return cast(expr, dtype)
+def _widened(term: Expr, dtype: Any) -> Expr:
+    """An integer term of a sum, whose products and powers are formed in the sum's dtype."""
+
+    @functools.cache
+    def visit(expr: Expr) -> Expr:
+        plain = cast(expr, dtype)
+        if isinstance(expr, e.Select):
+            return e.Select(visit(expr.value), expr.keep)
+        if isinstance(expr, e.Where):
+            yes, no = visit(expr.yes), visit(expr.no)
+            unchanged = yes is cast(expr.yes, dtype) and no is cast(expr.no, dtype)
+            return plain if unchanged else e.Where(expr.condition, yes, no)
+        if not isinstance(expr, Apply):
+            return plain
+        operation, first = expr.operation, expr.operands[0]
+        if operation == algebra.CAST and first.dtype.kind in "biu" and np.can_cast(first.dtype, expr.dtype):
+            return visit(first) if first.dtype.itemsize < 8 else cast(first, dtype)
+        if expr.constant:
+            return plain
+        if operation in (algebra.MULTIPLY, algebra.SQUARE):
+            return replace(expr, operands=tuple(map(visit, expr.operands)), dtype=dtype)
+        if operation == algebra.POWER:
+            return replace(expr, operands=(visit(first), cast(expr.operands[1], dtype)), dtype=dtype)
+        # A negation with no product under it wraps as in NumPy, and so does an unsigned one.
+        if operation == algebra.NEGATIVE and expr.dtype.kind == "i" and visit(first) is not cast(first, dtype):
+            return replace(expr, operands=(visit(first),), dtype=dtype)
+        return plain
+
+    return visit(term)
 
 
 @dataclass
@@ -244,6 +263,6 @@ class Typing:
         else:
             dtype = self._reduced_dtype(node)
             widens = node.operation == algebra.ADD and body.dtype.kind in "biu" and np.can_cast(body.dtype, dtype)
-            body = _widened(body, dtype) if widens and body.dtype != dtype else cast(body, dtype)
+            body = _widened(body, dtype) if widens else cast(body, dtype)
         initial = node.initial and self._converted(node.initial, dtype)
         return e.Reduce(node.operation, body, node.over, where, initial, dtype)

@@ -9,17 +9,29 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from numsparse import algebra
-from numsparse.formats.format import Scalar
+from numsparse.algebra import Absence
+from numsparse.formats.format import CSF, Scalar
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
-from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar, Reduce
+from numsparse.notation.dtypes import never_absent
+from numsparse.notation.expr import BOOL, INT64, Access, Apply, Const, Expr, IndexVar, Reduce
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
 from numsparse.plan.counting import factors_as_masks
+from numsparse.plan.emptiness import (
+    EVERYWHERE,
+    Cases,
+    all_of,
+    any_of,
+    only_where,
+    somewhere,
+    spoils_zero,
+    without_points,
+)
 from numsparse.plan.nests import rename_free
-from numsparse.plan.presence import ALWAYS, formula, opposite, simplified
-from numsparse.plan.reductions import expand, filled, masked, only_true, operate
+from numsparse.plan.presence import ALWAYS, formula, implies, opposite, simplified, truth
+from numsparse.plan.reductions import expand, filled, masked, may_start_at_zero, only_true, operate, united, unless_zero
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,9 @@ class _Reducer:
         self.gathers: list[Gather] = []
         self.private = functools.cache(self._private)
         self.definition = functools.cache(self._definition)
+        self.restored = functools.cache(self._restored)
+        self.projected = functools.cache(self._projected)
+        self.listed = functools.cache(self._listed)
 
     def _private(self, node: Expr) -> Expr:
         """Give each reduction indices of its own, so that `A / sum(A, over=j)` has two loops over j."""
@@ -105,7 +120,8 @@ class _Reducer:
                 found = Reduce(algebra.LOGICAL_OR, rename_free(strays, names), tuple(names.values()), dtype=BOOL)
                 message = f"{show_subscript(subscript)} is out of range for axis {axis} of {access.tensor.name}"
                 message += f" in {show(access)}"
-                self.gathers.append(Gather(message, dim, Definition(Scalar, (), self.folded(found))))
+                check = Definition(Scalar, (), found)
+                self.gathers.append(Gather(message, dim, replace(check, expr=self.restored(found, (), check))))
 
     def read(self, access: Access) -> Expr:
         tensor, subscripts = access.tensor, access.subscripts
@@ -125,25 +141,121 @@ class _Reducer:
             return filled(expand(solved, self.empty))
         return expand(node, self.empty)
 
-    def folded(self, expr: Expr, left_out: bool = False) -> Expr:
-        def rule(node: Expr) -> Expr:
-            if isinstance(node, Reduce):
-                return self.expanded(node)
-            if isinstance(node, e.Size) and node.name in self.empty:
-                return Const(0, INT64)
-            return self.read(node) if isinstance(node, Access) else simplified(node)
+    def lowered(self, node: Expr) -> Expr:
+        """A node whose children are in the core already."""
+        if isinstance(node, Reduce):
+            return self.expanded(node)
+        if isinstance(node, e.Size) and node.name in self.empty:
+            return Const(0, INT64)
+        return self.read(node) if isinstance(node, Access) else simplified(node)
 
-        if left_out and isinstance(expr, Reduce):
-            return expand(expr.mapped(self.folded), self.empty, left_out=True)  # type: ignore[arg-type]
-        return e.rewrite(expr, rule)
+    def folded(self, expr: Expr) -> Expr:
+        """An expression in the core, in which a zero of no points is absent."""
+        return e.rewrite(expr, self.lowered)
+
+    def _can_lack_points(self, node: Expr) -> bool:
+        """Whether a node is a reduction that may give a present zero for no points."""
+        if not isinstance(node, Reduce) or not may_start_at_zero(node):
+            return False
+        if any(index.name in self.empty for index in node.over):
+            return node.where is None or never_absent(node.where)
+        return node.where is not None and truth(node.where) is not formula(node.where)
+
+    def _holds_such(self, expr: Expr) -> bool:
+        return any(map(self._can_lack_points, e.nodes(expr)))
+
+    def children(self, node: Expr, matters: Cases, of: Definition) -> Expr:
+        """A node with its children restored, each where the node, or what reads it, can tell absence from zero."""
+        if isinstance(node, Apply):
+            operation, count = node.operation, len(node.operands)
+            carriers = {Absence.EITHER: range(count), Absence.FIRST: (0,)}.get(operation.absence, node.carriers)
+
+            def operand(number: int, own: Expr) -> Expr:
+                cases = matters if number in carriers else ()
+                scales = operation.absence in (Absence.EITHER, Absence.FIRST) and node.dtype.kind in "fc"
+                if number in carriers and scales and self._holds_such(own):
+                    cases = e.distinct(
+                        (*cases, *spoils_zero(operation, self.restored(node.operands[1 - number], (), of)))
+                    )
+                return self.restored(own, cases, of)
+
+            return replace(node, operands=tuple(itertools.starmap(operand, enumerate(node.operands))))
+        if isinstance(node, e.Select):
+            return e.Select(self.restored(node.value, matters, of), self.restored(node.keep, (), of))
+        if isinstance(node, e.Where):
+            yes, no = (self.restored(side, matters, of) for side in (node.yes, node.no))
+            return e.Where(self.restored(node.condition, (), of), yes, no)
+        if isinstance(node, Reduce):
+            inside = tuple(self.projected(case, node.free) for case in matters)
+        else:
+            inside = () if isinstance(node, Access) else EVERYWHERE
+        return node.mapped(lambda child: self.restored(child, inside, of))
+
+    def _restored(self, expr: Expr, matters: Cases, of: Definition) -> Expr:
+        """An expression in the core, in which a zero of no points is present at least where that `matters`."""
+        if not self._holds_such(expr):
+            return self.folded(expr)
+        node = self.children(expr, matters, of)
+        value = self.lowered(node)
+        if not (matters and isinstance(node, Reduce) and self._can_lack_points(expr)) or formula(value) is ALWAYS:
+            return value
+        # The loops of a dense result pass through all of these places anyway.
+        passed = of.format.is_dense and set(node.free) <= set(of.axes)
+        space = {*node.free, *of.axes}
+
+        def listed(condition: Expr) -> Expr:
+            return condition if passed or space <= set(condition.free) else self.listed(condition)
+
+        def needed(condition: Expr) -> Expr:
+            return any_of([listed(self.projected(case, condition.free)) for case in matters])
+
+        ways: list[Cases] = [()]
+        if node.where and not any(index.name in self.empty for index in node.over):
+            mask = e.Stored(node.where)
+            offered = () if formula(mask) is ALWAYS else (somewhere(mask, node.over, needed(mask)),)
+            # If each point has a present value, the fold is absent only for want of points.
+            if not implies(truth(node.where), formula(node.body)):
+                ways = [tuple(map(listed, way)) for way in without_points(node, needed)]
+            elif passed and not offered:
+                return filled(value)
+            ways = [(*way, *offered) for way in ways]
+        if not ways:
+            return value
+        zero = only_where(Const(0, value.dtype), any_of(list(map(all_of, ways))), any_of(list(map(listed, matters))))
+        return zero if isinstance(value, e.Absent) else united(algebra.ADD, value, zero)
+
+    def _projected(self, condition: Expr, kept: tuple[IndexVar, ...]) -> Expr:
+        """Whether a condition holds for any value of its other indices."""
+        names = {index: IndexVar(index.name, next(self.tags)) for index in condition.free if index not in kept}
+        return somewhere(rename_free(condition, names), tuple(names.values())) if names else condition
+
+    def _listed(self, condition: Expr) -> Expr:
+        """A condition on data as a sparse temporary, so that loops go to the few places where it holds."""
+        if not (condition.free and e.accesses(condition)):
+            return condition
+        axes = tuple(IndexVar(index.name, next(self.tags)) for index in condition.free)
+        expr = only_true(rename_free(condition, dict(zip(condition.free, axes, strict=True))))
+        format = CSF.of_rank(len(axes))
+        tensor = e.Operand(f"places{axes[0].tag}", axes, format, BOOL, source=Definition(format, axes, expr))
+        return e.Stored(Access(tensor, tuple(map(e.bare, condition.free))))
 
     def _definition(self, definition: Definition) -> Definition:
         expr, sparse = self.private(definition.expr), not definition.format.is_dense
         self.note_gathers(expr)
-        if not sparse and isinstance(expr, Reduce):
-            expr = _with_solved_factors(expr)  # a dense result doesn't show where the sum is absent
-        expr = self.folded(expr, left_out=sparse)
-        return replace(definition, expr=only_true(expr) if sparse and expr.dtype == BOOL else expr)
+        if not sparse:
+            # A dense result doesn't show where a sum is absent.
+            expr = _with_solved_factors(expr) if isinstance(expr, Reduce) else expr
+            return replace(definition, expr=self.restored(expr, (), definition))
+        if isinstance(expr, Reduce):
+            pair = expr.mapped(self.folded), self.children(expr, (), definition)
+            plain, value = (expand(node, self.empty, left_out=True) for node in pair)  # type: ignore[arg-type]
+        else:
+            plain, value = self.folded(expr), self.restored(expr, (), definition)
+        if value.dtype == BOOL:
+            value = only_true(value)
+        elif not implies(formula(value), formula(plain)):
+            value = unless_zero(value, simplified(e.Stored(plain)))
+        return replace(definition, expr=value)
 
 
 def reduce_to_core(program: Program, empty: Container[str]) -> Core:

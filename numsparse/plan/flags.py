@@ -21,8 +21,6 @@ _DEEPEST = 16
 def _is_converted_integer(node: Expr) -> bool:
     if not (isinstance(node, Apply) and node.dtype.char in "fd"):
         return False
-    if node.operation == algebra.SUBTRACT:
-        return all(map(_is_converted_integer, node.operands))
     return node.operation == algebra.CAST and node.operands[0].dtype.kind in "iu"
 
 

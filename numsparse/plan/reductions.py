@@ -95,6 +95,17 @@ def _either(hits: Expr, other: Expr, both: Expr) -> Expr:
     return met if formula(hits) is ALWAYS else simplified(Where(Stored(hits), met, other))
 
 
+def _start(node: e.Reduce) -> Expr:
+    """The result over no points."""
+    identity = node.operation.identity
+    return node.initial or Const(identity(node.dtype) if identity else 0, node.dtype)
+
+
+def may_start_at_zero(node: e.Reduce) -> bool:
+    start = _start(node)
+    return not isinstance(start, Const) or start.value == 0
+
+
 class _Reduction:
     def __init__(self, node: e.Reduce, empty: Container[str]) -> None:
         self.node, self.empty = node, empty
@@ -115,12 +126,6 @@ class _Reduction:
     def varies(self, expr: Expr) -> bool:
         return any(index in self.over for index in expr.free)
 
-    @property
-    def start(self) -> Expr:
-        """The result over no points."""
-        identity = self.operation.identity
-        return self.node.initial or Const(identity(self.node.dtype) if identity else 0, self.node.dtype)
-
     @functools.cached_property
     def visited(self) -> Expr:
         """The points at which the body is not just the background."""
@@ -133,7 +138,9 @@ class _Reduction:
         """How many points are not visited."""
         count = fold(algebra.ADD, Select(Const(1, INT64), self.visited), self.over)
         if self.where is None:
-            return operate(algebra.SUBTRACT, volume(self.over, dtype), cast(count, dtype))
+            # A float32 can't hold every count, and the volume of several huge axes would overflow an integer.
+            exact = _FLOAT if len(self.over) > 1 and dtype.kind in "fc" else INT64
+            return cast(operate(algebra.SUBTRACT, volume(self.over, exact), cast(count, exact)), dtype)
         return cast(operate(algebra.SUBTRACT, self.points(list(conjuncts(self.where))), count), dtype)
 
     def points(self, conditions: list[Expr]) -> Expr:
@@ -153,7 +160,6 @@ class _Reduction:
 
     @property
     def skips_some(self) -> Expr:
-        # Several huge axes would overflow an integer count.
         dtype = INT64 if len(self.over) == 1 else _FLOAT
         return operate(algebra.GREATER, self.skipped(dtype), Const(0, dtype))
 
@@ -243,17 +249,17 @@ class _Reduction:
         return masked(filled(operate(self.operation, filled(initial), filled(raw))), Stored(raw))
 
     def expanded(self, left_out: bool) -> Expr:
-        start = self.start
+        start = _start(self.node)
         starts_at_zero = isinstance(start, Const) and start.value == 0
         no_points = self.where is not None and truth(self.where) is NEVER
         if no_points or any(index.name in self.empty for index in self.over):
-            return Absent(self.node.dtype) if left_out or starts_at_zero else _unless_zero(start, None)
+            return Absent(self.node.dtype) if left_out or starts_at_zero else unless_zero(start, None)
         if algebra.ignores_zero(self.operation) and starts_at_zero:
             return self.ignoring_zeros(left_out)
         if algebra.ignores_zero(self.operation) and not (left_out and self.where):
             rest = self.ignoring_zeros(left_out=False)
             total = operate(self.operation, filled(start), filled(rest))
-            return total if formula(rest) is ALWAYS else _unless_zero(total, Stored(rest))
+            return total if formula(rest) is ALWAYS else unless_zero(total, Stored(rest))
         raw = self.of_all_points()
         value = self.with_start(raw)
         points_suffice = left_out or starts_at_zero or self.where is None
@@ -265,10 +271,11 @@ class _Reduction:
         met = self.met_present()
         if met is None:
             return total
-        return masked(total, met) if points_suffice and self.zero_for_zeros() else _unless_zero(total, met)
+        return masked(total, met) if points_suffice and self.zero_for_zeros() else unless_zero(total, met)
 
 
-def _unless_zero(value: Expr, met: Expr | None) -> Expr:
+def unless_zero(value: Expr, met: Expr | None) -> Expr:
+    """A value that is absent where it is zero, except where `met` holds."""
     if isinstance(value, Const) and met is None:
         return value
     nonzero = operate(algebra.NOT_EQUAL, value, Const(0, value.dtype))
