@@ -49,6 +49,16 @@ def _user_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
+def user_frames(below: FrameType | None) -> list[FrameType]:
+    """The running frames outside this package that `below` has called, outermost first."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame is not below:
+        frames += [] if _is_ours(frame) else [frame]
+        frame = frame.f_back
+    return frames[::-1]
+
+
 def caller_location() -> Location:
     """The innermost running line outside this package."""
     frame, _ = _user_frame()

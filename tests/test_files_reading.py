@@ -189,7 +189,10 @@ BROKEN_MATRIX_MARKET = [
 BROKEN_FROSTT = [
     ("# nothing\n", 1, "no entries"),
     ("1,2,3.5\n", 1, "spaces between"),
-    ("1 1 1\n0 1 1\n", 2, "outside 1 to"),
+    *[(CLEAN.replace("2 1 ", f"2 {word} "), 4, "start at 1") for word in ("0", "-0", "0.0", "0e+00")],
+    ("1 1 1\n0 1 1\n", 2, "outside 1 to the size of its axis; coordinates start at 1"),
+    ("2 1\n3 3\n0 1 1\n", 3, "start at 1"),
+    ("# numsparse-tns 1 field real entries 1 shape 2\n0 1\n", 2, "start at 1"),
     ("1 1 1\n1 1 1\n\n1 1\n", 4, "as line 1 sets out"),
     ("1 " * 66, 1, "65 axes"),
     ("3 2\n2 2 2\n1 1 1 1\n", 3, "after 1 of the 2"),

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand
-from numsparse.notation.show import show, show_subscript
+from numsparse.notation.show import short_name, show, show_subscript
 from numsparse.plan.nests import Driver, Path, Row, shown_name
 from numsparse.plan.plan import Plan
 
@@ -57,8 +57,9 @@ class Labels:
         for launch in plan.launches:
             made = (tensor for stage in launch.stages for tensor in (stage.target, stage.seen) if tensor)
             for tensor in (*launch.copies, *made):
-                used[tensor.name] += 1
-                self._names[tensor] = tensor.name + (f"_{used[tensor.name]}" if used[tensor.name] > 1 else "")
+                name = short_name(tensor.name)
+                used[name] += 1
+                self._names[tensor] = name + (f"_{used[name]}" if used[name] > 1 else "")
 
     def tensor(self, tensor: Operand) -> str:
         return self._names.get(tensor, tensor.name)

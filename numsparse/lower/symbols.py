@@ -16,6 +16,7 @@ from numsparse.ir.names import Names
 from numsparse.ir.statements import Assign, Statement
 from numsparse.ir.values import INDEX, ONE, Kind, Name, Value, Var, call
 from numsparse.notation.expr import IndexVar, Operand, Param
+from numsparse.notation.show import short_name
 from numsparse.plan.nests import Path
 from numsparse.plan.plan import Plan
 from numsparse.storage.arrays import machine_dtype
@@ -43,7 +44,7 @@ class Symbols:
 
     def name(self, key: Any, wish: str) -> str:
         if key not in self._known:
-            self._known[key] = self.names.claim(wish, lasting=True)
+            self._known[key] = self.names.claim(short_name(wish), lasting=True)
         return self._known[key]
 
     def stem(self, tensor: Operand) -> str:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from numsparse import algebra
-from numsparse.errors import KernelError
-from numsparse.formats.format import MAX_RANK, Annotation, Format, Scalar
+from numsparse.errors import KernelError, Location, caller_location
+from numsparse.formats.format import MAX_RANK, Annotation, Dense, Format, Scalar
 from numsparse.notation.affine import as_expr
-from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Operand, Reduce, Select, distinct
+from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Reduce, Select, distinct
+from numsparse.notation.habits import USUAL_INDICES, formats_of_rank, indices_at
 from numsparse.notation.program import Definition
-from numsparse.notation.summation import sum_left_over
-from numsparse.notation.traced import Trace, Traced, TracedTensor, subscript_of
+from numsparse.notation.show import choices
+from numsparse.notation.summation import broadcast_warning, sum_left_over
+from numsparse.notation.traced import Trace, Traced, subscript_of
 
 
 def annotated_subscripts(annotation: Annotation, what: str) -> tuple[Affine, ...]:
@@ -23,10 +25,14 @@ def annotated_subscripts(annotation: Annotation, what: str) -> tuple[Affine, ...
                 "it again with ns.indices; to read one row, write it in the body, as in A[2, j]"
             )
     rank = len(annotation.subscripts)
-    if annotation.format.rank not in (None, rank):
-        raise KernelError(f"{annotation.format} has {annotation.format.rank} axes, but {what} has {rank} subscripts")
     if rank > MAX_RANK:
         raise KernelError(f"a tensor has at most {MAX_RANK} axes, but {what} has {rank}")
+    if annotation.format.rank not in (None, rank):
+        brackets = f"[{', '.join(map(repr, annotation.subscripts))}]" if rank else ""
+        raise KernelError(
+            f"{annotation.format} has {annotation.format.rank} axes, but {what} has {rank} subscripts; ns.Format makes "
+            f"a format with a level for each, so {choices(*(format + brackets for format in formats_of_rank(rank)))}"
+        )
     return tuple(map(subscript_of, annotation.subscripts))
 
 
@@ -34,18 +40,23 @@ def _is_plain_sum(node: Reduce) -> bool:
     return node is Reduce(algebra.ADD, node.body, node.over)
 
 
-def define(annotation: Any, expr: Expr, trace: Trace, what: str) -> Definition:
+def define(annotation: Any, expr: Expr, trace: Trace, what: str, location: Location | None = None) -> Definition:
     """`expr` in the annotated format, with its left-over indices summed."""
     if annotation is Scalar or annotation in (float, int, complex, bool):
         return Definition(Scalar, (), sum_left_over(expr, ()))
     if not isinstance(annotation, Annotation):
-        example = f"{annotation}[i, j]" if isinstance(annotation, Format) else "Dense[i]"
+        format = annotation if isinstance(annotation, Format) else Dense
+        names = [index.name for index in indices_at(expr, None)] or ["i"]
+        rank = format.rank or len(names)
+        example = f"{format}[{', '.join(distinct((*names, *USUAL_INDICES))[:rank])}]"
         raise KernelError(f"{what} needs a format with subscripts, such as {example}, or Scalar; it has {annotation!r}")
     subscripts = annotated_subscripts(annotation, what)
     if any(subscript.gathers for subscript in subscripts):
         raise KernelError(f"the subscripts of {what} must be affine; to scatter, write ns.select(e, label == g)")
     used = distinct(index for subscript in subscripts for index in subscript.free)
-    expr = sum_left_over(expr, used)
+    written, expr = expr, sum_left_over(expr, used)
+    if warning := broadcast_warning(written, used):
+        trace.warnings.append((warning, location or caller_location()))
     axes: list[IndexVar] = []
     for subscript in subscripts:
         if subscript.bare and subscript.bare not in axes:
@@ -65,8 +76,3 @@ def define(annotation: Any, expr: Expr, trace: Trace, what: str) -> Definition:
     for condition in conditions:
         expr = Select(expr, condition)
     return Definition(annotation.format, tuple(axes), Reduce(algebra.ADD, expr, added) if added else expr)
-
-
-def temporary(name: str, definition: Definition) -> TracedTensor:
-    """The tensor that holds a definition."""
-    return TracedTensor(name, definition.format, Operand(name, definition.axes, definition.format, source=definition))

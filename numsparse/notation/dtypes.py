@@ -129,6 +129,11 @@ class Typing:
 
     def _access(self, node: e.Access) -> Expr:
         def as_index(atom: Expr) -> Expr:
+            if self.visit(atom).dtype.kind == "b":
+                raise TypeError(
+                    f"the subscript {show(atom)} has dtype bool; it must be an integer, and a mask goes in "
+                    f"ns.select(..., {show(atom)})"
+                )
             if self.visit(atom).dtype.kind not in "iu":
                 raise TypeError(f"the subscript {show(atom)} has dtype {self.visit(atom).dtype}; it must be an integer")
             return cast(self.visit(atom), INT64)

@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from numsparse import algebra
 from numsparse.errors import KernelError
-from numsparse.notation.definitions import define, temporary
+from numsparse.notation.definitions import define
 from numsparse.notation.elementwise import Elementwise
-from numsparse.notation.expr import Access, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
-from numsparse.notation.traced import Index, Traced, TracedTensor, apply, current_trace, expr_of
+from numsparse.notation.expr import Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
+from numsparse.notation.habits import indices_at
+from numsparse.notation.habits import reduction as spelled_reduction
+from numsparse.notation.show import call_text, choices, pasteable, show_indices
+from numsparse.notation.traced import (
+    Index,
+    Temporary,
+    Traced,
+    TracedTensor,
+    active_trace,
+    apply,
+    current_trace,
+    expr_of,
+    habit_error,
+    typed,
+)
 
 _ASSOCIATIVE = {"fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd", "lcm"}
 _PYTHON_OPERATORS: dict[Any, Any] = {
@@ -27,12 +42,83 @@ _PYTHON_OPERATORS: dict[Any, Any] = {
     operator.or_: np.bitwise_or,
     operator.xor: np.bitwise_xor,
 }
+_PAIRWISE = {"sum": algebra.ADD, "max": algebra.MAXIMUM, "min": algebra.MINIMUM}
+_PAIRWISE |= {"any": algebra.LOGICAL_OR, "all": algebra.LOGICAL_AND}
+Arguments = ParamSpec("Arguments")
+
+
+def _is_index(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return builtins.all(map(_is_index, value))
+    return isinstance(value, str) or (isinstance(value, Traced) and isinstance(value.example, IndexVar))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | complex | np.number | np.bool_)
+
+
+def _refuse_builtin_use(name: str, arguments: Sequence[Any]) -> None:
+    """Refuse the arguments of Python's function of this name, which `from numsparse import *` hides."""
+    first, *rest = arguments
+    is_array = isinstance(first, np.ndarray) and (not first.ndim or active_trace.get() is not None)
+    is_value = isinstance(first, Traced) or _is_number(first) or is_array
+    if is_value and len(rest) <= 1 and (not rest or rest[0] is None or _is_index(rest[0])):
+        return
+    fault = f"this is ns.{name}, which shadows the builtin {name} after `from numsparse import *`"
+    if isinstance(first, Iterator) and active_trace.get():
+        first = list(first)
+    values = [*first, *rest] if isinstance(first, list | tuple) else list(arguments)
+    if not builtins.any(isinstance(value, Traced) for value in values):
+        raise KernelError(f"{fault}; to get the builtin back, {choices(f'from builtins import {name}')}")
+    if isinstance(first, Traced) and _is_index(rest):
+        cure = spelled_reduction(name, first.example, tuple(map(_index, rest)), {})
+        raise KernelError(f"several indices go in one tuple; {choices(cure)}")
+    if isinstance(first, Traced) and (name not in ("max", "min") or isinstance(rest[0], tuple | list)):
+        return
+    pairwise = functools.reduce(lambda *pair: Apply(_PAIRWISE[name], pair), map(expr_of, values))
+    if (
+        isinstance(first, Traced)
+        and len(rest) == 1
+        and isinstance(rest[0], int)
+        and 0 <= rest[0] < len(first.example.free)
+    ):
+        cures = choices(pasteable(pairwise), spelled_reduction(name, first.example, rest[0], {}))
+        raise KernelError(f"{rest[0]} is not an index: {fault}; to compare values, or to reduce an axis, {cures}")
+    raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(pasteable(pairwise))}")
+
+
+def _over_indices(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+    """Make a reduction say what to write when it is called like NumPy's or Python's."""
+    name = function.__name__
+
+    @functools.wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Any:
+        if name in _PAIRWISE and arguments:
+            _refuse_builtin_use(name, arguments)
+        place = {"reduce": 2, "topk": 2}.get(name, 1)
+        over = keywords.get("axis", keywords.get("over", arguments[place] if len(arguments) > place else None))
+        numbers = [n for n in (over if isinstance(over, tuple | list) else (over,)) if _is_number(n)]
+        if "axis" not in keywords and "keepdims" not in keywords and not numbers:
+            return function(*arguments, **keywords)
+        fault = f"ns.{name} takes indices in over=, and no axis= or keepdims=, as indices broadcast by name"
+        fault = f"{numbers[0]} is not an index: {fault}" if numbers else fault
+        if place == 1:
+            raise habit_error(fault, name, next(iter(arguments), keywords.get("value")), (), keywords | {"axis": over})
+        value = next((argument for argument in arguments if isinstance(argument, Traced)), None)
+        indices = (
+            indices_at(value.example, over.expr if isinstance(over, Traced) else over) if value is not None else ()
+        )
+        raise KernelError(f"{fault}; {choices(f'over={show_indices(indices)}')}" if indices else fault)
+
+    return checked
 
 
 def _index(value: Any) -> IndexVar:
     if isinstance(value, str):
         value = Index(value)
     found = expr_of(value) if isinstance(value, Traced) else None
+    if found and found.free and not isinstance(found, IndexVar):
+        raise KernelError(f"{value!r} is not an index; its indices are {show_indices(found.free)}")
     if not isinstance(found, IndexVar):
         raise KernelError(f"{value!r} is not an index; make indices with ns.indices")
     return found
@@ -130,6 +216,7 @@ def _reduce(operation: algebra.Operation, value: Any, over: Any, where: Any, ini
     return Traced(Reduce(operation, body, bound, mask, start, dtype))
 
 
+@_over_indices
 def sum(value: Any, over: Any = None, *, where: Any = None, initial: Any = None, dtype: Any = None) -> Any:
     """The sum over an index or a tuple of them; with no `over`, over all that `value` uses."""
     return _reduce(algebra.ADD, value, over, where, initial, None if dtype is None else _dtype(dtype))
@@ -141,7 +228,7 @@ def _reduction(operation: algebra.Operation, name: str, doc: str) -> Callable[..
 
     reduction.__name__ = reduction.__qualname__ = name
     reduction.__doc__ = f"{doc} Absent points count as zeros, unless `where` leaves them out."
-    return reduction
+    return _over_indices(reduction)
 
 
 prod = _reduction(algebra.MULTIPLY, "prod", "The product over `over`.")
@@ -153,6 +240,7 @@ argmax = _reduction(algebra.ARGMAX, "argmax", "The first place of the largest va
 argmin = _reduction(algebra.ARGMIN, "argmin", "The first place of the smallest value; flat over several indices.")
 
 
+@_over_indices
 def reduce(function: Any, value: Any, over: Any = None, identity: Any = None, *, where: Any = None) -> Any:
     """Reduce with any associative, commutative function: a NumPy ufunc, or a scalar function of two arguments."""
     if not callable(function):
@@ -169,6 +257,7 @@ def reduce(function: Any, value: Any, over: Any = None, identity: Any = None, *,
     return _reduce(operation, value, over, where, identity)
 
 
+@_over_indices
 def topk(value: Any, count: Any, over: Any) -> Any:
     """The `count` largest entries along `over` that are not absent; ties go to the lower index."""
     limit = expr_of(count)
@@ -187,8 +276,9 @@ def let(annotation: Any, value: Any) -> Any:
     """Store `value` in a temporary of the given format, which can be read at other subscripts."""
     trace = current_trace("ns.let")
     definition = define(annotation, expr_of(value), trace, "ns.let")
-    tensor = temporary(f"let{next(trace.serial)}", definition)
-    tensor.default = Access(tensor.operand(len(definition.axes)), tuple(map(bare, definition.axes)))
+    written = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
+    tensor = Temporary(call_text("ns.let", written, typed(value)), definition, trace)
+    tensor.subscripts = tuple(map(bare, definition.axes))
     return tensor
 
 

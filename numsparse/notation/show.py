@@ -2,21 +2,52 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from numsparse import algebra
 from numsparse.algebra import ADD, CAST, FILL, LOGICAL_AND, LOGICAL_OR, MAXIMUM, MINIMUM, MULTIPLY, POWER, Operation
 from numsparse.notation import expr as e
 
 _LONGEST = 400
+_LONGEST_ARGUMENT = 120
+_LONGEST_TO_PASTE = 4000
 _REDUCTIONS = {ADD: "sum", MULTIPLY: "prod", MAXIMUM: "max", MINIMUM: "min", LOGICAL_OR: "any", LOGICAL_AND: "all"}
-_OURS = (*_REDUCTIONS.values(), "argmax", "argmin", "select", "stored", "where", "size", "pad", "topk")
 
 
-def show_subscript(subscript: e.Affine) -> str:
+def show_index(name: str) -> str:
+    """An index in a sentence. That of a kernel inside a kernel is `index'call'kernel`."""
+    own, *marks = name.split("'")
+    if own == "place" and marks:
+        return "an axis"
+    return f"{index_owner(name)}'s {own}" if index_owner(name) else own
+
+
+def index_owner(name: str) -> str | None:
+    """The inner kernel that an index is private to."""
+    return next((mark for mark in name.split("'")[1:] if not mark.isdigit()), None)
+
+
+def short_name(name: str) -> str:
+    """A tensor's name without the arguments that a temporary with no variable is called by."""
+    return name.partition("(")[0].removeprefix("ns.")
+
+
+def call_text(function: str, *arguments: str) -> str:
+    """What a temporary with no variable is called. Long arguments are left out, as such names nest."""
+    return f"{function}({', '.join(text if len(text) <= _LONGEST_ARGUMENT else '...' for text in arguments)})"
+
+
+def choices(*spellings: str) -> str:
+    """The end of a message: what to write, one spelling to a line."""
+    return "\n    ".join(("write one of" if len(spellings) > 1 else "write", *spellings))
+
+
+def show_subscript(subscript: e.Affine, shown: Callable[[e.Expr], str] | None = None) -> str:
     """A subscript as a user would write it."""
-    parts = [(show(part), scale) for part, scale in (*subscript.terms, *subscript.atoms)]
+    parts = [((shown or show)(part), scale) for part, scale in (*subscript.terms, *subscript.atoms)]
     signed = [("-" if n < 0 else "+", text if abs(n) == 1 else f"{abs(n)}*{text}") for text, n in parts]
     if subscript.constant or not parts:
         signed.append(("-" if subscript.constant < 0 else "+", str(abs(subscript.constant))))
@@ -26,7 +57,7 @@ def show_subscript(subscript: e.Affine) -> str:
 
 def show_indices(indices: Iterable[e.IndexVar]) -> str:
     """The argument of `over=`."""
-    names = [index.name for index in indices]
+    names = [show(index) for index in indices]
     return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
@@ -66,14 +97,14 @@ def _show_node(node: Any, texts: dict[e.Expr, str]) -> str:
         case e.Const(value):
             return str(value)
         case e.Size(name):
-            return f"size({name})"
+            return f"size({show(e.IndexVar(name))})"
         case e.Access(tensor, subscripts, padded):
             name = f"pad({tensor.name})" if padded and not any(s.gathers for s in subscripts) else tensor.name
             return f"{name}[{', '.join(map(show_subscript, subscripts))}]" if subscripts else name
         case e.Apply():
             return _show_apply(node, texts)
         case e.TopK(value, count, over):
-            return f"topk({texts[value]}, {texts[count]}, over={over.name})"
+            return f"topk({texts[value]}, {texts[count]}, over={show(over)})"
     if hasattr(node, "over"):
         where = f", where={texts[node.where]}" if getattr(node, "where", None) else ""
         return f"{reduction_name(node.operation)}({texts[node.body]}, over={show_indices(node.over)}{where})"
@@ -81,22 +112,68 @@ def _show_node(node: Any, texts: dict[e.Expr, str]) -> str:
     return type(node).__name__.lower() + (f"({arguments})" if arguments else "")
 
 
-def show(expr: e.Expr) -> str:
-    """An expression in index notation, cut short if it is very long."""
+def _typed_constant(value: Any) -> str:
+    text = str(value)
+    if not np.isfinite(complex(value)):
+        text = (
+            f'complex("{text}")' if np.iscomplexobj(value) else text.replace("inf", "np.inf").replace("nan", "np.nan")
+        )
+    return f"np.{type(value).__name__}({text})" if isinstance(value, np.generic) else text
+
+
+def _typed_reduction(node: e.Reduce, texts: dict[e.Expr, str]) -> str:
+    operation, name = node.operation, reduction_name(node.operation)
+    is_ours = operation in _REDUCTIONS or operation in algebra.PLACE_REDUCTIONS
+    start = f"ns.{name}(" if is_ours else f"ns.reduce({'' if operation.function else 'np.'}{name}, "
+    keywords = {"where": node.where, "initial" if is_ours else "identity": node.initial}
+    rest = "".join(f", {key}={texts[value]}" for key, value in keywords.items() if value)
+    rest += "" if node.dtype is None else f", dtype=np.{node.dtype.type.__name__}"
+    return f"{start}{texts[node.body]}, over={show_indices(node.over)}{rest})"
+
+
+def _typed_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
+    match node:
+        case e.Const(value):
+            return _typed_constant(value)
+        case e.Access(tensor, subscripts, padded):
+            name = typed_name(tensor.name)
+            # Brackets keep a factor from binding to a part of an atom, as in 2*(i % 3).
+            parts = (
+                show_subscript(s, lambda a: f"({texts[a]})" if _symbol(a) else texts.get(a) or show(a))
+                for s in subscripts
+            )
+            name = f"ns.pad({name})" if padded else name
+            return f"{name}[{', '.join(parts)}]" if subscripts else name
+        case e.Apply(algebra.CAST | algebra.BITCAST, (operand,), dtype):
+            return f"ns.{node.operation.name}({texts[operand]}, np.{dtype.type.__name__})"
+        case e.Apply(algebra.POWER, (e.Const() as base, _)) if texts[base].startswith("-"):
+            return _show_apply(node, texts | {base: f"({texts[base]})"})
+        case e.Apply(operation):
+            is_numpys = not (_symbol(node) or operation.function or operation == FILL)
+            return "np." * is_numpys + _show_apply(node, texts)
+        case e.Reduce():
+            return _typed_reduction(node, texts)
+    return "ns." * (not isinstance(node, e.IndexVar | e.Param)) + _show_node(node, texts)
+
+
+def _text(expr: e.Expr, of_node: Callable[[e.Expr, dict[e.Expr, str]], str], longest: int) -> str:
     texts: dict[e.Expr, str] = {}
     for node in e.nodes(expr):
-        text = _show_node(node, texts)
-        texts[node] = text if len(text) <= _LONGEST else text[:_LONGEST] + "..."
+        text = of_node(node, texts)
+        texts[node] = text if len(text) <= longest else text[:longest] + "..."
     return texts[expr]
 
 
+def show(expr: e.Expr) -> str:
+    """An expression in index notation, cut short if it is very long."""
+    return _text(expr, _show_node, _LONGEST)
+
+
 def pasteable(expr: e.Expr) -> str:
-    """An expression with `ns.` and `np.` before its functions, as a user would type it."""
-    ufuncs = {
-        node.operation.name for node in e.nodes(expr) if isinstance(node, e.Apply) and not node.operation.function
-    }
+    """A traced expression as a user would type it, with `ns.` and `np.` before its functions."""
+    return _text(expr, _typed_node, _LONGEST_TO_PASTE)
 
-    def qualified(call: re.Match[str]) -> str:
-        return f"ns.{call[0]}" if call[1] in _OURS else f"np.{call[0]}" if call[1] in ufuncs else call[0]
 
-    return re.sub(r"\b(\w+)\(", qualified, show(expr))
+def typed_name(name: str) -> str:
+    """A tensor as a user would type it. A prime marks a temporary whose variable is also a parameter."""
+    return name.removesuffix("'")

@@ -12,7 +12,7 @@ from numsparse.errors import ShapeError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate
 from numsparse.notation.program import Program
-from numsparse.notation.show import show, show_subscript
+from numsparse.notation.show import index_owner, show, show_index, show_subscript, typed_name
 
 _LARGEST = 2**62
 
@@ -35,10 +35,6 @@ class _Read:
     @property
     def place(self) -> str:
         return f"in {self.access.tensor.name} (axis {self.axis})"
-
-
-def _shown(name: str) -> str:
-    return name.split("'")[0]
 
 
 class SizeRules:
@@ -65,6 +61,7 @@ class SizeRules:
             if read.access in declared
             or not (read.access.padded or (read.access.tensor, read.subscript.bare) in shifted)
         ]
+        self.owners = {dim: f"{read.tensor.name}'s" for read in body if read.tensor.source for dim in read.tensor.dims}
         self.hints = [read for read in plain if read.access.padded]
         self.ranged = [r for r in reads if not (r in self.ties or r.access.padded or r.subscript.gathers)]
         self.padded = [read for read in reads if read.access.padded and not read.subscript.gathers]
@@ -105,8 +102,13 @@ class SizeRules:
         if missing and suggested and missing[0] in suggested:
             return self.solve(shapes, scalars, {**given, missing[0]: suggested[missing[0]]}, suggested)
         if missing:
-            name = _shown(next((name for name in missing if "'" not in name), missing[0]))
-            raise ShapeError(f'the arguments give {name} no single size; pass sizes={{"{name}": n}}')
+            named = [name for name in missing if not name.startswith("place'")] or missing
+            name = next((name for name in named if "'" not in name), named[0])
+            owner = index_owner(name)
+            raise ShapeError(
+                f'the arguments give {show_index(name)} no single size; pass sizes={{"{show(e.IndexVar(name))}": n}}'
+                + (f" where the kernel calls {owner}" if owner else "")
+            )
         solver.check()
         return solver.sizes
 
@@ -122,7 +124,7 @@ class _Solver:
             self.sizes[name], self.origins[name] = size, origin
             return True
         if self.sizes[name] != size:
-            raise ShapeError(f"{_shown(name)} is {self.sizes[name]} {self.origins[name]} but {size} {origin}")
+            raise ShapeError(f"{show_index(name)} is {self.sizes[name]} {self.origins[name]} but {size} {origin}")
         return False
 
     def tie(self, reads: list[_Read], strict: bool = True) -> bool:
@@ -166,10 +168,11 @@ class _Solver:
         for axis, subscript in self.rules.program.extents:
             span = self.span(subscript)
             if span and axis.name not in self.sizes:
+                owner = self.rules.owners.get(axis, "the result's")
                 if span[0] < 0 and not self.is_empty(subscript.free):
-                    raise ShapeError(f"the result's subscript {show_subscript(subscript)} goes down to {span[0]}")
+                    raise ShapeError(f"{owner} subscript {show_subscript(subscript)} goes down to {span[0]}")
                 size = 0 if self.is_empty(subscript.free) else span[1] + 1
-                return self.settle(axis.name, size, f"as the result's axis {show_subscript(subscript)}")
+                return self.settle(axis.name, size, f"as {owner} axis {show_subscript(subscript)}")
         return False
 
     def widen(self) -> bool:
@@ -197,8 +200,9 @@ class _Solver:
                     raise ShapeError(f"the subscript {show_subscript(read.subscript)} goes past 2**62")
             elif (low < 0 or high >= size) and not self.is_empty(read.subscript.free):
                 name = read.access.tensor.name
-                known = ", ".join(f"{_shown(x.name)} is {self.sizes[x.name]}" for x in read.subscript.free)
+                cure = f"ns.pad({typed_name(name)})[{', '.join(map(show_subscript, read.access.subscripts))}]"
+                known = ", ".join(f"{show_index(x.name)} is {self.sizes[x.name]}" for x in read.subscript.free)
                 raise ShapeError(
                     f"{show(read.access)} reads {low if low < 0 else high} on axis {read.axis} of {name}, which has "
-                    f"length {size}{f' ({known})' if known else ''}; write ns.pad({name})[...] to make that absent"
+                    f"length {size}{f' ({known})' if known else ''}; write {cure} to make that absent"
                 )

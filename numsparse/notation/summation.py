@@ -1,37 +1,114 @@
-"""The term-by-term rule for left-over indices, and its refusals."""
+"""The term-by-term rule for left-over indices, with its refusal and its warning."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 from numsparse import algebra
 from numsparse.errors import KernelError
-from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Reduce, Select, accesses, substitute
-from numsparse.notation.show import pasteable
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Reduce, Select, accesses, distinct, rename
+from numsparse.notation.show import choices, pasteable, show, show_indices
 
 _SIGNS = (algebra.ADD, algebra.SUBTRACT)
 _LINEAR = (algebra.NEGATIVE, algebra.POSITIVE, algebra.CONJUGATE, algebra.REAL, algebra.IMAG)
+
+Indices = tuple[IndexVar, ...]
 
 
 class UnclearSumError(KernelError):
     """A reader could expect an implicit sum in two places."""
 
 
-def sum_left_over(expr: Expr, kept: tuple[IndexVar, ...]) -> Expr:
+def sum_left_over(expr: Expr, kept: Indices) -> Expr:
     """Sum each top-level term over the indices that it uses and `kept` lacks."""
+    unclear: list[IndexVar] = []
+
+    def outside(term: Expr, over: Indices) -> Expr:
+        unclear.extend(index for index in over if _places(term, index))
+        return Reduce(algebra.ADD, term, over)
+
+    summed = _each_term(expr, kept, outside)
+    if unclear:
+        spellings = map(pasteable, (_each_term(expr, kept, _summed_inside), summed))
+        raise UnclearSumError(
+            f"it is unclear where the sum over {show_indices(distinct(unclear))} goes; {choices(*spellings)}"
+        )
+    return summed
+
+
+def broadcast_warning(expr: Expr, kept: Indices) -> str | None:
+    """What to say if a term is summed implicitly and then repeated along an index that it lacks."""
+    found: list[tuple[Expr, Indices, Indices]] = []
 
     @functools.cache
+    def moved(node: Expr, around: Indices) -> Expr:
+        """`node`, with each such term read at the indices of `around` that it lacks."""
+        over = _without(node.free, kept)
+        if not over:
+            return node
+        if _is_sum_of_terms(node):
+            around = distinct((*around, *(index for index in kept if index in node.free)))
+            return node.mapped(lambda term: moved(term, around))
+        if lacking := _without(around, node.free):
+            found.append((node, over, lacking))
+            pairs = dict(zip(over, lacking, strict=False))
+            # A swap, so that a reduction inside the term can't capture the new index.
+            return rename(node, pairs | {new: old for old, new in pairs.items()})
+        users = [n for n, child in enumerate(node.children) if _without(child.free, kept)]
+        if isinstance(node, Apply) and len(users) == 1 and _passes_a_sum(node, users[0]):
+            return node.mapped(lambda factor: moved(factor, ()))
+        return node
+
+    other = moved(expr, kept)
+    if not found:
+        return None
+    term, over, lacking = found[0]
+    spellings = map(pasteable, (_each_term(other, kept, _summed_inside), sum_left_over(expr, kept)))
+    return (
+        f"{show(term)} is summed over {show_indices(over)}, and that total is used for every {show_indices(lacking)}; "
+        f"to read it at {show_indices(lacking[: len(over)])}, or to keep the total, {choices(*spellings)}"
+    )
+
+
+def _without(indices: Indices, others: Indices) -> Indices:
+    return tuple(index for index in indices if index not in others)
+
+
+def _is_sum_of_terms(node: Expr) -> bool:
+    return isinstance(node, Apply) and node.operation in _SIGNS
+
+
+def _each_term(expr: Expr, kept: Indices, summed: Callable[[Expr, Indices], Expr]) -> Expr:
+    @functools.cache
     def visit(term: Expr) -> Expr:
-        left_over = tuple(index for index in term.free if index not in kept)
-        if not left_over:
+        over = _without(term.free, kept)
+        if not over:
             return term
-        if isinstance(term, Apply) and term.operation in _SIGNS:
-            return term.mapped(visit)
-        for index in left_over:
-            _refuse_if_unclear(term, index)
-        return Reduce(algebra.ADD, term, left_over)
+        return term.mapped(visit) if _is_sum_of_terms(term) else summed(term, over)
 
     return visit(expr)
+
+
+def _summed_inside(term: Expr, over: Indices) -> Expr:
+    """`term` with each sum as far in as a reader might expect it."""
+    sums: dict[Expr, Indices] = {}
+
+    def place(node: Expr, index: IndexVar) -> None:
+        inner = _places(node, index)
+        for part in inner:
+            place(part, index)
+        if not inner:
+            sums[node] = distinct((*sums.get(node, ()), index))
+
+    @functools.cache
+    def visit(node: Expr) -> Expr:
+        body = node.mapped(visit)
+        return Reduce(algebra.ADD, body, sums[node]) if node in sums else body
+
+    for index in over:
+        place(term, index)
+    return visit(term)
 
 
 def _is_product_of_tensors(node: Expr) -> bool:
@@ -46,25 +123,21 @@ def _passes_a_sum(node: Expr, child: int) -> bool:
     return isinstance(node, Select | Access) or (isinstance(node, Reduce) and node.operation == algebra.ADD)
 
 
-def _refuse_if_unclear(term: Expr, index: IndexVar) -> None:
+def _places(term: Expr, index: IndexVar) -> tuple[Expr, ...]:
+    """The parts of a term where a reader might expect the sum over `index`; none if it plainly goes outside."""
+
     @functools.cache
     def covers(node: Expr, in_function: bool) -> tuple[tuple[Expr, bool], ...] | None:
-        """The places where a reader might expect the sum, if every use of the index lies in one."""
+        """Each place and whether it is a product, if every use of the index lies in one."""
         users = [(n, child) for n, child in enumerate(node.children) if index in child.free]
         if isinstance(node, Access | IndexVar) or not users:
             return None
-        if isinstance(node, Apply) and node.operation in _SIGNS and len(users) == 1:
+        if _is_sum_of_terms(node) and len(users) == 1:
             return ((users[0][1], False),)
         if in_function and _is_product_of_tensors(node):
             return ((node, True),)
         found = [covers(child, in_function or not _passes_a_sum(node, n)) for n, child in users]
-        return None if None in found else tuple(dict.fromkeys(place for places in found for place in places or ()))
+        return None if None in found else distinct(place for places in found for place in places or ())
 
-    places = covers(term, False)
-    if places and sum(is_product for _, is_product in places) <= 1:
-        inside = substitute(term, {node: Reduce(algebra.ADD, node, (index,)) for node, _ in places})
-        outside = Reduce(algebra.ADD, term, (index,))
-        spellings = (pasteable(spelling) for spelling in (inside, outside))
-        raise UnclearSumError(
-            f"it is unclear where the sum over {index.name} goes; write one of\n    " + "\n    ".join(spellings)
-        )
+    places = covers(term, False) or ()
+    return tuple(node for node, _ in places) if sum(is_product for _, is_product in places) <= 1 else ()

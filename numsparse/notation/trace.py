@@ -6,6 +6,7 @@ import dis
 import inspect
 import sys
 import typing
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -61,8 +62,8 @@ def _symbol(name: str, annotation: Any, trace: Trace) -> Traced:
         raise KernelError(f"parameter {name} {found}; give it a format, such as CSR[i, j] or Dense[j], or float or int")
     subscripts = annotated_subscripts(annotation, name)
     tensor = TracedTensor(name, annotation.format)
-    tensor.default = Access(tensor.operand(len(subscripts)), subscripts)
-    trace.declared.append(tensor.default)
+    tensor.subscripts = subscripts
+    trace.declared.append(Access(tensor.operand(len(subscripts)), subscripts))
     return tensor
 
 
@@ -105,6 +106,7 @@ def _check_limits(program: Program) -> None:
 def _program(function: Any, trace: Trace, location: Location) -> Program:
     signature = inspect.signature(function)
     specs = signature.parameters
+    trace.frame, trace.parameters = sys._getframe(), tuple(specs)
     if any(spec.kind in (spec.VAR_POSITIONAL, spec.VAR_KEYWORD) for spec in specs.values()):
         raise KernelError("a kernel can't take *args or **kwargs; name and annotate each parameter")
     # In annotations kept as text, a subscript may name an `int` parameter.
@@ -121,13 +123,14 @@ def _program(function: Any, trace: Trace, location: Location) -> Program:
     if value is None or len(values) != len(wanted):
         found = "nothing" if value is None else f"{len(values)} values"
         raise KernelError(f"the body returns {found}, but {len(wanted)} are annotated; several are tuple[A, B]")
+    returns_at = _return_of(function) or location
     try:
         results = tuple(
-            define(_resolve(annotation, function, integers), expr_of(value), trace, "the result")
+            define(_resolve(annotation, function, integers), expr_of(value), trace, "the result", returns_at)
             for annotation, value in zip(wanted, values, strict=True)
         )
     except UnclearSumError as error:
-        raise KernelError(error.message, _return_of(function) or location) from None
+        raise KernelError(error.message, returns_at) from None
     parameters = []
     for name, spec in specs.items():
         symbol = symbols[name]
@@ -154,5 +157,8 @@ def trace_function(function: Any) -> Program:
         program = _program(function, trace, caller_location())
     finally:
         active_trace.reset(token)
+        trace.frame = None
     _check_limits(program)
+    for message, location in distinct(trace.warnings):
+        warnings.warn_explicit(message, UserWarning, location.file, location.line, function.__module__ or "__main__")
     return program

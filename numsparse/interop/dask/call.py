@@ -110,6 +110,11 @@ def call_in_blocks(kernel: Any, values: Sequence[Any], given_sizes: Mapping[str,
     with naming(program.name), deep_stack():
         if out is not None:
             raise TypeError("out= can't be used with Dask arrays, whose results are lazy; use dask.array.store")
+        if da.Array is not da.core.Array:
+            raise TypeError(
+                "kernels can't take Dask arrays while Dask's setting array.query-planning is on; before dask.array is "
+                'imported, call dask.config.set({"array.query-planning": False}), or compute the arguments first'
+            )
         job = _job(kernel, values, given_sizes)
         samples = [value._meta if isinstance(value, da.Array) else value for value in values]
         as_matrix = {isinstance(sample, sp.spmatrix) for sample in samples if sp.issparse(sample)} == {True}

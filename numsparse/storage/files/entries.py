@@ -22,6 +22,7 @@ from numsparse.storage.files.source import Block, Line, Source, quote
 _MOST_THREADS = 8
 _READINGS = {INTEGER: scanner.AS_SIGNED, UNSIGNED: scanner.AS_UNSIGNED}
 _FLOAT = re.compile(rb"([+-]?[\d.]+)[a-zA-Z]?([+-]?\d+)?")
+_ZERO = re.compile(rb"[+-]?[0.]+(?:[a-zA-Z]?[+-]\d+|[a-zA-Z]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,11 @@ def _describe(status: int, line: Line, field: int, layout: Layout) -> str:
     if field < rank:
         if status == scanner.NOT_WHOLE:
             return f"the coordinate {word} is not a whole number"
-        return f"the coordinate {word} in column {field + 1} is outside 1 to {layout.bounds[field]}"
+        last = "the size of its axis" if layout.bounds[field] == LARGEST_SIZE else layout.bounds[field]
+        fault = f"the coordinate {word} in column {field + 1} is outside 1 to {last}"
+        if _ZERO.fullmatch(words[field]):
+            return f"{fault}; coordinates start at 1, so if the file counts from zero, add 1 to each"
+        return fault
     if status == scanner.NOT_WHOLE:
         return f"{word} is not a whole number, but the header says '{layout.field.name}'"
     return f"{word} does not fit {layout.field.dtype}, the type of '{layout.field.name}' values"
