@@ -192,7 +192,7 @@ S, V = SQUARE, np.array([1.0, 10, 100])
     ("body", "expected"),
     [
         (lambda A, x, b: A * x[j] + b, S @ V + Y),
-        (lambda A, x, b: b - A * x[j] - x[k], Y - S @ V - V.sum()),
+        (lambda A, x, b: b - A * x[j] - b * x[k], Y - S @ V - Y * V.sum()),
         (lambda A, x, b: b - (A * x[j] + 1), Y - S @ V - 1),
         (lambda A, x, b: abs(A), abs(S).sum(axis=1)),
         (lambda A, x, b: A * (x[i] - x[j]) ** 2, (S * (V[:, None] - V) ** 2).sum(axis=1)),

@@ -110,6 +110,8 @@ REFUSED = [
     (MATRIX, "A.power(2)", [S**2]),
     (MATRIX, "A.sign()", [np.sign(S)]),
     (MATRIX, "A.toarray()", [S]),
+    (MATRIX, "A.clip(None, 2)", [S.clip(None, 2)]),
+    (ROW, "np.linalg.norm(A, axis=1)", [np.linalg.norm(S, axis=1)]),
     (ROW, "A[:, 0]", [S[:, 0]]),
     *[
         ("CSR[i, j]", body, [KEPT])
@@ -315,6 +317,26 @@ def test_what_has_one_reading_does_not_warn(result, body, expected):
 def test_an_error_uses_the_names_that_the_user_knows(body, error, words):
     with pytest.raises(error, match=re.escape(words)):
         values(ROW, body)
+
+
+@pytest.mark.parametrize(
+    ("context", "wrong", "cure", "expected"),
+    [
+        ("t = ns.let(Dense[i], 2 * b); {} + b", "t[i + 1]", r"write (.*) to make", [0, 5, 3]),
+        ("b = ns.let(Dense[i], 2 * b); {}", "b[i - 1]", r"write (.*) to make", [0, 4, -2]),
+        ("y = spmv(A, x); {}", "y", r"as in (.*)", S @ V),
+        ("{}", "A[0]", r"as in (.*)", S.sum(axis=1)),
+        ("spmv(2 * {}, x)[i]", "A[j, i]", r"to transpose it, (.*)", 2 * T),
+    ],
+)
+def test_a_cure_within_a_sentence_can_be_pasted(context, wrong, cure, expected):
+    with pytest.raises((ns.KernelError, ns.ShapeError)) as caught:
+        values(ROW, context.format(wrong))
+    np.testing.assert_allclose(values(ROW, context.format(re.search(cure, str(caught.value))[1])), expected)
+
+
+def test_clip_takes_numpys_keywords():
+    assert (values(MATRIX, "np.clip(A, min=0) + np.clip(A, a_min=None, a_max=1)") == S.clip(0) + S.clip(None, 1)).all()
 
 
 def test_a_temporary_may_take_the_name_of_a_parameter_or_another_temporary():

@@ -282,14 +282,21 @@ def let(annotation: Any, value: Any) -> Any:
     return tensor
 
 
-def _clip(value: Any, low: Any = None, high: Any = None) -> Any:
-    raised = value if low is None else np.maximum(value, low)
-    return raised if high is None else np.minimum(raised, high)
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
+        a = a if bound is None else limit(a, bound)
+    return a
+
+
+def _numpy_where(condition: Any, *branches: Any) -> Any:
+    if len(branches) != 2:
+        raise KernelError("np.where needs both branches here; to keep the entries where a mask holds, use ns.select")
+    return where(condition, *branches)
 
 
 Traced.numpy_functions.update(
     {
-        np.where: where,
+        np.where: _numpy_where,
         np.astype: cast,
         np.clip: _clip,
         np.real: operator.attrgetter("real"),

@@ -22,7 +22,9 @@ _BITWISE = (algebra.AND, algebra.OR, algebra.XOR, algebra.INVERT)
 _LOGICAL = (algebra.LOGICAL_AND, algebra.LOGICAL_OR, algebra.LOGICAL_XOR, algebra.LOGICAL_NOT)
 _TESTS = ("isnan", "isinf", "isfinite", "signbit")
 
-METHODS = frozenset({*WITH_AXES, *_METHODS, "dot", "transpose", "diagonal", "toarray", "todense", "copy"} - {"nnz"})
+METHODS = frozenset(
+    {*WITH_AXES, *_METHODS, "clip", "dot", "transpose", "diagonal", "toarray", "todense", "copy"} - {"nnz"}
+)
 
 
 def _axes(expr: Expr) -> tuple[IndexVar, ...]:
@@ -72,6 +74,12 @@ def spelling(name: str, expr: Expr, arguments: Sequence[object], keywords: Mappi
         if keywords.get("dtype") and name in ("sum", "mean"):
             kept["dtype"] = f"np.{np.dtype(keywords['dtype']).type.__name__}"  # type: ignore[call-overload]
         return reduction(name, expr, keywords.get("axis", first), kept)
+    if name == "norm" and not arguments and keywords.get("ord") is None:
+        squares = Apply(algebra.SQUARE, (Apply(algebra.ABSOLUTE, (expr,)),))
+        return f"np.sqrt({reduction('sum', squares, keywords.get('axis'), {})})"
+    if name == "clip" and len(arguments) == 2:
+        bounds = (pasteable(bound) if isinstance(bound, Expr) else "None" for bound in arguments)
+        return f"np.clip({pasteable(expr)}, {', '.join(bounds)})"
     if name in _METHODS and isinstance(first, Expr):
         return pasteable(Apply(_METHODS[name], (expr, first)))
     if name in ("dot", "matmul") and isinstance(first, Expr):
@@ -83,7 +91,7 @@ def spelling(name: str, expr: Expr, arguments: Sequence[object], keywords: Mappi
     if name in ("toarray", "todense", "copy"):
         return pasteable(expr)
     if name == "shape":
-        return f"({''.join(f'ns.size({index.name}), ' for index in axes).removesuffix(' ')})"
+        return f"({', '.join(f'ns.size({index.name})' for index in axes)}{',' * (len(axes) == 1)})"
     ufunc = algebra.operation_for(getattr(np, name, None))
     return f"np.{name}({pasteable(expr)})" if ufunc and getattr(np, name).nin == 1 else None
 

@@ -328,7 +328,7 @@ class TracedTensor(Traced):
             fault = f"{self.name} has {self.rank} axes, but is used with {rank} subscripts; give it one for each axis"
             if self.tensor is None and rank:
                 fault += f", or for its format {choices(*habits.formats_of_rank(rank))}"
-            raise KernelError(fault)
+            raise KernelError(fault if self.tensor is None else f"{fault}, as in {pasteable(self.example)}")
         if rank > MAX_RANK:
             raise KernelError(f"a tensor has at most {MAX_RANK} axes, but {self.name} has {rank}")
         if self.tensor is None:
