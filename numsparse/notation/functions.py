@@ -26,10 +26,10 @@ from numsparse.notation.traced import (
     TracedTensor,
     active_trace,
     apply,
+    argument_text,
     current_trace,
     expr_of,
     habit_error,
-    typed,
 )
 
 _ASSOCIATIVE = {"fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd", "lcm"}
@@ -277,7 +277,7 @@ def let(annotation: Any, value: Any) -> Any:
     trace = current_trace("ns.let")
     definition = define(annotation, expr_of(value), trace, "ns.let")
     written = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
-    tensor = Temporary(call_text("ns.let", written, typed(value)), definition, trace)
+    tensor = Temporary(call_text("ns.let", written, argument_text(value)), definition, trace)
     tensor.subscripts = tuple(map(bare, definition.axes))
     return tensor
 

@@ -13,16 +13,16 @@ from numsparse.errors import KernelError, caller_location, user_frames
 from numsparse.formats.format import Dense, Sparse
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Param, Select, Size, accesses, bare
 from numsparse.notation.program import Definition, Parameter, Program, rewriter
-from numsparse.notation.show import call_text, choices, pasteable, show, typed_name
+from numsparse.notation.show import call_text, choices, pasteable, show, written_name
 from numsparse.notation.sizes import SizeRules
 from numsparse.notation.traced import (
     Temporary,
     Trace,
     Traced,
     TracedTensor,
+    argument_text,
     current_trace,
     expr_of,
-    typed,
     variable_name,
 )
 
@@ -73,7 +73,7 @@ def _warn_if_untransposed(callee: Program, parameter: Parameter, expr: Expr, tra
         if usual:
             is_whole = isinstance(expr, Access) and tuple(s.bare for s in expr.subscripts) == expr.free
             kept, moved = (_let(parameter.format.is_dense, axes, expr) for axes in (given, usual[0]))
-            cures = choices(typed_name(tensors[-1].name) if is_whole else kept, moved)
+            cures = choices(written_name(tensors[-1].name) if is_whole else kept, moved)
             message = (
                 f"{show(expr)} is not transposed for {callee.name}: an argument's axes come in the order of its "
                 f"subscripts; to pass it as it is, or to transpose it, {cures}"
@@ -109,7 +109,7 @@ def _as_tensor(callee: Program, parameter: Parameter, value: Any, trace: Trace) 
         _refuse_transposed(parameter.name, expr, trace)
         _warn_if_untransposed(callee, parameter, expr, trace)
     definition = Definition(Dense if wants_dense else Sparse, axes, expr, fusible=True)
-    name = name or call_text(callee.name, f"{parameter.name}={typed(value)}")
+    name = name or call_text(callee.name, f"{parameter.name}={argument_text(value)}")
     return Operand(name, axes, definition.format, source=definition)
 
 
@@ -158,7 +158,7 @@ def call_inside_kernel(callee: Program, arguments: Sequence[Any], sizes: Mapping
         carrier = Access(Operand("", (axis,), Dense), (subscript,))
         trace.extents.append((names.get(axis), localised(Definition(Dense, (), carrier)).expr.subscripts[0]))
     passed = zip(callee.parameters, arguments, strict=True)
-    call = call_text(callee.name, *(f"{p.name}=" * p.keyword_only + typed(value) for p, value in passed))
+    call = call_text(callee.name, *(f"{p.name}=" * p.keyword_only + argument_text(value) for p, value in passed))
     results = [
         _result(f"{call}[{number}]" if callee.returns_tuple else call, localised(result), trace)
         for number, result in enumerate(callee.results)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -112,16 +113,16 @@ def _show_node(node: Any, texts: dict[e.Expr, str]) -> str:
     return type(node).__name__.lower() + (f"({arguments})" if arguments else "")
 
 
-def _typed_constant(value: Any) -> str:
+def _written_constant(value: Any) -> str:
     text = str(value)
     if not np.isfinite(complex(value)):
         text = (
             f'complex("{text}")' if np.iscomplexobj(value) else text.replace("inf", "np.inf").replace("nan", "np.nan")
         )
-    return f"np.{type(value).__name__}({text})" if isinstance(value, np.generic) else text
+    return text
 
 
-def _typed_reduction(node: e.Reduce, texts: dict[e.Expr, str]) -> str:
+def _written_reduction(node: e.Reduce, texts: dict[e.Expr, str]) -> str:
     operation, name = node.operation, reduction_name(node.operation)
     is_ours = operation in _REDUCTIONS or operation in algebra.PLACE_REDUCTIONS
     start = f"ns.{name}(" if is_ours else f"ns.reduce({'' if operation.function else 'np.'}{name}, "
@@ -131,12 +132,13 @@ def _typed_reduction(node: e.Reduce, texts: dict[e.Expr, str]) -> str:
     return f"{start}{texts[node.body]}, over={show_indices(node.over)}{rest})"
 
 
-def _typed_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
+def _written_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
     match node:
-        case e.Const(value):
-            return _typed_constant(value)
+        case e.Const(value, dtype):
+            text = _written_constant(value)
+            return f"np.{type(value).__name__}({text})" if isinstance(value, np.generic) and dtype is None else text
         case e.Access(tensor, subscripts, padded):
-            name = typed_name(tensor.name)
+            name = written_name(tensor.name)
             # Brackets keep a factor from binding to a part of an atom, as in 2*(i % 3).
             parts = (
                 show_subscript(s, lambda a: f"({texts[a]})" if _symbol(a) else texts.get(a) or show(a))
@@ -152,7 +154,7 @@ def _typed_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
             is_numpys = not (_symbol(node) or operation.function or operation == FILL)
             return "np." * is_numpys + _show_apply(node, texts)
         case e.Reduce():
-            return _typed_reduction(node, texts)
+            return _written_reduction(node, texts)
     return "ns." * (not isinstance(node, e.IndexVar | e.Param)) + _show_node(node, texts)
 
 
@@ -170,10 +172,25 @@ def show(expr: e.Expr) -> str:
 
 
 def pasteable(expr: e.Expr) -> str:
-    """A traced expression as a user would type it, with `ns.` and `np.` before its functions."""
-    return _text(expr, _typed_node, _LONGEST_TO_PASTE)
+    """An expression as a user would type it, with `ns.` and `np.` before its functions."""
+    is_typed = any(node.dtype is not None for node in e.nodes(expr) if isinstance(node, e.Access | e.Param | e.Const))
+    return _text(e.rewrite(expr, _untyped) if is_typed else expr, _written_node, _LONGEST_TO_PASTE)
 
 
-def typed_name(name: str) -> str:
+def _untyped(node: e.Expr) -> e.Expr:
+    """A node without what typing has added. Only a user casts to a lower kind of number."""
+    match node:
+        case e.Apply(algebra.CAST, (operand,), dtype) if (
+            operand.dtype is None or dtype.kind == "b" or np.can_cast(operand.dtype, dtype, "same_kind")
+        ):
+            return e.Apply(FILL, (operand,), dtype)
+        case e.Access(tensor, subscripts, True) if any(subscript.gathers for subscript in subscripts):
+            return e.Access(tensor, subscripts)
+        case e.Reduce():
+            return replace(node, dtype=None)
+    return node
+
+
+def written_name(name: str) -> str:
     """A tensor as a user would type it. A prime marks a temporary whose variable is also a parameter."""
     return name.removesuffix("'")

@@ -12,7 +12,7 @@ from numsparse.errors import ShapeError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate
 from numsparse.notation.program import Program
-from numsparse.notation.show import index_owner, show, show_index, show_subscript, typed_name
+from numsparse.notation.show import index_owner, show, show_index, show_subscript, written_name
 
 _LARGEST = 2**62
 
@@ -200,7 +200,7 @@ class _Solver:
                     raise ShapeError(f"the subscript {show_subscript(read.subscript)} goes past 2**62")
             elif (low < 0 or high >= size) and not self.is_empty(read.subscript.free):
                 name = read.access.tensor.name
-                cure = f"ns.pad({typed_name(name)})[{', '.join(map(show_subscript, read.access.subscripts))}]"
+                cure = f"ns.pad({written_name(name)})[{', '.join(map(show_subscript, read.access.subscripts))}]"
                 known = ", ".join(f"{show_index(x.name)} is {self.sizes[x.name]}" for x in read.subscript.free)
                 raise ShapeError(
                     f"{show(read.access)} reads {low if low < 0 else high} on axis {read.axis} of {name}, which has "

@@ -19,7 +19,7 @@ from numsparse.notation import habits
 from numsparse.notation.affine import as_affine
 from numsparse.notation.expr import Access, Affine, Apply, Const, Expr, IndexVar, Operand, Where, bare
 from numsparse.notation.program import Definition
-from numsparse.notation.show import choices, pasteable, reduction_name, show, show_index, typed_name
+from numsparse.notation.show import choices, pasteable, reduction_name, show, show_index, written_name
 
 MAX_DEPTH = 200
 MAX_OPERATIONS = 5000
@@ -404,8 +404,8 @@ def variable_name(value: Traced, frames: Sequence[FrameType], trace: Trace) -> s
     return f"{name}'" if name in trace.parameters else name
 
 
-def typed(value: object) -> str:
+def argument_text(value: object) -> str:
     """An argument as a user would type it."""
     if isinstance(value, TracedTensor):
-        return typed_name(value.name)
+        return written_name(value.name)
     return pasteable(expr_of(value)) if _is_operand(value) else "..."
