@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,14 +38,9 @@ class _Interpreter:
     """
 
     def __init__(
-        self,
-        definition: Definition,
-        tensors: dict[Any, Grid],
-        scalars: Mapping[str, Any],
-        sizes: Mapping[str, int],
-        keeps_empty: bool,
+        self, definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
     ) -> None:
-        self.tensors, self.scalars, self.sizes, self.keeps_empty = tensors, scalars, sizes, keeps_empty
+        self.tensors, self.scalars, self.sizes, self.keeps_empty = tensors, scalars, sizes, True
         found = [x for node in e.nodes(definition.expr) for x in (*node.free, *e.reduced_indices(node))]
         self.indices = e.distinct((*definition.axes, *found))
         self.done: dict[e.Expr, Grid] = {}
@@ -161,9 +157,20 @@ class _Interpreter:
         (value, present), met = self.reduce(expr, np.ones(self.shape(expr.free), bool))
         return _masked(value, present & met)
 
+    def without_empty_zeros(self, expr: e.Expr, read: Callable[[_Interpreter, e.Expr], Grid]) -> Grid:
+        """What `read` gives, less the zeros that only reductions over no points make present."""
+        value, present = grid = read(self, expr)
+        if not (self.keeps_empty and any(isinstance(node, e.Reduce) for node in e.nodes(expr))):
+            return grid
+        plain = copy.copy(self)
+        plain.keeps_empty, plain.done = False, {}
+        return Grid(value, present & (read(plain, expr).present | (value != 0)))
+
     def top(self, node: e.TopK) -> Grid:
         axis, shape = self.indices.index(node.over), self.shape(node.free)
-        value, present = (np.broadcast_to(part, shape) for part in self.visit(node.value))
+        value, present = (
+            np.broadcast_to(part, shape) for part in self.without_empty_zeros(node.value, _Interpreter.visit)
+        )
         place = np.broadcast_to(self.visit(node.over).value, shape)
         order = np.lexsort((-place, value, present), axis=axis)
         rank = shape[axis] - 1 - np.argsort(order, axis=axis)
@@ -185,13 +192,13 @@ def interpret_definition(
     definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
 ) -> Grid:
     """A result or temporary, with `present` marking what its format stores."""
-    interpreter = _Interpreter(definition, tensors, scalars, sizes, keeps_empty=True)
+    interpreter = _Interpreter(definition, tensors, scalars, sizes)
     expr, format = definition.expr, definition.format
-    grid = interpreter.visit(expr) if format.is_dense else interpreter.sparse_result(expr)
-    if not format.is_dense and any(isinstance(node, e.Reduce) for node in e.nodes(expr)):
-        # A zero that is present only through a reduction over no points is not stored.
-        otherwise = _Interpreter(definition, tensors, scalars, sizes, keeps_empty=False).sparse_result(expr).present
-        grid = Grid(grid.value, grid.present & (otherwise | (grid.value != 0)))
+    grid = (
+        interpreter.visit(expr)
+        if format.is_dense
+        else interpreter.without_empty_zeros(expr, _Interpreter.sparse_result)
+    )
     shape = tuple(sizes[axis.name] for axis in definition.axes)
     value, present = (np.broadcast_to(part, interpreter.shape(definition.axes)).reshape(shape) for part in grid)
     if format.is_dense:

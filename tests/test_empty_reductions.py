@@ -108,6 +108,14 @@ def test_a_sparse_result_stores_the_nan_and_not_the_zero():
     gives(scaled, (A, [1, np.inf, 1]), expected, pattern=expected)
 
 
+def test_top_k_does_not_rank_a_zero_of_no_points():
+    @sparse_kernel
+    def best(A: CSR[i, k]) -> CSR[i, j]:
+        return ns.topk(-ns.sum(A[i, k] * A[j, k], over=k, where=i != j), 1, over=j)
+
+    gives(best, [csr(P)], [[0, 0, -8], [0, 0, 0], [-8, 0, 0]])
+
+
 SIZE = 400
 MATRIX = sp.random_array((SIZE, SIZE), density=1 / SIZE, format="csr", rng=0)
 M, V = MATRIX.toarray(), np.linspace(1, 2, SIZE)
@@ -139,6 +147,12 @@ WORK = {
         Dense[i],
         lambda A, x: ns.sum(A, over=j, where=(j < i) & (x[j] > 1)) * np.inf > 0,
         (M * BELOW * (V > 1)).any(1),
+    ),
+    "top": (CSR[i, j], lambda A, x: ns.topk(-product(A, j < i), 99, over=j), -M @ M * BELOW),
+    "same label": (
+        Dense[i],
+        lambda A, x: ns.sum(A, over=j, where=(x[i] > 0) == (x[j] > 0)) / ns.sum(A, over=j),
+        M.any(1),
     ),
     "summed": (Scalar, lambda A, x: ns.sum(product(A, j < i) * x[j]), (M @ M * BELOW * V).sum()),
 }

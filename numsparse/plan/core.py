@@ -79,6 +79,11 @@ def _with_solved_factors(node: Reduce) -> Reduce:
     return replace(node, body=factors_as_masks(node.body, of_products=node.dtype.kind in "iu"))
 
 
+def _without_empty_zeros(value: Expr, plain: Expr) -> Expr:
+    """A value without the zeros that only reductions over no points make present. In `plain` those are absent."""
+    return value if implies(formula(value), formula(plain)) else unless_zero(value, simplified(e.Stored(plain)))
+
+
 class _Reducer:
     def __init__(self, program: Program, empty: Container[str]) -> None:
         self.empty, self.tags = empty, itertools.count(1)
@@ -185,6 +190,9 @@ class _Reducer:
         if isinstance(node, e.Where):
             yes, no = (self.restored(side, matters, of) for side in (node.yes, node.no))
             return e.Where(self.restored(node.condition, (), of), yes, no)
+        if isinstance(node, e.TopK):
+            ranked = _without_empty_zeros(self.restored(node.value, (), of), self.folded(node.value))
+            return e.TopK(ranked, self.folded(node.count), node.over)
         if isinstance(node, Reduce):
             inside = tuple(self.projected(case, node.free) for case in matters)
         else:
@@ -251,11 +259,7 @@ class _Reducer:
             plain, value = (expand(node, self.empty, left_out=True) for node in pair)  # type: ignore[arg-type]
         else:
             plain, value = self.folded(expr), self.restored(expr, (), definition)
-        if value.dtype == BOOL:
-            value = only_true(value)
-        elif not implies(formula(value), formula(plain)):
-            value = unless_zero(value, simplified(e.Stored(plain)))
-        return replace(definition, expr=value)
+        return replace(definition, expr=only_true(value) if value.dtype == BOOL else _without_empty_zeros(value, plain))
 
 
 def reduce_to_core(program: Program, empty: Container[str]) -> Core:

@@ -19,6 +19,7 @@ from numsparse.notation.constants import evaluate
 from numsparse.notation.expr import BOOL, INT64, Affine, Apply, Const, Expr, IndexVar, Reduce
 from numsparse.plan.bounds import constraints_of
 from numsparse.plan.counting import conjuncts, excluded_by
+from numsparse.plan.nests import rename_free
 from numsparse.plan.presence import ALWAYS, formula, opposite
 from numsparse.plan.reductions import filled, fold, masked, operate
 
@@ -143,6 +144,14 @@ def _counted(data: list[Expr], denied: list[Expr], over: tuple[IndexVar, ...]) -
     return filled(fold(algebra.ADD, only_where(Const(1, INT64), *data), over))
 
 
+def _own_place(mask: Expr, index: IndexVar) -> IndexVar | None:
+    """The `i` of a mask such as `label[i] == label[j]`, which holds at `j = i`."""
+    if not (isinstance(mask, Apply) and mask.operation == algebra.EQUAL and mask.operands[0].dtype.kind in "biu"):
+        return None
+    sides = ((other, {rename_free(side, {index: other}) for side in mask.operands}) for other in mask.free)
+    return next((other for other, found in sides if other is not index and len(found) == 1), None)
+
+
 def without_points(node: Reduce, needed: Callable[[Expr], Expr]) -> list[Cases]:
     """Where the mask of a reduction admits no point: wherever all the conditions of one item hold.
 
@@ -164,6 +173,9 @@ def without_points(node: Reduce, needed: Callable[[Expr], Expr]) -> list[Cases]:
         if left[1]:
             return found + gaps
         return found + [(*gap, opposite(somewhere(mask, over, needed(mask), *gap))) for gap in gaps]
+    if len(over) == 1 and (own := _own_place(mask, over[0])):
+        beyond = operate(algebra.GREATER_EQUAL, own, e.Size(over[0].name))
+        return [*found, (beyond, opposite(somewhere(mask, over, needed(mask), beyond)))]
     searched = [needed(all_of(data)), *data]
     if len(over) == 1 and data and denied and not bounds and len(denied) <= 2:
         count = _counted(searched, list(denied.values()), over)
