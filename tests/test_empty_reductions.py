@@ -158,6 +158,7 @@ WORK = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("result", "body", "expected"), WORK.values(), ids=WORK)
 def test_empty_places_are_not_searched_for(result, body, expected):
     @sparse_kernel

@@ -10,8 +10,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_affine, as_expr
@@ -46,18 +44,29 @@ def spoils_zero(operation: algebra.Operation, partner: Expr) -> Cases:
     if any(isinstance(part, Apply) and _may_raise(part) for part in e.nodes(partner)):
         return EVERYWHERE
     factors = list(_factors(partner)) if dtype.kind == "f" else [partner]
-    if len(factors) == 1:
-        zero = Const(0, dtype)
-        spoiled = operate(algebra.NOT_EQUAL, operate(operation, zero, filled(partner)), zero)
-        if all(isinstance(part, Const | Apply) for part in e.nodes(spoiled)):
-            return EVERYWHERE if evaluate(spoiled, {}, {}) else ()
-        skips = operation == algebra.MULTIPLY and formula(partner) is not ALWAYS
-        return (masked(spoiled, e.Stored(partner)) if skips else spoiled,)
-    # Factors within these limits have a product that is finite, or not zero.
-    limits = np.finfo(dtype)
-    within, limit = (algebra.LESS, limits.max / 2) if operation == algebra.MULTIPLY else (algebra.GREATER, limits.tiny)
-    bound = Const(float(limit) ** (1 / len(factors)), dtype)
-    return tuple(opposite(operate(within, operate(algebra.ABSOLUTE, filled(factor)), bound)) for factor in factors)
+    zero, cases = Const(0, dtype), list[Expr]()
+    for factor in factors:
+        # A product is no further from 1 than the same power of one of its factors.
+        power = filled(factor)
+        for _ in range((len(factors) - 1).bit_length()):
+            power = operate(algebra.MULTIPLY, power, power)
+        spoiled = operate(algebra.NOT_EQUAL, operate(operation, zero, power), zero)
+        if not all(isinstance(part, Const | Apply) for part in e.nodes(spoiled)):
+            skips = operation == algebra.MULTIPLY and formula(factor) is not ALWAYS
+            cases.append(masked(spoiled, e.Stored(factor)) if skips else spoiled)
+        elif evaluate(spoiled, {}, {}):
+            return EVERYWHERE
+    return tuple(cases)
+
+
+def is_rare(condition: Expr) -> bool:
+    """Whether a condition is one of `spoils_zero`, which ordinary numbers don't meet, or asks for a tiny axis."""
+    match condition:
+        case Apply(algebra.NOT_EQUAL, (Apply(algebra.MULTIPLY | algebra.DIVIDE, (Const(0), _)), Const(0))):
+            return True
+        case Apply(algebra.GREATER, (Apply(algebra.MULTIPLY, (Const(-1), e.Size())), Const())):
+            return True
+    return False
 
 
 def _may_raise(node: Apply) -> bool:

@@ -11,10 +11,12 @@ from numsparse.formats.format import COO, CSR, Format
 from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK
 from numsparse.notation.program import Definition
 from numsparse.plan.bounds import constraints_of
+from numsparse.plan.emptiness import is_rare
 from numsparse.plan.nests import Fold, Nested, Transposed
 from numsparse.plan.presence import All, Holds, Some, formula
 
 _USUAL_TOP_COUNT = 10
+_RARE = 1e-12  # the chance of an infinity, a NaN, a zero divisor or a tiny axis
 _USUAL_BAND = 32  # the width that a condition such as abs(i - j) < n leaves
 _ALWAYS_AFFORDABLE = 1 << 16
 
@@ -76,7 +78,7 @@ class Estimates:
         if not bound.issuperset(where.free):
             return self._of_window(where, bound) if isinstance(where, Holds) else 1.0
         if isinstance(where, Holds):
-            return self._of_window(where, bound)
+            return _RARE if is_rare(where.condition) else self._of_window(where, bound)
         if isinstance(where, TopK):
             count = where.count.value if isinstance(where.count, Const) else _USUAL_TOP_COUNT
             kept = max(count, 1) / self.size(where.over)
