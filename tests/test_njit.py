@@ -203,11 +203,10 @@ def test_an_error_inside_prange_is_not_silent(recwarn):
 
 
 def test_large_work_goes_to_the_threads():
-    pool.open_pool()
     schedule = numba.njit(lambda work: pool.form_team(work, pool.AUTO, 0, 0))
     assert schedule(1e2)[pool.WORKERS] == 1
     assert schedule(1e7)[pool.WORKERS] == numba.get_num_threads()
-    assert bool(schedule(1e7)[pool.DRIVER]) == pool.pool_is_free()
+    assert bool(schedule(1e7)[pool.RUNNER]) == (numba.get_num_threads() > 1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

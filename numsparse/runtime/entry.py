@@ -21,9 +21,10 @@ RUNNER, WORKERS, PINNED, FIRST, LAST, CUTS = range(6)
 SCHEDULE_TYPE = types.Array(types.int64, 1, "C", readonly=True)
 
 _WORD = ir.IntType(64)
-_TASK = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])  # (frame, worker)
-_RUNNER = ir.FunctionType(_WORD, [_WORD, _WORD, _WORD])  # (task, frame, workers)
-_SCHEDULE, _EXTENT, _NEXT, _STATUS, _ERROR_CODE, _ERROR, _ARGUMENTS = range(7)
+_LINE = 8  # words in a cache line
+TASK_TYPE = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])  # (frame, worker)
+RUNNER_TYPE = ir.FunctionType(_WORD, [_WORD, _WORD, _WORD])  # (task, frame, workers)
+_SCHEDULE, _EXTENT, _TAKEN, _STATUS, _ERROR_CODE, _ERROR, _ARGUMENTS = range(7)
 
 
 @intrinsic
@@ -31,7 +32,7 @@ def call_task(typing_context: Any, task: Any, frame: Any, worker: Any) -> Any:
     """Run one worker's share of a frame."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.call(builder.inttoptr(args[0], _TASK.as_pointer()), args[1:])
+        builder.call(builder.inttoptr(args[0], TASK_TYPE.as_pointer()), args[1:])
         return context.get_dummy_value()
 
     return types.none(types.int64, types.int64, types.int64), emit
@@ -42,8 +43,11 @@ def _field(builder: Any, frame: Any, number: int) -> Any:
 
 
 def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
-    """A worker takes the next free chunk until none is left; a pinned one takes every `workers`-th chunk."""
-    task = ir.Function(module, _TASK, module.get_unique_name("task"))
+    """A worker takes the chunks of its own block, which may still be in its cache, and then those left in the others.
+
+    A pinned one takes every `workers`-th chunk.
+    """
+    task = ir.Function(module, TASK_TYPE, module.get_unique_name("task"))
     task.linkage = "internal"
     task.attributes.add("noinline")
     builder = ir.IRBuilder(task.append_basic_block())
@@ -57,18 +61,38 @@ def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
         value = read(builder.add(chunk, _WORD(CUTS + side)))
         return builder.select(builder.icmp_signed("<", value, extent), value, extent)
 
-    own = cgutils.alloca_once_value(builder, builder.add(read(FIRST), worker))
-    take, run, done = (task.append_basic_block(name) for name in ("take", "run", "done"))
+    first, last, workers = read(FIRST), read(LAST), read(WORKERS)
+    is_pinned, taken = builder.icmp_signed("!=", read(PINNED), _WORD(0)), builder.load(_field(builder, frame, _TAKEN))
+    own, visited = (cgutils.alloca_once_value(builder, start) for start in (builder.add(first, worker), _WORD(0)))
+    take, in_turn, in_block, move_on, run, done = (task.append_basic_block() for _ in range(6))
     builder.branch(take)
 
     builder.position_at_end(take)
-    with builder.if_then(builder.icmp_signed("==", read(PINNED), _WORD(0))):
-        builder.store(builder.atomic_rmw("add", _field(builder, frame, _NEXT), _WORD(1), "monotonic"), own)
-    chunk = builder.load(own)
-    builder.store(builder.add(chunk, read(WORKERS)), own)
-    builder.cbranch(builder.icmp_signed("<", chunk, read(LAST)), run, done)
+    builder.cbranch(is_pinned, in_turn, in_block)
+
+    builder.position_at_end(in_turn)
+    dealt = builder.load(own)
+    builder.store(builder.add(dealt, workers), own)
+    builder.cbranch(builder.icmp_signed("<", dealt, last), run, done)
+
+    builder.position_at_end(in_block)
+    block = builder.urem(builder.add(worker, builder.load(visited)), workers)
+    start, stop = (
+        builder.add(first, builder.udiv(builder.mul(builder.sub(last, first), edge), workers))
+        for edge in (block, builder.add(block, _WORD(1)))
+    )
+    counter = builder.gep(taken, [builder.mul(block, _WORD(_LINE))])
+    claimed = builder.add(start, builder.atomic_rmw("add", counter, _WORD(1), "monotonic"))
+    builder.cbranch(builder.icmp_signed("<", claimed, stop), run, move_on)
+
+    builder.position_at_end(move_on)
+    builder.store(builder.add(builder.load(visited), _WORD(1)), visited)
+    builder.cbranch(builder.icmp_signed("<", builder.load(visited), workers), take, done)
 
     builder.position_at_end(run)
+    chunk = builder.phi(_WORD)
+    chunk.add_incoming(dealt, in_turn)
+    chunk.add_incoming(claimed, in_block)
     shared = [builder.load(_field(builder, frame, n)) for n in range(_ARGUMENTS, len(frame_type.elements))]
     callee = context.declare_function(module, body.fndesc)
     arguments = [cut(chunk, 0), cut(chunk, 1), chunk, worker, *shared]
@@ -93,8 +117,10 @@ def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any
 
     schedule = bare(signature.args[0], args[0])
     shared = [bare(*pair) for pair in zip(signature.args[2], cgutils.unpack_tuple(builder, args[2]), strict=True)]
-    runner, workers, first = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (RUNNER, WORKERS, FIRST))
-    fields = [schedule, args[1], first, _WORD(0), ir.IntType(32)(0), excinfo_ptr_t(None), *shared]
+    runner, workers = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (RUNNER, WORKERS))
+    taken = builder.alloca(_WORD, builder.mul(workers, _WORD(_LINE)))  # how many chunks of each block
+    cgutils.memset(builder, taken, builder.mul(workers, _WORD(8 * _LINE)), 0)
+    fields = [schedule, args[1], taken, _WORD(0), ir.IntType(32)(0), excinfo_ptr_t(None), *shared]
     frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
     context.add_linking_libs([body.library])
     task = _define_task(context, builder.module, body, frame.type.pointee)
@@ -104,7 +130,7 @@ def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any
         with in_turn, cgutils.for_range(builder, workers) as loop:
             builder.call(task, [frame_address, loop.index])
         with threaded:
-            run_workers = builder.inttoptr(runner, _RUNNER.as_pointer())
+            run_workers = builder.inttoptr(runner, RUNNER_TYPE.as_pointer())
             builder.call(run_workers, [builder.ptrtoint(task, _WORD), frame_address, workers])
     code, error = (builder.load(_field(builder, frame, number)) for number in (_ERROR_CODE, _ERROR))
     outcome = context.call_conv._get_return_status(builder, code, error)

@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import types
-from numba.core.registry import cpu_target
 
-from numsparse.runtime.jit import COMPILER_LOCK
+from numsparse.runtime.jit import llvm_addresses
 from numsparse.runtime.primitive import primitive
 
 _SYMBOL = "numsparse_interrupted"
@@ -43,18 +42,17 @@ def interrupted() -> bool:
     return bool(_flag[0])
 
 
+def _define_handler(module: ir.Module) -> list[ir.Function]:
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.store_atomic(_WORD(1), _flag_in(module), "monotonic", 8)
+    builder.ret_void()
+    return [function]
+
+
 @functools.cache
-def _handler() -> tuple[int, Any]:
-    """The address of the stand-in, and the library that keeps it alive."""
-    with COMPILER_LOCK:
-        library = cpu_target.target_context.codegen().create_library("interrupts")
-        module = library.create_ir_module("interrupts")
-        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")
-        builder = ir.IRBuilder(function.append_basic_block())
-        builder.store_atomic(_WORD(1), _flag_in(module), "monotonic", 8)
-        builder.ret_void()
-        library.add_ir_module(module)
-        return library.get_pointer_to_function(function.name), library
+def _handler() -> list[int]:
+    return llvm_addresses(_define_handler)
 
 
 @contextlib.contextmanager

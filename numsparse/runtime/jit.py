@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core import compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
@@ -23,7 +24,6 @@ from numba.extending import register_jitable
 from numsparse.runtime import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_called_by_address: list[CPUDispatcher] = []
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
 
 # Numba holds its lock while it types an njit caller, and plans our kernels under it. A second lock around planning
@@ -85,13 +85,14 @@ def cacheable_dispatcher(function: Callable[..., Any], key: str | None, **option
     return dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
 
 
-def function_address(function: Callable[..., int], arity: int, **options: bool) -> int:
-    """Where C can call one of the runtime's functions of int64 values. Its code stays for good."""
-    key = cache.key_of(function.__module__, function.__name__)
-    dispatcher = cacheable_dispatcher(function, key, no_cfunc_wrapper=False, **options)
-    result = compile_cached(dispatcher, (numba.int64,) * arity, key)
-    _called_by_address.append(dispatcher)
-    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+def llvm_addresses(define: Callable[[ir.Module], list[ir.Function]]) -> list[int]:
+    """Compile the functions that `define` adds to a module, and give their addresses."""
+    with COMPILER_LOCK:
+        library = _CONTEXT.codegen().create_library("runtime")
+        module = library.create_ir_module("runtime")
+        functions = define(module)
+        library.add_ir_module(module)
+        return [library.get_pointer_to_function(function.name) for function in functions]
 
 
 @functools.cache

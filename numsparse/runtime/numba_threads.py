@@ -13,8 +13,9 @@ import numba
 from numba import prange
 from numba.np.ufunc import parallel
 
+from numsparse.runtime import cache
 from numsparse.runtime.entry import call_task
-from numsparse.runtime.jit import function_address
+from numsparse.runtime.jit import cacheable_dispatcher, compile_cached
 
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -63,7 +64,12 @@ def _run_workers(task: int, frame: int, workers: int) -> int:
 def _prange_address() -> int:
     start_numba_threads()
     # The workqueue layer aborts the process if another thread is in any `prange`, which we can't know.
-    return 0 if numba.threading_layer() == "workqueue" else function_address(_run_workers, 3, parallel=True)
+    if numba.threading_layer() == "workqueue":
+        return 0
+    key = cache.key_of("run_workers")
+    dispatcher = cacheable_dispatcher(_run_workers, key, parallel=True, no_cfunc_wrapper=False)
+    result = compile_cached(dispatcher, (numba.int64,) * 3, key)
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
 def prange_runner() -> int:
