@@ -11,6 +11,7 @@ from numsparse.notation.expr import Operand, distinct, nodes
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Nested, Path
 from numsparse.plan.plan import Launch, Method, Plan, Stage
+from numsparse.plan.precision import total_dtype
 from numsparse.storage.packed import Packed
 
 _MARK_BYTES, _ORDER_BYTES = 4, 8
@@ -60,7 +61,8 @@ class MemoryModel:
         estimates, name, each = self.estimates, self.labels.tensor(stage.target), counted(workers, "thread")
         for node in nodes(stage.body):
             if isinstance(node, Nested) and node.row:
-                slots, slot_bytes = estimates.size(node.row.index), node.dtype.itemsize + _MARK_BYTES + self.index_bytes
+                slots, slot_bytes = estimates.size(node.row.index), _MARK_BYTES + self.index_bytes
+                slot_bytes += total_dtype(node.operation, node.dtype).itemsize
                 if node.row.hashed:
                     # The table is kept under half full, and holds a key beside each value.
                     slots = 4 * estimates.present(node, node.free) / max(estimates.present(node, node.needs), 1.0)

@@ -52,8 +52,8 @@ class Builder:
         if target != value:
             self.emit(Assign(target, lift(value)))
 
-    def add(self, target: Var | Load, value: Value | int) -> None:
-        self.emit(Assign(target, ONE if value == TRUE else lift(value), adds=True))
+    def add(self, target: Var | Load, value: Value | int, widens: bool = False) -> None:
+        self.emit(Assign(target, ONE if value == TRUE else lift(value), True, widens))
 
     def do(self, value: Value) -> None:
         self.emit(Do(value))

@@ -17,11 +17,12 @@ Block = tuple[Statement, ...]
 
 @dataclass(frozen=True)
 class Assign(Statement):
-    """`target = value`, or `target += value` when `adds`."""
+    """`target = value`, or `target += value` when `adds`. One that `widens` adds a 32-bit value to a 64-bit total."""
 
     target: Var | Load | Group
     value: Value
     adds: bool = False
+    widens: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,14 @@ class ExactSize:
 
 @dataclass(frozen=True)
 class Lanes:
-    """A request to vectorise a loop in tiles of `width`. Without its `trips`, the tail is found at run time."""
+    """A request to vectorise a loop in tiles of `width`. Without its `trips`, the tail is found at run time.
+
+    `few_tiles` says that a lane may add up all its terms in 32 bits.
+    """
 
     width: int
     trips: ExactSize | None = None
+    few_tiles: bool = False
 
     def for_any_range(self) -> Lanes:
         """Tiles for a loop that doesn't run over its whole index."""

@@ -35,6 +35,8 @@ def literal(value: Any, dtype: Any) -> Literal:
 
 def converted(value: Value, source: Any, target: Any) -> Value:
     """A value in another dtype."""
+    if source == target:
+        return value
     if value in (TRUE, FALSE):
         return literal(value == TRUE, target)
     if target.kind == "b":
@@ -73,7 +75,9 @@ def operated(
             call(dtype_name(kind).text, v) if kind.kind == "i" else v for v, kind in zip(values, inputs, strict=True)
         )
         returned = call(symbols.function(operation.function), *typed)
-        return converted(returned, operation.function.natural_type(tuple(map(machine_dtype, inputs))), dtype)
+        natural = operation.function.natural_type(tuple(map(machine_dtype, inputs)))
+        # Un-jitted, the function may return a Python number.
+        return call(dtype_name(dtype).text, returned) if natural == dtype else converted(returned, natural, dtype)
     if first.kind != "c" and operation in (algebra.REAL, algebra.IMAG):
         return values[0] if operation == algebra.REAL else literal(0, dtype)
     spelling = operation.spelled_for(first)

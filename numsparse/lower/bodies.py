@@ -7,6 +7,7 @@ from typing import Any
 
 from numsparse.ir.statements import Dealt, Procedure, Return, Share, Statement
 from numsparse.ir.values import FLAG, TRUE, ZERO, Infix, Kind, Name, Value, Var, call, in_turn, negate
+from numsparse.lower.arithmetic import converted
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.nest import NestBuilder
 from numsparse.lower.scope import Scope
@@ -16,6 +17,7 @@ from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_
 from numsparse.lower.symbols import Frame, Symbols, index_stem
 from numsparse.notation.show import show
 from numsparse.plan.plan import Check, Cut, Launch, Method, Stage
+from numsparse.plan.precision import total_dtype
 from numsparse.plan.reductions import filled
 
 
@@ -118,7 +120,8 @@ def combining_body(symbols: Symbols, stage: Stage) -> Procedure:
     code, values, runs = frame.code, frame.values(stage.target), runs_of(frame)
     parts = frame.partials(values)
     with code.block() as body, code.count("entry", frame.lo, frame.hi) as entry:
-        total = code.variable("acc", parts[runs[entry]], values.dtype)
+        dtype = total_dtype(stage.operation, values.dtype)
+        total = code.variable("acc", converted(parts[runs[entry]], values.dtype, dtype), dtype)
         with code.count("p", runs[entry] + 1, runs[entry + 1]) as position:
             code.set(total, _combiner(frame, stage)(total, parts[position]))
         code.set(values[entry], total)

@@ -8,7 +8,7 @@ from typing import Any
 from numsparse import algebra
 from numsparse.algebra import Absence, Operation
 from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Value, all_of, any_of, choose, either, negate
-from numsparse.lower.arithmetic import literal, operated
+from numsparse.lower.arithmetic import converted, literal, operated
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.scope import Known, Scope
 from numsparse.lower.symbols import Frame
@@ -128,7 +128,9 @@ class Evaluator:
             case Repeat():
                 return self._repeat(node, scope)
         if node.row:
-            return scope.entries.get(node.row) or scope.rows[node.row].look_up(scope.indices[node.row.index])
+            workspace = scope.rows[node.row]
+            found = scope.entries.get(node.row) or workspace.look_up(scope.indices[node.row.index])
+            return found._replace(value=converted(found.value, workspace.values.dtype, machine_dtype(node.dtype)))
         return self.run_fold(node, scope)
 
     def truth(self, condition: e.Expr, scope: Scope) -> Value:

@@ -16,12 +16,13 @@ from numsparse.lower.merges import Merge
 from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
 from numsparse.lower.scope import Known, Scope
 from numsparse.lower.sinks.base import Sink
-from numsparse.lower.sinks.folds import Accumulator, BestPlace, RowSink
+from numsparse.lower.sinks.folds import Accumulator, BestPlace, BlockedSum, RowSink
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr
 from numsparse.plan.drivers import drivers_of
 from numsparse.plan.nests import Driver, Loop, Nested, Path, Row, paths
 from numsparse.plan.plan import Cut, Stage
+from numsparse.plan.precision import total_dtype
 from numsparse.plan.presence import ALWAYS, formula
 from numsparse.plan.reductions import filled
 from numsparse.storage.arrays import machine_dtype
@@ -100,15 +101,17 @@ class NestBuilder:
 
     def run_fold(self, node: Nested, scope: Scope) -> Known:
         """Emit a fold into a scalar."""
-        sink = (BestPlace if node.place else Accumulator)(self.evaluator, node)
+        sink = (BestPlace if node.place else BlockedSum if node.block else Accumulator)(self.evaluator, node)
         self.run(node.body, node.loops, scope.child(), sink)
         confined = any(loop.index in scope.limits for loop in node.loops)
-        return Known(sink.total, TRUE if formula(node) is ALWAYS and not confined else sink.seen, sink.starts_at_zero)
+        return Known(
+            sink.result(), TRUE if formula(node) is ALWAYS and not confined else sink.seen, sink.starts_at_zero
+        )
 
     def fill_row(self, node: Nested, scope: Scope) -> None:
         """Emit a fold into a workspace."""
         assert node.row
-        workspace = Workspace(self.frame, node.row, machine_dtype(node.dtype))
+        workspace = Workspace(self.frame, node.row, machine_dtype(total_dtype(node.operation, node.dtype)))
         self.run(node.body, node.loops, scope.child(), RowSink(self.evaluator, node, workspace))
         scope.rows[node.row] = workspace
         scope.entries.pop(node.row, None)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from numsparse.ir import values as v
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Assign, Block, Do, For, Statement, map_blocks, values_of, walk
+from numsparse.ir.statements import Assign, Block, Do, For, Statement, While, map_blocks, values_of, walk
 from numsparse.ir.values import Literal, Load, Name, Value, Var, call
 
 
@@ -59,10 +61,22 @@ class _Tile:
                 return call("each", Name(function), *map(self.value, arguments))
         return value.with_operands(tuple(map(self.value, value.operands)))
 
+    def stays_narrow(self, addition: Assign) -> bool:
+        """Whether the lanes of a sum over this loop each take so few terms that 32 bits will do."""
+        inner = (s for loop in walk(self.loop.body) if isinstance(loop, For | While) for s in walk(loop.body))
+        is_own = isinstance(addition.target, Var) and addition.target not in self.local
+        repeats = any(isinstance(s, Assign) and s.target is addition.target for s in inner)
+        return is_own and not repeats and bool(self.loop.lanes and self.loop.lanes.few_tiles)
+
     def statement(self, statement: Statement) -> Statement:
         if not isinstance(statement, Assign):
             return map_blocks(statement, self.block)
         target, value, adds = statement.target, statement.value, statement.adds
+        dtype: np.dtype[np.floating] | None = np.dtype(np.float64) if statement.widens else None
+        if statement.widens and self.stays_narrow(statement):
+            dtype = np.dtype(np.float32)
+        elif statement.widens:
+            value = call("np.float64", value)
         if isinstance(target, Load) and self.steps(target.index):
             if target.buffer.dtype.kind == "b":  # type: ignore[attr-defined]
                 lane = Var(self.names.claim("lane", lasting=True))
@@ -73,7 +87,7 @@ class _Tile:
             return Assign(target, self.value(value) if adds else self.spread(value), adds)
         if adds and isinstance(target, Var) and target not in self.local:
             if target not in self.sums:
-                self.sums[target] = Var(self.names.claim(f"{target.name}_lanes", lasting=True), target.dtype)
+                self.sums[target] = Var(self.names.claim(f"{target.name}_lanes", lasting=True), dtype or target.dtype)
             return Assign(self.sums[target], self.value(value), adds)
         if adds and isinstance(target, Load):
             return Assign(target, call("total", self.spread(value)), adds)

@@ -9,8 +9,10 @@ from numsparse.formats.format import Host
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr
 from numsparse.plan.bounds import constraints_of
+from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Driver, Loop, Nested, SizeName, paths
 from numsparse.plan.plan import Cut, Stage
+from numsparse.plan.precision import has_few_terms, total_dtype
 from numsparse.storage.packed import is_coordinate_list
 
 
@@ -54,7 +56,7 @@ def _holders(expr: Expr, read: Access) -> list[Nested]:
     return [expr, *inner] if isinstance(expr, Nested) else inner
 
 
-def with_unordered_reads(stage: Stage, size_name: SizeName) -> Stage:
+def with_unordered_reads(stage: Stage, size_name: SizeName, facts: Facts) -> Stage:
     """The stage, noting which of its arguments may come unsorted and with duplicates."""
     for read in e.accesses(stage.body):
         tensor = read.tensor
@@ -76,6 +78,9 @@ def with_unordered_reads(stage: Stage, size_name: SizeName) -> Stage:
         outer = (
             stage.target.format.is_dense and whole is not None and _walks_plainly(stage, (*stage.loops, *whole), read)
         )
+        # Checking that rows are sorted costs less than the 64-bit totals that any number of duplicates would need.
+        narrow = total_dtype(stage.operation, stage.target.dtype) != stage.target.dtype
+        outer &= listed or not (narrow and has_few_terms(stage.target.source, facts))
         if inner or outer:
             stage = replace(stage, unordered=(*stage.unordered, read), accumulates=stage.accumulates or not inner)
             if shared and stage.split:

@@ -140,10 +140,14 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Nested(Fold):
-    """A fold with its loops, run as soon as the indices it needs are bound. It gives a scalar, or fills a `row`."""
+    """A fold with its loops, run as soon as the indices it needs are bound. It gives a scalar, or fills a `row`.
+
+    With a `block`, a float32 sum adds that many terms in 32 bits before it adds them to its 64-bit total.
+    """
 
     loops: tuple[Loop, ...] = ()
     row: Row | None = None
+    block: int = 0
 
     @property
     def needs(self) -> tuple[IndexVar, ...]:

@@ -26,6 +26,7 @@ from numsparse.plan.options import Options
 from numsparse.plan.parallel import shared_out
 from numsparse.plan.plan import Launch, Plan, Stage
 from numsparse.plan.search import Search, level_axes
+from numsparse.plan.totals import with_wide_totals
 from numsparse.plan.unrolling import unrolled
 
 _MOST_BODIES = {"auto": 24, "lattice": 700}
@@ -88,14 +89,16 @@ class _Stages:
         if isinstance(source, Seen | Transposed):
             self.require(source.of)
         elif source and tensor not in self.stages:
-            choice = self.search.choose(source)
-            body, cost, apart, loops, _ = choice.placed
-            for read in e.accesses(body):
+            stage = self.stage(tensor, source)
+            for read in e.accesses(stage.body):
                 self.require(read.tensor)
-            axes = level_axes(source)
-            self.stages[tensor] = Stage(
-                tensor, axes, loops, body, choice.operation, cost - apart, choice.rivals, choice.top, cost=cost
-            )
+            self.stages[tensor] = stage
+
+    def stage(self, target: Operand, values: Definition) -> Stage:
+        choice = self.search.choose(values)
+        body, cost, apart, loops, _ = choice.placed
+        axes = level_axes(values)
+        return Stage(target, axes, loops, body, choice.operation, cost - apart, choice.rivals, choice.top, cost=cost)
 
 
 def _target(name: str, definition: Definition) -> Operand:
@@ -121,11 +124,14 @@ def make_plan(
     results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))
     for tensor in (*tests, *results):
         collected.require(tensor)
-    launches = []
-    for stage in with_flags(list(collected.stages.values())):
+
+    def finished(stage: Stage) -> Stage:
         stage = _with_merges(shared_out(stage, model), options, program, refuses=at_decoration)
-        stage = _tuned(with_method(with_unordered_reads(stage, model.size_name), model), estimates)
-        launches.append(Launch((stage,), gather=tests.index(stage.target) if stage.target in tests else None))
+        return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), estimates)
+
+    stages = [finished(stage) for stage in with_flags(list(collected.stages.values()))]
+    stages = with_wide_totals(stages, facts, lambda target, values: finished(collected.stage(target, values)))
+    launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)
     ordered = tuple(with_watch(launch, estimates.measured) for launch in checked)
     fills, homes = any(core.fills), homes_of(ordered, results, model.size_name)

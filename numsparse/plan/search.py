@@ -21,6 +21,7 @@ from numsparse.plan.graph import explicit_rank
 from numsparse.plan.masks import masks_of_folds, with_masks
 from numsparse.plan.nests import Fold, Intermediate, Loop, Nested, Row, Seen, rename_free
 from numsparse.plan.orders import promising_orders, requested_order
+from numsparse.plan.precision import has_few_terms, total_dtype
 from numsparse.plan.presence import ALWAYS, all_of, formula
 from numsparse.plan.simd import lanes_for, vectorisable
 from numsparse.plan.tables import worth_tabulating
@@ -322,6 +323,8 @@ class Search:
         axes, order = level_axes(definition), tuple(loop.index for loop in placed.loops)
         if definition.format.is_dense:
             cells = self.estimates.volume(axes) * cost.DENSE_CELL
+            if len(order) > len(axes) and total_dtype(None, placed.expr.dtype) != placed.expr.dtype:
+                cells *= 1 if has_few_terms(definition, self.model.facts) else cost.WIDE_TOTALS
             strided = order[-1:] != axes[-1:] and not any(loop.lanes for loop in placed.loops)
             writes = placed.points * ((len(order) > len(axes)) * cost.ACCUMULATE + strided * cost.STRIDED_LOAD)
             # Threads that share a reduction each need a copy of the result.

@@ -7,6 +7,7 @@ from typing import Any
 from numsparse import algebra
 from numsparse.ir.statements import Lanes
 from numsparse.notation import expr as e
+from numsparse.plan import precision
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Fold, Nested
@@ -53,4 +54,5 @@ def lanes_for(index: e.IndexVar, dtype: Any, estimates: Estimates, facts: Facts)
         return Lanes((_TILE_BYTES if estimates.measured else _ANY_WIDTH_BYTES) // itemsize)
     if size.value < 2:
         return None
-    return Lanes(size.value if size.value <= _WHOLE_BYTES // itemsize else _TILE_BYTES // itemsize, size)
+    width = size.value if size.value <= _WHOLE_BYTES // itemsize else _TILE_BYTES // itemsize
+    return Lanes(width, size, size.value // width <= precision.BLOCK)

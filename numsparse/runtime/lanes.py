@@ -166,6 +166,10 @@ def _emit_each(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     whole = _WHOLE_VECTORS.get(getattr(function, "typing_key", None))
     if whole and all(getattr(kind, "dtype", kind) == signature.return_type.dtype for kind in operands):
         return _mapped(builder, whole, signature.return_type, args[1:])
+    source, target = operands[0].dtype if isinstance(operands[0], Lanes) else None, signature.return_type.dtype
+    if isinstance(function, types.NumberClass) and {source, target} == {types.float32, types.float64}:
+        convert, element = builder.fpext if target == types.float64 else builder.fptrunc, context.get_value_type(target)
+        return _mapped(builder, lambda _, v: convert(v, ir.VectorType(element, v.type.count)), operands[0], args[1:])
     scalar = _scalar_call(function, operands)
     call, elements = context.get_function(function, scalar), [getattr(kind, "dtype", kind) for kind in operands]
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from numsparse import algebra
-from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Infix, any_of, call, either, negate
-from numsparse.lower.arithmetic import literal
+from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Infix, Value, any_of, call, either, negate
+from numsparse.lower.arithmetic import converted, literal
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.iterators.workspace import Workspace
 from numsparse.lower.scope import Known, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.plan.nests import Nested
+from numsparse.plan.precision import total_dtype
 from numsparse.storage.arrays import machine_dtype
 
 
@@ -25,22 +26,56 @@ class Accumulator(Sink):
         start = identity(node.dtype) if identity else 0
         self.starts_at_zero = start == 0
         self.is_branch_free = adds_natively(node.operation, node.dtype)
-        self.total = self.code.variable("acc", literal(start, node.dtype), machine_dtype(node.dtype))
+        self.dtype = machine_dtype(node.dtype)
+        held = self.dtype if node.block else total_dtype(node.operation, self.dtype)
+        self.total = self.code.variable("acc", literal(start, held), held)
         self.seen = self.code.variable("seen", FALSE, FLAG)
+
+    def add(self, value: Value) -> None:
+        self.code.add(self.total, value, widens=self.total.dtype != self.dtype)
 
     def write(self, point: Known, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
         if flat:
-            code.add(self.total, self.evaluator.cleaned(point, node.dtype))
+            self.add(self.evaluator.cleaned(point, node.dtype))
             code.set(self.seen, any_of(self.seen, point.present))
             return
         with code.when(point.present):
             if adds_natively(node.operation, node.dtype):
-                code.add(self.total, point.value)
+                self.add(point.value)
             else:
                 combined = self.evaluator.combine(node.operation, node.dtype)(self.total, point.value)
                 code.set(self.total, combined if node.operation.identity else either(self.seen, combined, point.value))
             code.set(self.seen, TRUE)
+
+    def result(self) -> Value:
+        return converted(self.total, self.total.dtype, self.dtype)
+
+
+class BlockedSum(Accumulator):
+    """For a float32 sum in SIMD lanes, where converting each term would halve the speed. A short sum converts none."""
+
+    def __init__(self, evaluator: Evaluator, node: Nested) -> None:
+        super().__init__(evaluator, node)
+        wide = total_dtype(node.operation, self.dtype)
+        self.blocks, self.terms = (
+            self.code.variable("acc_blocks", literal(0, wide), wide),
+            self.code.variable("terms", 0),
+        )
+
+    def add(self, value: Value) -> None:
+        code = self.code
+        code.add(self.total, value)
+        code.add(self.terms, 1)
+        with code.when((self.terms % self.node.block).equals(0)):
+            code.add(self.blocks, self.total, widens=True)
+            code.set(self.total, literal(0, self.dtype))
+
+    def result(self) -> Value:
+        with self.code.when(self.terms >= self.node.block):
+            self.code.add(self.blocks, self.total, widens=True)
+            self.code.set(self.total, converted(self.blocks, self.blocks.dtype, self.dtype))
+        return self.total
 
 
 class BestPlace(Sink):
@@ -67,6 +102,9 @@ class BestPlace(Sink):
                     code.set(self.best, point.value)
                     code.set(self.total, place)
             code.set(self.seen, TRUE)
+
+    def result(self) -> Value:
+        return self.total
 
 
 class RowSink(Sink):

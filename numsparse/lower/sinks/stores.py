@@ -77,7 +77,9 @@ class DenseSink(Sink):
         with code.when(point.present):
             address = code.temporary("at", address)
             place, seen = self.values[address], self.flags[address] if self.flags else None
-            if stage.accumulates:
+            if stage.target.dtype != stage.body.dtype:
+                code.add(place, point.value, widens=True)
+            elif stage.accumulates:
                 combine = stage.operation and self.evaluator.combine(stage.operation, stage.target.dtype)
                 fold_into(code, stage, place, seen, point.value, combine)  # type: ignore[arg-type]
             else:

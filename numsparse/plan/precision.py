@@ -1,0 +1,27 @@
+"""Keeping the digits of long float32 and complex64 sums: at most `BLOCK` terms are added in 32 bits in a row."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from numsparse import algebra
+from numsparse.notation.program import Definition
+from numsparse.plan.facts import Facts
+from numsparse.plan.nests import Fold
+
+BLOCK = 128  # each addition can lose 2**-24 of the sum, so a block loses less than 1e-5
+_WIDER = {"e": np.dtype(np.float64), "f": np.dtype(np.float64), "F": np.dtype(np.complex128)}
+
+
+def total_dtype(operation: algebra.Operation | None, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which any number of values are combined. No operation stands for adding up duplicates."""
+    return _WIDER.get(dtype.char, dtype) if operation in (None, algebra.ADD) else dtype
+
+
+def has_few_terms(definition: Definition, facts: Facts) -> bool:
+    """Whether, duplicate entries aside, at most a block of values are known to meet in each place."""
+    sizes = map(facts.size, definition.expr.over) if isinstance(definition.expr, Fold) else ()
+    return math.prod(size.value if size else math.inf for size in sizes) <= BLOCK
