@@ -84,6 +84,8 @@ CASES = {
     "a grid": lambda: total.with_options(grid={i: 20_000})(row().T.tocsr()),
     "lanes": lambda: product(row(), ones(N, 19)),
     "lanes in memory": lambda: product(row("csc"), ones(N, 19)),
+    "rows in any order": lambda: product(row("coo"), ones(N, 19)),
+    "rows in turn": lambda: product.with_options(loop_order=(i, j, k))(row(), ones(N, 19)),
     "complex columns": lambda: product(row(dtype="c8"), ones(N, 3)),
     "a scatter": lambda: column_sums(row().T.tocsr()),
     "a workspace": lambda: sparse_product(row(), sp.csr_array(ones(N, 2))),

@@ -12,6 +12,7 @@ from numsparse.lower.expressions import Evaluator
 from numsparse.lower.nest import NestBuilder
 from numsparse.lower.scope import Scope
 from numsparse.lower.sinks.base import Sink
+from numsparse.lower.sinks.blocked import BlockedSink
 from numsparse.lower.sinks.entries import AppendSink, CountSink, TopSink
 from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_into
 from numsparse.lower.symbols import Frame, Symbols, index_stem
@@ -41,6 +42,8 @@ def _check_own_rows(frame: Frame, check: Check) -> None:
 
 
 def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
+    if stage.block:
+        return BlockedSink(evaluator, stage)
     if stage.method in (Method.DENSE, Method.PATTERN):
         return (DenseSink if stage.method is Method.DENSE else PatternSink)(evaluator, stage)
     sink = CountSink(evaluator.frame) if counting else AppendSink(evaluator.frame, stage)

@@ -137,7 +137,7 @@ class _Driver:
             extent = call("len", arrays.crd) if split.cut is Cut.POSITIONS else extent
             team = call("split_evenly", team, extent)
         self.code.set(self.team, team)
-        if split.cut is Cut.CYCLIC:
+        if split.cut is Cut.CYCLIC or (stage.block and stage.is_private):
             self.code.set(frame.scalar("chunks"), self.member("chunks"))
         return extent
 

@@ -26,7 +26,7 @@ DENSE_CELL, APPEND, WORKSPACE_UPDATE, HASHED_UPDATE, ROW_ENTRY = 0.4, 1.5, 2.5, 
 TRANSPOSE_ROWS, SORT = 8.0, 30.0
 LAUNCH, LANE_GAIN = 1000.0, 5.0
 ONE_THREAD = 2.0  # what work counts for if threads can't share it
-WIDE_TOTALS = 3.0  # what a float32 cell counts for if it is summed in a float64 one
+WIDE_TOTALS = 3.0  # what adding a float32 to memory counts for if that takes 64-bit totals
 _GALLOP_RATIO = 16
 
 Chain = tuple[IndexVar, ...]

@@ -90,6 +90,7 @@ class Stage:
     guides: tuple[Access, ...] = ()
     cost: float = 0.0  # with the temporaries and copies that it needs, like those of its `rivals`
     unordered: tuple[Access, ...] = ()  # reads that may be unsorted and hold duplicates
+    block: int = 0  # how many rows are added to a float32 target before they move to 64-bit totals
 
     @property
     def spine(self) -> tuple[Loop, ...]:

@@ -323,10 +323,11 @@ class Search:
         axes, order = level_axes(definition), tuple(loop.index for loop in placed.loops)
         if definition.format.is_dense:
             cells = self.estimates.volume(axes) * cost.DENSE_CELL
-            if len(order) > len(axes) and total_dtype(None, placed.expr.dtype) != placed.expr.dtype:
-                cells *= 1 if has_few_terms(definition, self.model.facts) else cost.WIDE_TOTALS
             strided = order[-1:] != axes[-1:] and not any(loop.lanes for loop in placed.loops)
             writes = placed.points * ((len(order) > len(axes)) * cost.ACCUMULATE + strided * cost.STRIDED_LOAD)
+            narrow = total_dtype(None, placed.expr.dtype) != placed.expr.dtype
+            if narrow and order[-1:] != axes[-1:] and not has_few_terms(definition, self.model.facts):
+                writes *= cost.WIDE_TOTALS
             # Threads that share a reduction each need a copy of the result.
             private = bool(axes) and order[0] not in axes
             return placed._replace(cost=placed.cost * (1.1 if private else 1) + cells * (1 + 6 * private) + writes)

@@ -10,10 +10,12 @@ from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import Access, Expr, Operand
 from numsparse.notation.program import Definition
 from numsparse.plan import precision
+from numsparse.plan.bounds import bounds_on
 from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Intermediate, Nested
 from numsparse.plan.plan import Method, Stage
 from numsparse.plan.precision import has_few_terms, total_dtype
+from numsparse.plan.presence import formula
 from numsparse.storage.packed import is_coordinate_list
 
 
@@ -37,10 +39,23 @@ def _sums_in_memory(stage: Stage, facts: Facts) -> bool:
     return narrow and (listed or not has_few_terms(stage.target.source, facts))
 
 
+def _adds_whole_rows(stage: Stage) -> bool:
+    """Whether each step of the outer loops adds a whole row, and it is known when a row has had its last."""
+    *outer, last = stage.loops or (None,)
+    if not last or (last.index,) != stage.axes[-1:] or last.drivers or last.solved or stage.tilings:
+        return False
+    bound = [loop.index for loop in outer]
+    if last.index in stage.shared_indices or bounds_on(formula(stage.body), last.index, bound, loosely=True):
+        return False
+    leading = outer[: len(stage.axes) - 1]
+    in_turn = tuple(loop.index for loop in leading) == stage.axes[:-1] and len(outer) > len(leading)
+    return stage.is_private or (in_turn and not (stage.unordered and any(loop.drivers for loop in leading)))
+
+
 def with_wide_totals(
     stages: Sequence[Stage], facts: Facts, plan_stage: Callable[[Operand, Definition], Stage]
 ) -> list[Stage]:
-    """A stage that sums in memory fills a 64-bit temporary instead, which one more stage rounds."""
+    """A stage that sums in memory adds rows in blocks, or else fills a 64-bit temporary that one more stage rounds."""
     done: list[Stage] = []
     waiting: list[Stage] = []  # these can't join their sums' launch, and must not part the stages that can
     for stage in map(_with_blocks, stages):
@@ -49,6 +64,9 @@ def with_wide_totals(
         waiting = [rounding for rounding in waiting if rounding.target not in read]
         if not _sums_in_memory(stage, facts):
             done.append(stage)
+            continue
+        if _adds_whole_rows(stage):
+            done.append(replace(stage, block=precision.BLOCK))
             continue
         target, sums = stage.target, stage.target.source
         dtype = total_dtype(stage.operation, target.dtype)

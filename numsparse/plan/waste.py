@@ -17,7 +17,7 @@ from numsparse.plan.cost import CostModel
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Nested
 from numsparse.plan.plan import Plan
-from numsparse.plan.presence import Holds, formula, leaves
+from numsparse.plan.presence import Holds, formula, leaves, required
 from numsparse.plan.sites import Site, sites_of
 
 _FEWEST_STEPS = 2e7  # some tens of milliseconds
@@ -89,6 +89,14 @@ def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
             yield leaf.condition
 
 
+def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
+    """Whether a loop is dense only for a case that ordinary numbers don't meet, which it tests for as it runs."""
+    where = formula(site.body)
+    return any(
+        leaf.free and estimates.points(leaf, leaf.free) <= 1 for leaf in leaves(where) if leaf not in required(where)
+    )
+
+
 def _sure_entries(result: Operand, estimates: Estimates) -> float:
     """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true."""
     conditions = (leaf.condition for leaf in leaves(formula(result.source.expr)) if isinstance(leaf, Holds))
@@ -122,6 +130,11 @@ def waste_of(plan: Plan) -> Waste | None:
             matters = steps >= max(_FEWEST_STEPS, _STEPS_PER_ENTRY * entries)
             if matters and stage.target in tests:
                 found.append(Waste(site.loop.index, (), steps, entries, tests[stage.target]))
-            elif matters and scans and (rare := tuple(_rare(site, estimates))):
+            elif (
+                matters
+                and scans
+                and not _scans_on_condition(site, estimates)
+                and (rare := tuple(_rare(site, estimates)))
+            ):
                 found.append(Waste(site.loop.index, rare, steps, entries))
     return max(found, key=lambda waste: waste.steps, default=None)

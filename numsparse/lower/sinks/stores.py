@@ -11,6 +11,7 @@ from numsparse.lower.scope import Known, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.folds import adds_natively
 from numsparse.lower.symbols import Frame
+from numsparse.plan.cost import Chain
 from numsparse.plan.nests import paths
 from numsparse.plan.plan import Cut, Stage
 
@@ -69,13 +70,16 @@ class DenseSink(Sink):
         own = either(owner > 0, call("part", frame.partials(buffer, Kind.OUTPUT), start), buffer)
         return self.code.let(f"own_{buffer.name}", own, buffer.dtype, Kind.OUTPUT)
 
+    def address(self, axes: Chain, scope: Scope) -> Value:
+        address: Value = ZERO
+        for axis in axes:
+            address = address * self.frame.size(axis) + scope.indices[axis]
+        return address
+
     def write(self, point: Known, scope: Scope, flat: bool) -> None:
         code, stage = self.code, self.stage
-        address: Value = ZERO
-        for axis in stage.axes:
-            address = address * self.frame.size(axis) + scope.indices[axis]
         with code.when(point.present):
-            address = code.temporary("at", address)
+            address = code.temporary("at", self.address(stage.axes, scope))
             place, seen = self.values[address], self.flags[address] if self.flags else None
             if stage.target.dtype != stage.body.dtype:
                 code.add(place, point.value, widens=True)
