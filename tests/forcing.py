@@ -33,7 +33,7 @@ THRESHOLDS = {
     "_TILE_BYTES _WHOLE_BYTES _ANY_WIDTH_BYTES": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
     "_TINY_FIBRE _MEDIUM_FIBRE _LONG_FIBRE": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
-    "BLOCK": [(1,), (2,), (3,)],
+    "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
     "_GALLOP_RATIO": [(0,), (1,)],
     "_CLEARED_BY_WORKERS": [(0,), (8,)],
@@ -67,7 +67,7 @@ def draw_knobs(choices, often):
     thresholds, lowers = {}, chance(0.85)
     for names, settings in THRESHOLDS.items():
         values = pick(settings)
-        if chance(0.8 if "_TILE_BYTES" in names else often) and lowers:
+        if chance(0.8 if names.startswith(("_TILE_BYTES", "BLOCK")) else often) and lowers:
             thresholds.update(zip(names.split(), values, strict=True))
     measured = chance(0.8)
     knobs = {

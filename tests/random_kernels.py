@@ -44,6 +44,7 @@ OUTLINES = [
     ("Scalar", "CSR[ij]"),
     ("Dense[i, k]", "CSR[ij] * Dense[jk]"),
     ("Dense[i, k]", "CSC[ij] * Dense[jk]"),
+    ("Dense[i, k]", "COO[ij] * Dense[jk]"),
     ("CSR[i, j]", "CSR[ij] * Dense[ik] * Dense[jk]"),
     ("Dense[i, k]", "CSF[ijl] * Dense[jk] * Dense[lk]"),
     ("Dense[k]", "Dense[ik] * Dense[i]"),
@@ -70,7 +71,7 @@ class Drawing:
         self.sizes |= {"p": pick([1, 2, 3]), "q": pick([2, 3])}
         self.dtypes = pick([["f8"], ["f8"], ["f8"], ["f4"], ["i8"], ["f8", "i4", "f4"], [pick(DTYPES)], DTYPES])
         self.dense_share = pick([0.7, 0.3, 0.3, 0.1])
-        floats = pick([["f8"], ["f4"], ["f8"], ["f4"], self.dtypes])
+        floats = pick([["f8"], ["f4"], ["f8"], ["f4"], ["f4"], ["c8"], self.dtypes])
         if self.tuned:
             self.dtypes = floats
         self.parameters, self.arguments, self.shapes, self.lines = {}, {}, {}, []

@@ -155,4 +155,4 @@ def test_a_temporary_keeps_flags_only_where_absence_shows():
         with unjitted():
             np.testing.assert_allclose(kernel(one_column, x), expected)
     with unjitted():
-        assert kernel_of(lambda t, x: t / ns.size(i))(sp.csr_array((0, 2)), x).tolist() == [0, 0]
+        assert np.isnan(kernel_of(lambda t, x: t / ns.size(i))(sp.csr_array((0, 2)), x)).all()

@@ -15,7 +15,7 @@ from numsparse.ir.statements import ExactSize
 from numsparse.plan import planner, search, simd
 from numsparse.plan.facts import Facts
 
-TUNED_SHARE = range(200)
+TUNED_SHARE = range(300)
 
 
 @pytest.mark.parametrize("themes", [THEMES, ["tuned"]], ids=["all", "tuned"])
@@ -73,7 +73,7 @@ def test_a_case_is_read_back_from_its_text():
     def whole(case):
         return vars(case) | {"arguments": {name: held(value) for name, value in case.arguments.items()}}
 
-    for case in map(draw, range(200)):
+    for case in map(draw, range(300)):
         assert whole(Case.read(str(case))) == whole(case)
 
 

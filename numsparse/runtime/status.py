@@ -1,4 +1,4 @@
-"""What a compiled loop returns, since an exception inside `prange` would be lost."""
+"""What a compiled loop returns to say why it stopped."""
 
 from __future__ import annotations
 
