@@ -7,7 +7,7 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-from numsparse.storage.files import read, write
+from numsparse.io import read, write
 
 READERS = {"numsparse": read, "scipy": lambda path: scipy.io.mmread(path, spmatrix=False)}
 WRITERS = {"numsparse": write, "scipy": scipy.io.mmwrite}

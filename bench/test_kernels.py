@@ -3,7 +3,7 @@
 import pytest
 
 from bench.contests import CONTESTS
-from numsparse.study.agreement import difference
+from numsparse.tuning.agreement import difference
 
 CASES = [(name, source) for name, contest in CONTESTS.items() for source in contest.data]
 

@@ -1,14 +1,13 @@
 """numsparse: a sparse tensor compiler for Python."""
 
 from numsparse import explain as _explain  # noqa: F401  (shows tensors in notebooks)
-from numsparse import interop as _interop  # noqa: F401  (lets njit functions call kernels)
+from numsparse import njit as _njit  # noqa: F401  (teaches Numba what a Tensor is)
 from numsparse.einsum import einsum
 from numsparse.errors import EfficiencyWarning, FormatError, KernelError, ShapeError
 from numsparse.foreach import foreach
 from numsparse.formats.format import BSR, COO, CSC, CSF, CSR, DCSC, DCSR, Dense, Format, Scalar, Sparse, SparseVector
-from numsparse.kernel import Kernel, sparse_kernel
-from numsparse.notation.elementwise import elementwise
-from numsparse.notation.functions import (
+from numsparse.frontend.elementwise import elementwise
+from numsparse.frontend.functions import (
     all,
     any,
     argmax,
@@ -30,11 +29,12 @@ from numsparse.notation.functions import (
     unary,
     where,
 )
-from numsparse.notation.traced import Index, indices
-from numsparse.runtime.cache import clear_cache
-from numsparse.storage.files import read, write
+from numsparse.frontend.traced import Index, indices
+from numsparse.io import read, write
+from numsparse.kernel import Kernel, sparse_kernel
+from numsparse.runtime.jit.cache import clear_cache
 from numsparse.storage.tensor import Tensor, tensor
-from numsparse.study import compare, tune
+from numsparse.tuning import compare, tune
 from numsparse.version import __version__
 
 __all__ = [

@@ -15,12 +15,12 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
-from numsparse.runtime.threads import thread_count
-from numsparse.study.agreement import difference
-from numsparse.study.examples import Example, examples_for
-from numsparse.study.progress import progress_bar
-from numsparse.study.tables import text_table
-from numsparse.study.timing import show_seconds, time_calls
+from numsparse.runtime.threads.launch import thread_count
+from numsparse.tuning.agreement import difference
+from numsparse.tuning.examples import Example, examples_for
+from numsparse.tuning.progress import progress_bar
+from numsparse.tuning.tables import text_table
+from numsparse.tuning.timing import show_seconds, time_calls
 
 _ROWS, _PER_ROW, _REACH = 50_000, 16, 500
 _ALWAYS_AFFORDABLE = 1 << 20

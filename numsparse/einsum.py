@@ -16,10 +16,10 @@ import scipy.sparse as sp
 
 from numsparse.errors import ShapeError
 from numsparse.formats.format import MAX_RANK, Dense, Format, Scalar, Sparse
+from numsparse.frontend import functions
+from numsparse.frontend.traced import Index
 from numsparse.kernel import Kernel, sparse_kernel
-from numsparse.notation import functions
-from numsparse.notation.traced import Index
-from numsparse.storage.tensor import native
+from numsparse.storage.tensor import as_packed_view
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order that the sublist form numbers them
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
@@ -40,7 +40,7 @@ def _described(value: Any, name: str) -> _Operand:
     dask = sys.modules.get("dask.array")
     if dask and isinstance(value, dask.Array):
         return _Operand(value, value.shape, value.dtype, not isinstance(value._meta, np.ndarray))
-    held = native(value, name)
+    held = as_packed_view(value, name)
     dtype = value.dtype if isinstance(value, np.ndarray) else held.values.dtype
     return _Operand(value if held.shape else held.values, held.shape, dtype, not held.format.is_dense)
 

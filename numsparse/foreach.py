@@ -12,7 +12,7 @@ import numpy as np
 from numsparse.errors import KernelError, Location
 from numsparse.storage.checking import canonical
 from numsparse.storage.packed import dense_array, entries
-from numsparse.storage.tensor import native
+from numsparse.storage.tensor import as_packed_view
 
 _BATCH = 1 << 22  # Python sees Ctrl-C between batches
 
@@ -35,7 +35,7 @@ def foreach(function: Any, tensor: Any, *args: Any) -> None:
     """Call the Numba function `function(*coordinates, value, *args)` for each stored entry, in storage order."""
     if not (numba.extending.is_jitted(function) or inspect.isfunction(function)):
         raise TypeError(f"foreach takes a Numba or Python function first, but was given {function!r:.60}")
-    held = canonical(native(tensor, "the tensor"), "the tensor")
+    held = canonical(as_packed_view(tensor, "the tensor"), "the tensor")
     if held.format.is_dense:
         values = dense_array(held).ravel()
         coords = [axis.ravel() for axis in np.indices(held.shape)]

@@ -13,14 +13,14 @@ from numsparse.calls.binding import Arguments, bind, in_order, named_sizes
 from numsparse.calls.caller import RUN_ERRORS, Caller, naming
 from numsparse.calls.decoration import check_options, checked_representative
 from numsparse.calls.probes import PROBE_ERRORS, PROBES
-from numsparse.calls.referee import reference_results
+from numsparse.calls.reference_call import reference_results
 from numsparse.calls.variants import Variant, Variants, deep_stack
 from numsparse.errors import KernelError, warn_inefficient
-from numsparse.notation.nesting import call_inside_kernel
+from numsparse.frontend.nesting import call_inside_kernel
+from numsparse.frontend.serial import dump_program, load_program
+from numsparse.frontend.trace import trace_function
+from numsparse.frontend.traced import Traced
 from numsparse.notation.program import NoDefault, Program
-from numsparse.notation.serial import dump_program, load_program
-from numsparse.notation.trace import trace_function
-from numsparse.notation.traced import Traced
 from numsparse.plan.options import Options
 
 
@@ -86,7 +86,7 @@ class Kernel:
             return call_inside_kernel(self.program, values, given)
         dask = sys.modules.get("dask.array")
         if dask and any(isinstance(value, dask.Array) for value in values):
-            from numsparse.interop.dask import call_in_blocks
+            from numsparse.dask import call_in_blocks
 
             return call_in_blocks(self, values, given, out)
         return self.caller.call(values, given, out, suspect)
@@ -133,7 +133,7 @@ class Kernel:
 
     @property
     def _numba_type_(self) -> Any:
-        from numsparse.interop.njit import kernel_type
+        from numsparse.njit import kernel_type
 
         return kernel_type(self)
 

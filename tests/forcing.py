@@ -21,11 +21,11 @@ import sys
 import numpy as np
 import pytest
 
-from numsparse.backend.imports import IMPORTS
-from numsparse.calls import guesses
+from numsparse.backend.numba.imports import IMPORTS
+from numsparse.calls import size_estimates
 from numsparse.calls.caller import Caller
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.search import Search
+from numsparse.plan.search.search import Search
 from numsparse.runtime import assembly, spares
 
 # The constants of a row are lowered together, to one of its settings.
@@ -111,7 +111,7 @@ def _holders(name):
 
 
 def _last_way_to_a_place(search, node, variants=Search._variants):
-    return variants(search, node)[-1:] if getattr(node, "place", None) else variants(search, node)
+    return variants(search, node)[-1:] if getattr(node, "arg_index", None) else variants(search, node)
 
 
 def _keep_poisoned(buffer):
@@ -129,9 +129,11 @@ def forced(knobs, jitted=False):
     if "_FIRST_ROOM" in thresholds:
         patches.append((Caller.prepare, "__defaults__", (False, thresholds["_FIRST_ROOM"])))
     if knobs.get("measured"):
-        patches.append((guesses, "is_small", lambda *_: False))
+        patches.append((size_estimates, "is_small", lambda *_: False))
     if knobs.get("estimates"):
-        patches.append((guesses, "measured", functools.partial(_misled, knobs["estimates"], guesses.measured)))
+        patches.append(
+            (size_estimates, "measured", functools.partial(_misled, knobs["estimates"], size_estimates.measured))
+        )
     if knobs.get("huge"):
         patches.append((Estimates, "affordable", lambda *_: False))
     if knobs.get("two passes"):

@@ -19,16 +19,16 @@ from guard_pages import guarded, guarded_allocation
 import numsparse as ns
 from numsparse import CSF, CSR, Dense, sparse_kernel
 from numsparse.calls.caller import _FIRST_ROOM
-from numsparse.calls.guesses import _SMALL_CALL
-from numsparse.lower.driver import _HUGE
+from numsparse.calls.size_estimates import _SMALL_CALL
+from numsparse.lower.host import _HUGE
 from numsparse.lower.sinks.stores import _CLEARED_BY_WORKERS
-from numsparse.plan.cost import _GALLOP_RATIO
 from numsparse.plan.estimates import _ALWAYS_AFFORDABLE
 from numsparse.plan.facts import EXACT_SIZES
-from numsparse.plan.simd import _ANY_WIDTH_BYTES, _TILE_BYTES, _WHOLE_BYTES
-from numsparse.plan.unrolling import _LONG_FIBRE, _MEDIUM_FIBRE, _TINY_FIBRE
-from numsparse.runtime import team
+from numsparse.plan.search.cost import _GALLOP_RATIO
+from numsparse.plan.search.simd import _ANY_WIDTH_BYTES, _TILE_BYTES, _WHOLE_BYTES
+from numsparse.plan.stages.unrolling import _LONG_FIBRE, _MEDIUM_FIBRE, _TINY_FIBRE
 from numsparse.runtime.assembly import _WORTH_KEEPING
+from numsparse.runtime.threads import team
 
 i, j, k, l, p, q = ns.indices("i j k l p q")
 

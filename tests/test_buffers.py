@@ -90,7 +90,7 @@ def test_a_chain_of_temporaries_lives_in_the_result():
 
 def test_a_temporary_of_another_dtype_keeps_its_own_array():
     kernel = kernel_around(lambda t, A: t[i, k] > 1)
-    assert not kernel.representative.plan.homes
+    assert not kernel.representative.plan.aliases
     with unjitted():
         np.testing.assert_array_equal(kernel(A, X), T > 1)
 
@@ -130,7 +130,7 @@ def test_a_variance_keeps_no_flags():
     def variance(A: CSR[i, j]) -> Dense[j]:
         return ns.sum((A - ns.sum(A, over=i) / ns.size(i)) ** 2, over=i) / ns.size(i)
 
-    assert not any(stage.seen for stage in variance.representative.plan.stages)
+    assert not any(stage.flags for stage in variance.representative.plan.stages)
     with unjitted():
         np.testing.assert_allclose(variance(A[:2]), A[:2].toarray().var(axis=0))
 
@@ -151,7 +151,7 @@ def test_a_temporary_keeps_flags_only_where_absence_shows():
         (lambda t, x: t * x + np.exp(t), True, [4 + np.exp(4), 1]),
     ]:
         kernel = kernel_of(use)
-        assert any(stage.seen for stage in kernel.representative.plan.stages) == flagged
+        assert any(stage.flags for stage in kernel.representative.plan.stages) == flagged
         with unjitted():
             np.testing.assert_allclose(kernel(one_column, x), expected)
     with unjitted():

@@ -122,7 +122,7 @@ def test_blocks_give_what_one_piece_gives(name, in_plain_python):
 
 @pytest.mark.parametrize("name", ["terms", "sparse semiring", "initial once", "flat argmin"])
 def test_a_tree_of_several_levels(name, in_plain_python, monkeypatch):
-    monkeypatch.setattr("numsparse.interop.dask.layers.FAN_IN", 2)
+    monkeypatch.setattr("numsparse.dask.layers.FAN_IN", 2)
     kernel = kernel_of(*CASES[name])
     result = kernel(lazy(A, (N, 2)), B, x, wild, 0.5)
     assert max(map(len, dask.core.get_deps(dict(result.dask))[0].values())) <= 4
@@ -150,7 +150,7 @@ def test_other_kinds_of_operand(in_plain_python):
 
 
 def test_nothing_is_computed_early_and_blocks_use_one_thread(in_plain_python, monkeypatch):
-    from numsparse.runtime import threads
+    from numsparse.runtime.threads import launch as threads
 
     seen, call = [], ns.Kernel.__call__
     result = spmv(lazy(A, 5), x)

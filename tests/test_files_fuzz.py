@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from numsparse.errors import FormatError
-from numsparse.storage.files import decoding, read
+from numsparse.io import decoding, read
 
 FILES = int(os.environ.get("NUMSPARSE_FUZZ_FILES", "1000"))
 DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([edq][+-]?\d+)?|[+-]?(\d+\.\d*|\.\d+)[+-]0*[1-9]\d\d", re.IGNORECASE)

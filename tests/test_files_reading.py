@@ -14,7 +14,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from numsparse.errors import FormatError
-from numsparse.storage.files import decoding, read, source
+from numsparse.io import decoding, read, source
 
 REAL = "%%MatrixMarket matrix coordinate real general\n"
 INTEGER = REAL.replace("real", "integer")

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 import numsparse as ns
 from numsparse.errors import FormatError
-from numsparse.storage.files import read, write, writing
+from numsparse.io import read, write, writing
 
 FLOATS = np.array([np.nan, -np.nan, np.inf, -np.inf, -0.0, 0.0, 5e-324, np.finfo(float).max, 0.1, 1 / 3])
 VALUES = {

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import numsparse.__main__ as command
-from numsparse.study import examples
-from numsparse.study.timing import time_calls
+from numsparse.tuning import examples
+from numsparse.tuning.timing import time_calls
 
 BANNER = "%%MatrixMarket matrix "
 FILES = {

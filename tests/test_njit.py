@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numsparse as ns
 from numsparse import COO, CSC, CSR, Dense, Scalar, Sparse, sparse_kernel
-from numsparse.interop.njit import pool
+from numsparse.njit import pool
 
 i, j, k = ns.indices("i j k")
 rng = np.random.default_rng(0)

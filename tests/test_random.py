@@ -12,8 +12,9 @@ from unjitted import unjitted
 
 import numsparse as ns
 from numsparse.ir.statements import ExactSize
-from numsparse.plan import planner, search, simd
+from numsparse.plan import planner
 from numsparse.plan.facts import Facts
+from numsparse.plan.search import search, simd
 
 TUNED_SHARE = range(300)
 

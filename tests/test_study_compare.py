@@ -10,10 +10,10 @@ import scipy.sparse as sp
 import numsparse as ns
 from numsparse import CSC, CSR, Dense, Scalar, sparse_kernel
 from numsparse.calls.variants import Variant
-from numsparse.study import chart, choices, comparing
-from numsparse.study.agreement import difference
-from numsparse.study.progress import progress_bar
-from numsparse.study.timing import show_seconds, time_calls
+from numsparse.tuning import chart, choices, comparing
+from numsparse.tuning.agreement import difference
+from numsparse.tuning.progress import progress_bar
+from numsparse.tuning.timing import show_seconds, time_calls
 
 i, j, p = ns.indices("i j p")
 A = sp.random_array((30, 20), density=0.2, format="csr", rng=0)

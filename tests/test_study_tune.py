@@ -9,8 +9,9 @@ import scipy.sparse as sp
 
 import numsparse as ns
 from numsparse import CSR, Dense, sparse_kernel
-from numsparse.study import comparing, tuning, winners
-from numsparse.study.timing import Timing
+from numsparse.tuning import comparing, winners
+from numsparse.tuning import tune as tuning
+from numsparse.tuning.timing import Timing
 
 i, j = ns.indices("i j")
 A = sp.random_array((30, 20), density=0.2, format="csr", rng=0)

@@ -15,7 +15,7 @@ import pytest
 from test_trust_processes import output_of, script_process
 
 import numsparse as ns
-from numsparse.runtime import cache
+from numsparse.runtime.jit import cache
 
 i = ns.Index("i")
 KEYS = [cache.key_of(number) for number in range(6)]

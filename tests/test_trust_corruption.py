@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 import numsparse as ns
 from numsparse import BSR, COO, CSC, CSR, Dense, Scalar, Sparse
-from numsparse.runtime.team import THREADED_WORK
+from numsparse.runtime.threads.team import THREADED_WORK
 
 i, j, k = ns.indices("i j k")
 MUTATIONS = int(os.environ.get("NUMSPARSE_MUTATIONS", "0"))

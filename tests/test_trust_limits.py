@@ -16,8 +16,8 @@ import numsparse as ns
 from numsparse import COO, CSR, DCSR, Dense, Scalar, SparseVector, sparse_kernel
 from numsparse.calls.decoration import MAX_INDICES
 from numsparse.formats.format import MAX_RANK
-from numsparse.notation.trace import MAX_PARAMETERS, MAX_READS
-from numsparse.notation.traced import MAX_DEPTH, MAX_OPERATIONS
+from numsparse.frontend.trace import MAX_PARAMETERS, MAX_READS
+from numsparse.frontend.traced import MAX_DEPTH, MAX_OPERATIONS
 from numsparse.runtime import memory
 
 i, j, k = ns.indices("i j k")

@@ -14,7 +14,7 @@ from test_trust_operands import P, X, spmv
 from test_trust_processes import output_of, script_process
 
 import numsparse as ns
-from numsparse.notation import elementwise, serial
+from numsparse.frontend import elementwise, serial
 
 A = sp.csr_array(P)
 DEFINITIONS = """

@@ -7,7 +7,9 @@ import sys
 from unittest import mock
 
 from numsparse.calls import variants
-from numsparse.runtime import assembly, spares, threads, workspace
+from numsparse.runtime import assembly, spares
+from numsparse.runtime.intrinsics import workspace
+from numsparse.runtime.threads import launch as threads
 
 # Each is sought in pairs of lines that ran one after the other, so a loop counts only if its body was entered.
 _ENTERED = r"\n "

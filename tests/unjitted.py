@@ -13,9 +13,13 @@ from unittest import mock
 
 import numpy as np
 
-from numsparse.backend import loader
-from numsparse.runtime import assembly, entry, memory, team, threads, ufuncs
-from numsparse.runtime.body import Body
+from numsparse.backend.numba import loader
+from numsparse.runtime import assembly, memory
+from numsparse.runtime.intrinsics import ufuncs
+from numsparse.runtime.jit import entry
+from numsparse.runtime.jit.body import Body
+from numsparse.runtime.threads import launch as threads
+from numsparse.runtime.threads import team
 
 
 @dataclass

@@ -13,7 +13,7 @@ from bench.contests import KERNELS
 from bench.data import banded
 from bench.jobs_measure import markdown_table
 from bench.report.section import Section, Settings, on_threads, threads_text
-from numsparse.study.timing import time_calls
+from numsparse.tuning.timing import time_calls
 
 _ENTRIES = 40_000_000  # half a gigabyte, far more than a processor's caches hold
 _POOR_SHARE = 0.5

@@ -13,8 +13,8 @@ from bench.isolated import isolated
 from bench.jobs_measure import markdown_table
 from bench.peers import CONTENDERS
 from bench.report.section import Section, Settings
-from numsparse.study.agreement import difference
-from numsparse.study.timing import time_calls
+from numsparse.tuning.agreement import difference
+from numsparse.tuning.timing import time_calls
 
 _CONTESTED = ("spmv", "spmm", "sddmm", "add", "multiply", "spgemm", "triangles", "topk")
 _CASE_LIMIT = 30

@@ -8,9 +8,9 @@ from statistics import geometric_mean
 from bench.contests import CONTESTS, Contest
 from bench.jobs_measure import markdown_table
 from bench.report.section import Section, Settings, on_threads, threads_text
-from numsparse.study import chart
-from numsparse.study.agreement import difference
-from numsparse.study.timing import time_calls
+from numsparse.tuning import chart
+from numsparse.tuning.agreement import difference
+from numsparse.tuning.timing import time_calls
 
 CHART = "performance.svg"
 _INK = "#7b848f"  # an image can't take the page's text colour, so this one suits light and dark

@@ -15,8 +15,8 @@ from bench.data import banded
 from bench.isolated import isolated
 from bench.jobs_measure import markdown_table, peak_bytes
 from bench.report.section import Section, Settings, on_threads, threads_text
-from numsparse.study.agreement import difference
-from numsparse.study.timing import show_seconds, time_calls
+from numsparse.tuning.agreement import difference
+from numsparse.tuning.timing import show_seconds, time_calls
 
 _SIZES = (1_000_000, 10_000_000, 100_000_000)
 _NAMES = ("spmv", "spmm", "add", "multiply")

@@ -12,7 +12,7 @@ from bench.contests import KERNELS
 from bench.isolated import all_of
 from bench.jobs_measure import markdown_table
 from bench.report.section import Section, Settings
-from numsparse.study.timing import show_seconds
+from numsparse.tuning.timing import show_seconds
 
 _COLUMNS = ("Decoration", "First call, empty cache", "First call, from the disk cache")
 # In seconds, for SpMV, which is the first kernel of its process, and for the others.

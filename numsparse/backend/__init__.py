@@ -1,1 +1,1 @@
-"""The back end: loop IR as Python source, and source as something to call."""
+"""Back ends: each prints the IR as source, and loads that as something to call."""

@@ -12,15 +12,16 @@ from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
+from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
+from numsparse.notation.presence import ALWAYS, fold_formula, presence, without
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import pasteable, show
-from numsparse.plan.bounds import constraints_of
-from numsparse.plan.core import Gather
-from numsparse.plan.nests import Fold, Intermediate, Transposed, rename_free, shown_name
+from numsparse.plan.nests import Intermediate, Transposed, shown_name
 from numsparse.plan.plan import Plan
-from numsparse.plan.presence import ALWAYS, fold_formula, formula, without
 from numsparse.plan.waste import Waste, absent_where_false, is_index_condition, is_match, waste_of
+from numsparse.transform.bounds import constraints_of
+from numsparse.transform.normalise import Gather
 
 
 def _write(new: str, old: Expr) -> str:
@@ -53,7 +54,7 @@ def _is_sparse(expr: Expr, along: str | None = None) -> bool:
         sparse = isinstance(leaf, Access) and not leaf.tensor.format.is_dense
         return not (sparse and (along is None or along in _names(leaf)))
 
-    where = formula(_folded(expr))
+    where = presence(_folded(expr))
     return not fold_formula(where, stays, all, any) and (along is None or along in _names(expr))
 
 
@@ -93,7 +94,7 @@ def _compared_values(expr: Expr) -> list[Expr]:
 def _masking_cure(expr: Expr) -> str | None:
     """The cure for an expression that is present everywhere only because a condition on indices is False."""
     conditions = _compared_values(expr)
-    if not conditions or formula(_folded(absent_where_false(expr))) is ALWAYS:
+    if not conditions or presence(_folded(absent_where_false(expr))) is ALWAYS:
         return None
     # True and not 1, which would widen float32.
     cures = (_write(f"ns.select(True, {pasteable(c)})", c) for c in conditions)
@@ -110,7 +111,7 @@ def _entries_of(expr: Expr, parts: list[Expr]) -> Expr | None:
 def fill_warning(program: Program, when: str = "") -> str:
     """The warning for a typed program with a sparse result that is never absent."""
     sparse = [result.expr for result in program.results if not result.format.is_dense]
-    expr = next((expr for expr in sparse if formula(_folded(expr)) is ALWAYS), sparse[0])
+    expr = next((expr for expr in sparse if presence(_folded(expr)) is ALWAYS), sparse[0])
     cure = _masking_cure(expr)
     if cure is None:
         kept = _entries_of(expr, _sparse_parts(expr))
@@ -124,9 +125,9 @@ def _operand_names(expr: Expr) -> set[str]:
     """The user's tensors that a planned expression reads, through the planner's copies and temporaries."""
     names = set()
     for read in e.accesses(expr):
-        tensor = read.tensor.source.of if isinstance(read.tensor.source, Transposed) else read.tensor
-        names |= _operand_names(tensor.source.expr) if isinstance(tensor.source, Definition) else set()
-        names |= set() if isinstance(tensor.source, Intermediate) else {tensor.name}
+        tensor = read.tensor.producer.of if isinstance(read.tensor.producer, Transposed) else read.tensor
+        names |= _operand_names(tensor.producer.expr) if isinstance(tensor.producer, Definition) else set()
+        names |= set() if isinstance(tensor.producer, Intermediate) else {tensor.name}
     return names
 
 

@@ -16,7 +16,7 @@ from numsparse.notation.program import NoDefault, Parameter, Program
 from numsparse.plan.options import index_name
 from numsparse.storage.checking import canonical
 from numsparse.storage.packed import Packed, convert
-from numsparse.storage.tensor import format_for, native
+from numsparse.storage.tensor import as_packed_view, format_for
 
 SCALAR_DTYPES = {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(float), complex: np.dtype(complex)}
 _NUMBER_KINDS = ((bool, bool), (numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
@@ -88,7 +88,7 @@ def _held(parameter: Parameter, value: Any) -> Packed:
     rank = len(parameter.tensor.dims)
     if isinstance(value, np.matrix) and rank == 1 and 1 in value.shape:
         value = np.asarray(value).ravel()
-    held = native(value, parameter.name)
+    held = as_packed_view(value, parameter.name)
     if len(held.shape) != rank:
         raise ShapeError(f"{parameter.name} must have {rank} axes, but has shape {held.shape}")
     return held

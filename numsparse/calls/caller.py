@@ -17,7 +17,7 @@ from numsparse.calls.probes import PROBE_ERRORS, PROBES, buffers_of
 from numsparse.calls.results import Destination, listed_outs, pattern_error, require_apart, shape_of, wrapper
 from numsparse.calls.variants import Signature, Variant, Variants
 from numsparse.errors import FormatError, ShapeError, warn_inefficient
-from numsparse.lower.driver import size_parameters
+from numsparse.lower.host import size_parameters
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
 from numsparse.runtime.memory import require
@@ -124,7 +124,7 @@ class Caller:
                     suspect = self.is_suspect(error, *found)
             arguments = bind(self.program, self.variants.formats, values)
             sizes = self.sizes(arguments, given, outs)
-            ready, result = self._persist(arguments, sizes, outs, suspect)
+            ready, result = self._run_with_retries(arguments, sizes, outs, suspect)
             if not outs or sizes == self._sizes_without_out(arguments, given):
                 self._remember(values, given, arguments, ready)
             return result
@@ -186,7 +186,7 @@ class Caller:
             warn_inefficient(variant.warning)
             self.warned.add(variant.warning)  # not reached if warnings are errors, so each such call raises
 
-    def _persist(
+    def _run_with_retries(
         self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[Any], suspect: bool
     ) -> tuple[Ready, Any]:
         """Run, and again after each thing that the loops report they need."""

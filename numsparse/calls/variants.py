@@ -11,29 +11,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numsparse.backend.loader import Source, load
-from numsparse.calls import guesses
+from numsparse.backend.numba.loader import PrintedModule, load
+from numsparse.calls import size_estimates
 from numsparse.calls.advice import call_warning
 from numsparse.calls.binding import SCALAR_DTYPES, Arguments
 from numsparse.compiler import generate
 from numsparse.errors import KernelError
 from numsparse.formats.format import BSR, Format, Host
+from numsparse.frontend.elementwise import UncompilableError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate, gives_zero
 from numsparse.notation.dtypes import Typing
-from numsparse.notation.elementwise import UncompilableError
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 from numsparse.notation.sizes import SizeRules
-from numsparse.plan.core import reduce_to_core
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.options import Options
 from numsparse.plan.plan import Plan
 from numsparse.plan.planner import make_plan
 from numsparse.runtime.assembly import NARROW_LIMIT
-from numsparse.runtime.jit import COMPILER_LOCK
+from numsparse.runtime.jit.compiling import COMPILER_LOCK
 from numsparse.storage.packed import Packed
+from numsparse.transform.normalise import reduce_to_core
 
 _MOST_KEPT = 256
 _STACK_DEPTH = 6000
@@ -74,7 +74,7 @@ class Variant:
 
     plan: Plan
     signature: Signature
-    source: Source
+    source: PrintedModule
 
     @property
     def run(self) -> Callable[..., Any]:
@@ -124,7 +124,7 @@ class Variants:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.options, self.formats = program, options, dict(options.formats)
         self.rules = SizeRules(program)
-        self.classes = guesses.size_classes(self.rules)
+        self.classes = size_estimates.size_classes(self.rules)
         self._typings: dict[Any, tuple[Program, Typing]] = {}
         self._variants: dict[Any, Variant] = {}
 
@@ -143,13 +143,13 @@ class Variants:
         typing = Typing(tensors, dict(signature.scalars), format_of, ask)
         return typing.program(self.program), typing
 
-    def hopeful(self, signature: Signature) -> tuple[Program, Typing]:
+    def typed_assuming_sparse(self, signature: Signature) -> tuple[Program, Typing]:
         """The typed program if no scalar argument makes an operation fill in absent entries."""
         return _remembered(self._typings, signature, lambda: self._type(signature, lambda probe: True))
 
     def typed(self, signature: Signature, scalars: Mapping[str, Any], sizes: Mapping[str, int]) -> Program:
         """The typed program for these scalar arguments."""
-        program, typing = self.hopeful(signature)
+        program, typing = self.typed_assuming_sparse(signature)
         for scalar, dtype in typing.narrowed:
             if not np.iinfo(dtype).min <= (value := int(evaluate(scalar, scalars, sizes))) <= np.iinfo(dtype).max:
                 raise TypeError(f"{show(scalar)} is {value}, which does not fit {dtype}; widen with ns.cast")
@@ -161,7 +161,7 @@ class Variants:
 
     def sensitive_scalars(self, signature: Signature) -> set[str]:
         """The scalar arguments whose values, and not just types, can change the sizes or the plan."""
-        _, typing = self.hopeful(signature)
+        _, typing = self.typed_assuming_sparse(signature)
         asked = (*typing.probes, *(scalar for scalar, _ in typing.narrowed))
         return self.rules.scalars | {node.name for part in asked for node in e.nodes(part) if isinstance(node, e.Param)}
 
@@ -180,7 +180,7 @@ class Variants:
             index_types = {name: kind.array_types() for name, kind in signature.tensors}
             widths = (width for _, kind in signature.tensors for width in kind.index_types)
             index_type = np.result_type(np.int64 if wide else np.int32, *widths)
-            numbers = estimates or guesses.typical(program, self.classes)
+            numbers = estimates or size_estimates.typical(program, self.classes)
             core = reduce_to_core(program, facts.empty)
             plan = make_plan(
                 program, core, self.options, numbers, facts, self.classes, index_types, index_type, at_decoration
@@ -194,8 +194,8 @@ class Variants:
         """The variant that suits a call. `wide` asks for int64 indices in what it builds."""
         signature = Signature.of(arguments)
         program = self.typed(signature, arguments.scalars, sizes)
-        is_small = guesses.is_small(self.rules, sizes)
-        estimates = None if is_small else guesses.measured(sizes, arguments.tensors)
+        is_small = size_estimates.is_small(self.rules, sizes)
+        estimates = None if is_small else size_estimates.measured(sizes, arguments.tensors)
         wide = wide or max(sizes.values(), default=0) > NARROW_LIMIT
         return self.build(signature, program, Facts.of(sizes, is_small), wide, estimates)
 
@@ -221,7 +221,7 @@ class Variants:
         for dtype in ("float64", "int64", "float32", "int32", "int16", "int8", "bool", "complex128"):
             signature = self._signature_with(dtype)
             try:
-                program, _ = self.hopeful(signature)
+                program, _ = self.typed_assuming_sparse(signature)
             except TypeError as error:
                 failures.append(error)
             else:

@@ -11,10 +11,10 @@ from numsparse.explain.document import Figure
 from numsparse.explain.style import BLUE, GREY, ORANGE
 from numsparse.explain.wording import Labels, counted, index_label, written
 from numsparse.notation.expr import Operand, accesses, distinct
-from numsparse.plan.graph import edges_of
 from numsparse.plan.lattice import Point, TooManyCasesError
 from numsparse.plan.nests import Transposed
 from numsparse.plan.plan import Stage
+from numsparse.plan.search.graph import edges_of
 from numsparse.plan.sites import Site
 
 _MOST_POINTS = 15  # the union of four operands
@@ -27,7 +27,7 @@ def _edges(stage: Stage, loops: Sequence[str]) -> dict[tuple[str, str], list[Ope
     """The tensors that put one loop above another, as they are stored before any transpose."""
     found: dict[tuple[str, str], list[Operand]] = {}
     for read in (*accesses(stage.body), written(stage.target)):
-        source = read.tensor.source
+        source = read.tensor.producer
         original = replace(read, tensor=source.of) if isinstance(source, Transposed) else read
         for edge in edges_of(original):
             outer, inner = index_label(edge.outer), index_label(edge.inner)
@@ -68,7 +68,7 @@ def iteration_figure(stage: Stage, labels: Labels) -> Figure:
 
 def _covering(points: Sequence[Point]) -> list[tuple[int, int]]:
     """The pairs of points where the second has fewer iterators, and no point lies between."""
-    sets = [frozenset(point.drivers) for point in points]
+    sets = [frozenset(point.streams) for point in points]
     return [
         (upper, lower)
         for upper, lower in itertools.combinations(range(len(sets)), 2)
@@ -99,7 +99,7 @@ def _hasse_diagram(points: Sequence[Point], texts: Sequence[tuple[str, str]], de
         lean = max(-16, min(16, (to_x - x) / 6))
         shapes.append(svg.arrow((x + lean, y + _POINT_HEIGHT), (to_x - lean, to_y)))
     for n, (x, y) in places.items():
-        shapes.append(svg.box(x - widths[n] / 2, y, widths[n], _POINT_HEIGHT, BLUE if points[n].drivers else GREY))
+        shapes.append(svg.box(x - widths[n] / 2, y, widths[n], _POINT_HEIGHT, BLUE if points[n].streams else GREY))
         shapes += [svg.label(x, y + 11, shown[n][0], bold=True), svg.label(x, y + 27, shown[n][1])]
     return svg.drawing(width, (len(ranks) - 1) * _RANK_HEIGHT + _POINT_HEIGHT + 4, description, shapes)
 
@@ -112,10 +112,10 @@ def lattice_figure(site: Site, labels: Labels) -> Figure:
         points = site.lattice(_MOST_POINTS)
     except TooManyCasesError:
         caption = f"Merge lattice of {name}: more than {_MOST_POINTS} cases, so only the top is shown{guarded}"
-        points = [Point(loop.drivers, site.body)]
+        points = [Point(loop.streams, site.body)]
     else:
         caption = f"Merge lattice of {name}: {counted(len(points), 'case')}{guarded}"
-    texts = [(" & ".join(map(labels.driver, p.drivers)) or f"any other {name}", labels.expr(p.expr)) for p in points]
+    texts = [(" & ".join(map(labels.stream, p.streams)) or f"any other {name}", labels.expr(p.expr)) for p in points]
     heads = [svg.shortened(head, 40) for head, _ in texts]
     lines = [
         svg.shortened(f"{head:<{max(map(len, heads))}}  =>  {value}", 96)

@@ -17,7 +17,7 @@ from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import shown_name
 from numsparse.plan.plan import Launch
 from numsparse.plan.sites import sites_of
-from numsparse.runtime.threads import thread_count
+from numsparse.runtime.threads.launch import thread_count
 from numsparse.storage.packed import Packed, entries
 
 _MOST_BARS, _BAR_LENGTH, _BAR_STEP, _BAR_CHARACTERS = 32, 260, 18, 40

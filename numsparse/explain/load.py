@@ -14,9 +14,9 @@ import numpy as np
 from numsparse.explain.wording import index_label
 from numsparse.notation.expr import IndexVar, Operand, accesses
 from numsparse.plan.nests import Transposed
-from numsparse.plan.plan import Cut, Launch, Stage
-from numsparse.runtime.entry import PINNED
-from numsparse.runtime.team import SOLO, Team, form_team, in_blocks, split_evenly, split_rows, split_stored
+from numsparse.plan.plan import Launch, Partition, Stage
+from numsparse.runtime.jit.entry import PINNED
+from numsparse.runtime.threads.team import SOLO, Team, form_team, in_blocks, split_evenly, split_rows, split_stored
 from numsparse.storage.packed import Packed, convert, entries
 
 
@@ -31,8 +31,8 @@ class Load:
 
 def _argument(tensor: Operand) -> Operand | None:
     """The argument that a tensor is, or is a copy of."""
-    original = tensor.source.of if isinstance(tensor.source, Transposed) else tensor
-    return None if original.source else original
+    original = tensor.producer.of if isinstance(tensor.producer, Transposed) else tensor
+    return None if original.producer else original
 
 
 def _coordinates(stage: Stage, index: IndexVar, tensors: Mapping[str, Packed]) -> tuple[str, Any]:
@@ -55,11 +55,11 @@ def _cut(team: Team, stage: Stage, tensors: Mapping[str, Packed], extent: int) -
     assert stage.split
     path, cut = stage.split.path, stage.split.cut
     argument = path and _argument(path.tensor)
-    if path and argument and cut in (Cut.ROWS, Cut.STORED):
+    if path and argument and cut in (Partition.ROWS, Partition.STORED):
         held = tensors[argument.name]
         held = held if argument is path.tensor else convert(held, path.tensor.format)
         arrays = list(held.levels())[path.number][2]
-        if cut is Cut.ROWS:
+        if cut is Partition.ROWS:
             split_rows(team, extent, arrays[0], getattr(path.level, "height", 1))
         else:
             split_stored(team, arrays[-1])
@@ -81,7 +81,7 @@ def _chunk_weights(team: Team, stage: Stage, tensors: Mapping[str, Packed], size
     split = stage.split
     assert split
     (name, coordinates), extent = _coordinates(stage, split.index, tensors), sizes[split.index.name]
-    if split.cut is Cut.CYCLIC:
+    if split.cut is Partition.CYCLIC:
         grids = [tiling for tiling in stage.tilings if tiling.grid]
         tile = next((tiling.tile for tiling in stage.tilings if tiling.index is split.index), 1)
         weights = [_dealt(coordinates, extent, tile, math.prod(grids[0].grid) if grids else team.chunks)]
@@ -89,7 +89,7 @@ def _chunk_weights(team: Team, stage: Stage, tensors: Mapping[str, Packed], size
             size = sizes[tiling.index.name]
             weights.append(_dealt(None, size, tiling.tile, math.prod(tiling.grid)) / max(size, 1))
         return name, functools.reduce(np.multiply.outer, weights).ravel()
-    if split.cut is Cut.POSITIONS and name:
+    if split.cut is Partition.POSITIONS and name:
         return name, np.diff(np.minimum(split_evenly(team, len(coordinates)).cuts, len(coordinates)))
     cuts = _cut(team, stage, tensors, extent)
     if not name:

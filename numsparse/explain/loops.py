@@ -7,26 +7,26 @@ from collections.abc import Iterator
 from numsparse.explain.wording import Labels, index_label, listed
 from numsparse.notation import expr as e
 from numsparse.notation.show import reduction_name, show_subscript
-from numsparse.plan.nests import Driver, Path
+from numsparse.plan.nests import LevelPath, Stream
 from numsparse.plan.plan import Stage
 from numsparse.plan.sites import Site
 
 
-def _walked(driver: Driver, labels: Labels) -> str:
-    source = driver.source
-    if not isinstance(source, Path):
+def _walked(stream: Stream, labels: Labels) -> str:
+    source = stream.storage
+    if not isinstance(source, LevelPath):
         return f"the {source}"
-    if driver.windowed:
-        return f"the non-empty windows of {labels.source(source)}"
+    if stream.windowed:
+        return f"the non-empty windows of {labels.storage(source)}"
     if not source.subscript.bare:
-        return f"the slice of {labels.source(source)} at {show_subscript(source.subscript)}"
-    return labels.source(source)
+        return f"the slice of {labels.storage(source)} at {show_subscript(source.subscript)}"
+    return labels.storage(source)
 
 
 def iterated(site: Site, labels: Labels) -> str:
     """What a loop runs over."""
     loop, name = site.loop, index_label(site.loop.index)
-    walked = [_walked(driver, labels) for driver in loop.drivers]
+    walked = [_walked(stream, labels) for stream in loop.streams]
     walked[4:] = [f"{len(walked) - 4} more"] if len(walked) > 5 else walked[4:]
     if loop.solved:
         return f"one {name}, solved from an equality"
@@ -49,7 +49,11 @@ def remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
     if fold and fold.row and loop.index is fold.row.own:
         yield f"fills a {fold.row}"
     for source in loop.lookups:
-        yield f"looks up {labels.source(source)} in a table" if isinstance(source, Path) else f"looks up the {source}"
+        yield (
+            f"looks up {labels.storage(source)} in a table"
+            if isinstance(source, LevelPath)
+            else f"looks up the {source}"
+        )
     if loop.filters and any(loop.index in s.free and not s.bare for r in e.accesses(site.body) for s in r.subscripts):
         yield "filters compound subscripts"
     for tiling in stage.tilings:

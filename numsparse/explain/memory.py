@@ -9,8 +9,8 @@ from numsparse.calls.binding import Arguments
 from numsparse.explain.wording import Labels, counted
 from numsparse.notation.expr import Operand, distinct, nodes
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Nested, Path
-from numsparse.plan.plan import Launch, Method, Plan, Stage
+from numsparse.plan.nests import LevelPath, ScheduledFold
+from numsparse.plan.plan import Assembly, Launch, Plan, Stage
 from numsparse.plan.precision import total_dtype
 from numsparse.storage.packed import Packed
 
@@ -60,7 +60,7 @@ class MemoryModel:
     def _workspaces(self, stage: Stage, workers: int) -> Iterator[Allocation]:
         estimates, name, each = self.estimates, self.labels.tensor(stage.target), counted(workers, "thread")
         for node in nodes(stage.body):
-            if isinstance(node, Nested) and node.row:
+            if isinstance(node, ScheduledFold) and node.row:
                 slots, slot_bytes = estimates.size(node.row.index), _MARK_BYTES + self.index_bytes
                 slot_bytes += total_dtype(node.operation, node.dtype).itemsize
                 if node.row.hashed:
@@ -69,7 +69,7 @@ class MemoryModel:
                     slot_bytes += self.index_bytes
                 yield Allocation(name, f"{node.row}, for {each}", workers * slots, workers * slots * slot_bytes)
         for source in distinct(source for loop in stage.all_loops() for source in loop.lookups):
-            if isinstance(source, Path):
+            if isinstance(source, LevelPath):
                 slots, what = workers * estimates.size(source.dim), f"lookup table, for {each}"
                 yield Allocation(self.labels.tensor(source.tensor), what, slots, slots * self.index_bytes)
 
@@ -79,11 +79,11 @@ class MemoryModel:
         if stage.copied_axes and workers > 1:
             what, copies = f"private copies, for {counted(workers - 1, 'more thread')}", workers - 1
             yield Allocation(target.name, what, copies * target.entries, copies * target.bytes)
-        elif stage.method is Method.SORT:
+        elif stage.method is Assembly.SORT:
             emitted = self.estimates.present(stage.body, (loop.index for loop in stage.loops))
             yield Allocation(target.name, "entries to sort", emitted, emitted * (2 * entry_bytes + _ORDER_BYTES))
-        elif stage.method is Method.BOUND and not stage.top:
-            guided = sum(self.estimates.entries(read.tensor) for read in stage.guides)
+        elif stage.method is Assembly.BOUND and not stage.top:
+            guided = sum(self.estimates.entries(read.tensor) for read in stage.pattern_reads)
             spare = (guided or self.estimates.volume(stage.axes)) - target.entries
             if spare >= 1:
                 each = stage.target.dtype.itemsize + max(len(stage.axes) - 1, 1) * self.index_bytes
@@ -96,7 +96,7 @@ class MemoryModel:
             target = self.tensor(stage.target, "result" if stage.target in self.plan.results else "temporary")
             yield from self._workspaces(stage, workers)
             yield from self._staging(stage, target, workers)
-            yield from [self.tensor(stage.seen, "flags of a temporary")] if stage.seen else []
-            if home := self.plan.homes.get(stage.target):
+            yield from [self.tensor(stage.flags, "flags of a temporary")] if stage.flags else []
+            if home := self.plan.aliases.get(stage.target):
                 target = target._replace(what=f"temporary, in the array of {self.labels.tensor(home)}", bytes=0)
             yield target

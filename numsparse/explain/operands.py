@@ -27,19 +27,21 @@ def _axis_names(tensor: Operand, plan: Plan) -> list[str]:
     """An argument's axes by the subscripts of its annotation, or else of its first read."""
     reads = (read for definition in plan.program.definitions() for read in accesses(definition.expr))
     own = (read for read in (*plan.program.declared, *reads) if read.tensor.name == tensor.name)
-    read = None if tensor.source else next(own, None)
+    read = None if tensor.producer else next(own, None)
     if read:
         return [show_subscript(s) if s.bare else f"({show_subscript(s)})" for s in read.subscripts]
-    original = getattr(tensor.source, "of", None)
+    original = getattr(tensor.producer, "of", None)
     return _axis_names(original, plan) if original else list(map(index_label, tensor.dims))
 
 
 def _roles(plan: Plan, labels: Labels) -> Iterator[tuple[Operand, str]]:
-    typed = {read.tensor.name: read.tensor for s in plan.stages for read in accesses(s.body) if not read.tensor.source}
+    typed = {
+        read.tensor.name: read.tensor for s in plan.stages for read in accesses(s.body) if not read.tensor.producer
+    }
     for tensor in plan.program.tensors:
         yield typed.get(tensor.name, tensor), "argument, a view" if tensor.view else "argument"
     for launch in plan.launches:
-        yield from ((copy, f"transposed {labels.tensor(copy.source.of)}") for copy in launch.copies)
+        yield from ((copy, f"transposed {labels.tensor(copy.producer.of)}") for copy in launch.copies)
         if launch.gather is None:
             yield from ((s.target, "result" if s.target in plan.results else "temporary") for s in launch.stages)
 
@@ -58,7 +60,7 @@ def formulas(plan: Plan, labels: Labels) -> Formula:
     """The kernel as the user wrote it, with its implied sums spelled out."""
     program = plan.program
     reads = (read for definition in program.definitions() for read in accesses(definition.expr))
-    stored = {read.tensor.source: read.tensor for read in reads if read.tensor.source}
+    stored = {read.tensor.producer: read.tensor for read in reads if read.tensor.producer}
     lines = [f"{show(written(stored[own]))} = {show(own.expr)}" for own in program.definitions() if own in stored]
     for target, definition in zip(plan.results, program.results, strict=True):
         axes = f"[{', '.join(axis.name for axis in definition.axes)}]" if definition.axes else ""

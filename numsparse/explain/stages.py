@@ -9,9 +9,10 @@ from numsparse.explain.document import Block, Facts, Figures, Formula, Heading, 
 from numsparse.explain.loops import iterated, remarks
 from numsparse.explain.wording import Labels, about, index_label, listed, order_label, written
 from numsparse.notation.expr import Expr, TopK, accesses
+from numsparse.notation.folds import Fold
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Fold, Intermediate, shown_name
-from numsparse.plan.plan import Check, Launch, Method, Plan, Stage
+from numsparse.plan.nests import Intermediate, shown_name
+from numsparse.plan.plan import Assembly, Check, Launch, Plan, Stage
 from numsparse.plan.sites import Site, sites_of
 
 _MOST_RIVALS, _MOST_LATTICES = 4, 8
@@ -32,18 +33,18 @@ def _order_facts(stage: Stage, plan: Plan) -> Iterator[tuple[str, str]]:
         yield "order", f"{order}: loop_order={request!r} sorts the iteration graph, taking {_STRATEGIES[request]}"
     else:
         sizes = "sizes like these" if plan.estimates.measured else "typical sizes"
-        why = "the cost model's choice" if stage.rivals else "the only candidate"
+        why = "the cost model's choice" if stage.alternatives else "the only candidate"
         yield "order", f"{order}: {why}, with an estimated cost of {about(stage.cost)} at {sizes}"
         cheapest: dict[str, float] = {}
-        for chain, cost in stage.rivals:
+        for chain, cost in stage.alternatives:
             cheapest.setdefault(order_label(tuple(filter(shown_name, chain)) or chain), cost)
-        rivals = [
+        alternatives = [
             f"({name}){' in another form' * (name == order)} {_compared(cost, stage.cost)}"
             for name, cost in cheapest.items()
         ]
-        if rivals:
-            more = f"; and {len(rivals) - _MOST_RIVALS} more" if len(rivals) > _MOST_RIVALS else ""
-            yield "rivals", "; ".join(rivals[:_MOST_RIVALS]) + more
+        if alternatives:
+            more = f"; and {len(alternatives) - _MOST_RIVALS} more" if len(alternatives) > _MOST_RIVALS else ""
+            yield "rivals", "; ".join(alternatives[:_MOST_RIVALS]) + more
 
 
 def _compared(cost: float, chosen: float) -> str:
@@ -64,17 +65,17 @@ def _sharing(stage: Stage, labels: Labels) -> str:
 
 
 def _assembly(stage: Stage, labels: Labels) -> str:
-    words, guides = stage.method.value, listed([labels.tensor(read.tensor) for read in stage.guides])
+    words, pattern_reads = stage.method.value, listed([labels.tensor(read.tensor) for read in stage.pattern_reads])
     if not stage.axes:
         words = "keep one value"
-    elif stage.method is Method.DENSE:
-        words += ", each place once" if stage.covers else " that starts at zero"
-    elif guides:
-        words += f" (the {'structure' if stage.method is Method.PATTERN else 'bound'} comes from {guides})"
+    elif stage.method is Assembly.DENSE:
+        words += ", each place once" if stage.writes_all_once else " that starts at zero"
+    elif pattern_reads:
+        words += f" (the {'structure' if stage.method is Assembly.PATTERN else 'bound'} comes from {pattern_reads})"
     if stage.top:
         words += f"; a heap keeps the {labels.expr(stage.top)} largest along {index_label(stage.axes[-1])}"
-    if stage.seen:
-        words += f"; {labels.tensor(stage.seen)} flags where it is present"
+    if stage.flags:
+        words += f"; {labels.tensor(stage.flags)} flags where it is present"
     return f"{stage.target.format}, {stage.target.dtype}: {words}"
 
 
@@ -92,7 +93,7 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
         yield "parallel", _sharing(stage, labels)
     read = {access.tensor for access in accesses(stage.body)}
     for copy in filter(read.__contains__, launch.copies):
-        original = labels.tensor(copy.source.of)
+        original = labels.tensor(copy.producer.of)
         words = f"{original}'s levels run against the order, so each call copies it to {labels.tensor(copy)}"
         yield "transpose", words
     yield "result", _assembly(stage, labels)
@@ -129,7 +130,9 @@ def _purpose(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> str:
         return "a test that a gathered subscript stays in range"
     if stage.target in plan.results:
         return f"the result {name}"
-    return f"the temporary {name}" + (", added by the planner" if isinstance(stage.target.source, Intermediate) else "")
+    return f"the temporary {name}" + (
+        ", added by the planner" if isinstance(stage.target.producer, Intermediate) else ""
+    )
 
 
 def stage_blocks(plan: Plan, labels: Labels, estimates: Estimates | None) -> Iterator[Block]:
@@ -141,7 +144,7 @@ def stage_blocks(plan: Plan, labels: Labels, estimates: Estimates | None) -> Ite
             yield Formula([f"{labels.expr(written(stage.target))} = {labels.expr(_computed(stage))}"])
         yield Facts(list(_facts(stage, launch, plan, labels)))
         if sites := sites_of(stage):
-            merges = [site for site in sites if site.loop.drivers]
+            merges = [site for site in sites if site.loop.streams]
             lattices = [lattice_figure(site, labels) for site in merges[:_MOST_LATTICES]]
             yield _loop_table(sites, stage, labels, estimates)
             yield Figures([iteration_figure(stage, labels), *lattices])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand
 from numsparse.notation.show import short_name, show, show_subscript
-from numsparse.plan.nests import Driver, Path, Row, shown_name
+from numsparse.plan.nests import LevelPath, Stream, WorkspaceSpec, shown_name
 from numsparse.plan.plan import Plan
 
 
@@ -55,7 +55,7 @@ class Labels:
         used = collections.Counter(parameter.name for parameter in plan.program.parameters)
         self._names: dict[Operand, str] = {}
         for launch in plan.launches:
-            made = (tensor for stage in launch.stages for tensor in (stage.target, stage.seen) if tensor)
+            made = (tensor for stage in launch.stages for tensor in (stage.target, stage.flags) if tensor)
             for tensor in (*launch.copies, *made):
                 name = short_name(tensor.name)
                 used[name] += 1
@@ -72,13 +72,13 @@ class Labels:
 
         return show(e.rewrite(expr, named))
 
-    def source(self, source: Path | Row) -> str:
+    def storage(self, source: LevelPath | WorkspaceSpec) -> str:
         """A fibre as a slice, such as `A[i, :]`, with a dot for each axis that is stored further down."""
-        if isinstance(source, Row):
+        if isinstance(source, WorkspaceSpec):
             return str(source)
         known = dict(zip(source.tensor.format.order, map(show_subscript, source.subscripts), strict=False))
         known[source.axis] = ":"
         return f"{self.tensor(source.tensor)}[{', '.join(known.get(n, '.') for n in range(len(source.tensor.dims)))}]"
 
-    def driver(self, driver: Driver) -> str:
-        return ("windows of " if driver.windowed else "") + self.source(driver.source)
+    def stream(self, stream: Stream) -> str:
+        return ("windows of " if stream.windowed else "") + self.storage(stream.storage)

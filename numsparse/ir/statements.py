@@ -34,7 +34,7 @@ class ExactSize:
 
 
 @dataclass(frozen=True)
-class Lanes:
+class VectorHint:
     """A request to vectorise a loop in tiles of `width`. Without its `trips`, the tail is found at run time.
 
     `few_tiles` says that a lane may add up all its terms in 32 bits.
@@ -44,9 +44,9 @@ class Lanes:
     trips: ExactSize | None = None
     few_tiles: bool = False
 
-    def for_any_range(self) -> Lanes:
+    def for_any_range(self) -> VectorHint:
         """Tiles for a loop that doesn't run over its whole index."""
-        return Lanes(min(8, 1 << self.width.bit_length() - 1))
+        return VectorHint(min(8, 1 << self.width.bit_length() - 1))
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class For(Statement):
     body: Block
     step: Value = ONE
     note: str = ""
-    lanes: Lanes | None = None
+    lanes: VectorHint | None = None
     jam: int = 1
     masked: bool = False  # the steps left over from jamming run as one masked group
     short: bool = False  # it takes a few steps, and how many can't be predicted
@@ -104,7 +104,7 @@ class Jump(Statement):
 
 
 @dataclass(frozen=True)
-class Share:
+class TileRange:
     """The range [low, high) that one processor of a `grid` takes from [start, stop), one `tile` at a time."""
 
     low: Var
@@ -116,11 +116,11 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Dealt(Statement):
+class Distributed(Statement):
     """Loops that keep to `shares`, which the distribution pass defines. `processor` numbers the cells of all grids."""
 
     body: Block
-    shares: tuple[Share, ...]
+    shares: tuple[TileRange, ...]
     processor: Var
 
 

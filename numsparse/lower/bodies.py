@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numsparse.ir.statements import Dealt, Procedure, Return, Share, Statement
+from numsparse.ir.statements import Distributed, Procedure, Return, Statement, TileRange
 from numsparse.ir.values import FLAG, TRUE, ZERO, Infix, Kind, Name, Value, Var, call, in_turn, negate
 from numsparse.lower.arithmetic import converted
 from numsparse.lower.expressions import Evaluator
@@ -17,9 +17,9 @@ from numsparse.lower.sinks.entries import AppendSink, CountSink, TopSink
 from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_into
 from numsparse.lower.symbols import Frame, Symbols, index_stem
 from numsparse.notation.show import show
-from numsparse.plan.plan import Check, Cut, Launch, Method, Stage
+from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
 from numsparse.plan.precision import total_dtype
-from numsparse.plan.reductions import filled
+from numsparse.transform.reductions import filled
 
 
 def _finished(frame: Frame, name: str, body: list[Statement], summary: str) -> Procedure:
@@ -44,8 +44,8 @@ def _check_own_rows(frame: Frame, check: Check) -> None:
 def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
     if stage.block:
         return BlockedSink(evaluator, stage)
-    if stage.method in (Method.DENSE, Method.PATTERN):
-        return (DenseSink if stage.method is Method.DENSE else PatternSink)(evaluator, stage)
+    if stage.method in (Assembly.DENSE, Assembly.PATTERN):
+        return (DenseSink if stage.method is Assembly.DENSE else PatternSink)(evaluator, stage)
     sink = CountSink(evaluator.frame) if counting else AppendSink(evaluator.frame, stage)
     return TopSink(evaluator.frame, stage, sink) if stage.top else sink
 
@@ -53,20 +53,20 @@ def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
 def _emit_stage(frame: Frame, stage: Stage, counting: bool) -> None:
     code, split, scope, nest = frame.code, stage.split, Scope(), NestBuilder(frame, stage)
     grids: dict[Any, tuple[int, tuple[Any, ...]]] = {t.index: (t.tile, t.grid) for t in stage.tilings}
-    if split and split.cut is Cut.CYCLIC and not any(grid for _, grid in grids.values()):
+    if split and split.cut is Partition.CYCLIC and not any(grid for _, grid in grids.values()):
         grids[split.index] = (grids.get(split.index, (1, ()))[0], (frame.scalar("chunks"),))
-    elif split and split.cut not in (Cut.CYCLIC, Cut.POSITIONS):
+    elif split and split.cut not in (Partition.CYCLIC, Partition.POSITIONS):
         scope.limits[split.index] = (frame.lo, frame.hi)
     sink = _sink(nest.evaluator, stage, counting)
     sink.begin()
     ranges = []
     for index, (tile, grid) in grids.items():
         ends = code.fresh(f"{index_stem(index.name)}_lo"), code.fresh(f"{index_stem(index.name)}_hi")
-        ranges.append(Share(*ends, *scope.limits.get(index, (ZERO, frame.size(index))), tile, grid))
+        ranges.append(TileRange(*ends, *scope.limits.get(index, (ZERO, frame.size(index))), tile, grid))
         scope.limits[index] = ends
     with code.block() as loops:
-        nest.run(filled(stage.body) if stage.covers else stage.body, stage.loops, scope, sink)
-    code.emit(Dealt(tuple(loops), tuple(ranges), frame.chunk))
+        nest.run(filled(stage.body) if stage.writes_all_once else stage.body, stage.loops, scope, sink)
+    code.emit(Distributed(tuple(loops), tuple(ranges), frame.chunk))
     sink.end()
 
 
@@ -74,12 +74,12 @@ def describe(stage: Stage) -> str:
     """What a stage computes, in index notation."""
     target = stage.target
     place = f"[{', '.join(index_stem(axis.name) for axis in target.dims)}]" if target.dims else ""
-    return f"{target.name}{place} = {show(target.source.expr)}"
+    return f"{target.name}{place} = {show(target.producer.expr)}"
 
 
 def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple[Procedure, Frame]:
     """The loops of a launch, which either count the entries of its target or compute them."""
-    frame = Frame(symbols, (tensor for stage in launch.stages for tensor in (stage.target, stage.seen)))
+    frame = Frame(symbols, (tensor for stage in launch.stages for tensor in (stage.target, stage.flags)))
     with frame.code.block() as body:
         for check in launch.checks:
             if check.fused:
@@ -97,7 +97,7 @@ def _combiner(frame: Frame, stage: Stage) -> Callable[[Value, Value], Value]:
 
 def merging_body(symbols: Symbols, stage: Stage) -> Procedure:
     """Folds the private copies of a dense target into it, always in the same order."""
-    frame = Frame(symbols, (stage.target, stage.seen))
+    frame = Frame(symbols, (stage.target, stage.flags))
     code, values, flags = frame.code, frame.values(stage.target), flags_of(stage, frame)
     with (
         code.block() as body,

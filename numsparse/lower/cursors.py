@@ -21,12 +21,12 @@ from numsparse.ir.values import (
     in_turn,
     least,
 )
-from numsparse.lower.scope import Place, Scope, Table
+from numsparse.lower.scope import Cursor, Scope, Table
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Size
-from numsparse.plan.nests import Path
+from numsparse.plan.nests import LevelPath
 
-_ROOT = Place(ZERO, ONE)
+_ROOT = Cursor(ZERO, ONE)
 _FAR = 2**61  # beyond any size, yet a few such terms can be added without overflow
 
 
@@ -38,10 +38,10 @@ def _is_small(atom: Expr) -> bool:
 class Cursors:
     """`value_of` computes an expression inside a subscript. `tabled` are the levels that loops look up."""
 
-    def __init__(self, frame: Frame, value_of: Callable[[Expr, Scope], Value], tabled: Container[Path]) -> None:
+    def __init__(self, frame: Frame, value_of: Callable[[Expr, Scope], Value], tabled: Container[LevelPath]) -> None:
         self.frame, self.code, self.value_of, self.tabled = frame, frame.code, value_of, tabled
 
-    def label(self, path: Path, what: str) -> str:
+    def label(self, path: LevelPath, what: str) -> str:
         return f"{self.frame.symbols.stem(path.tensor)}_{what}{path.number}"
 
     def affine(self, form: Affine, scope: Scope, clamped: bool = False) -> Value:
@@ -68,32 +68,34 @@ class Cursors:
             low, high = (low + span, high) if scale < 0 else (low, high + span)  # type: ignore[assignment]
         return low, high
 
-    def stored(self, path: Path, coordinate: Value) -> Value:
+    def stored(self, path: LevelPath, coordinate: Value) -> Value:
         """Where a view's coordinate lies on the axis that is stored."""
         if not path.tensor.view:
             return coordinate
         _, offset, stride = self.frame.view(path.tensor, path.axis)
         return offset + stride * coordinate
 
-    def spans_axis(self, path: Path) -> bool:
+    def spans_axis(self, path: LevelPath) -> bool:
         """Whether the subscript is an index that runs over exactly its axis."""
         return path.whole_index(lambda index: self.frame.plan.size_names[index.name]) is not None
 
-    def above(self, path: Path, scope: Scope) -> Place:
+    def above(self, path: LevelPath, scope: Scope) -> Cursor:
         place = self.place(path.parent, scope) if path.parent else _ROOT
         return place._replace(present=scope.simplified(place.present))
 
-    def fibre(self, path: Path, parent: Place) -> tuple[Value, Value]:
+    def fibre(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
         """The positions under a parent. An absent parent has none."""
         start, stop = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
         return either(parent.present, start, ZERO), either(parent.present, stop, ZERO)
 
-    def standing(self, path: Path, parent: Place, position: Value, present: Value = TRUE, safe: bool = False) -> Place:
+    def standing(
+        self, path: LevelPath, parent: Cursor, position: Value, present: Value = TRUE, safe: bool = False
+    ) -> Cursor:
         """The place of a cursor at one position of a unique level."""
         address = self.code.temporary(self.label(path, "at"), path.level.address(parent.start, position))
-        return Place(address, address + 1, present, safe)
+        return Cursor(address, address + 1, present, safe)
 
-    def place(self, path: Path, scope: Scope) -> Place:
+    def place(self, path: LevelPath, scope: Scope) -> Cursor:
         """Where a path leads, once its subscripts are bound."""
         if path not in scope.places:
             parent = self.above(path, scope)
@@ -107,13 +109,13 @@ class Cursors:
             scope.places[path] = find(path, parent, self.stored(path, coordinate), scope)
         return scope.places[path]
 
-    def _addressed(self, path: Path, parent: Place, coordinate: Value, scope: Scope) -> Place:
+    def _addressed(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         start, _ = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
         first = scope.starts.get(path, start)
         position = self.code.temporary(self.label(path, "p"), first + coordinate)
-        return Place(position, position + 1, parent.present, parent.safe)
+        return Cursor(position, position + 1, parent.present, parent.safe)
 
-    def _searched(self, path: Path, parent: Place, coordinate: Value, scope: Scope) -> Place:
+    def _searched(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         code, level, arrays = self.code, path.level, self.frame.arrays(path)
         start, stop = self.fibre(path, parent)
         stop, target = code.let(self.label(path, "end"), stop), code.let(self.label(path, "c"), coordinate)
@@ -122,10 +124,10 @@ class Cursors:
         found = code.temporary(self.label(path, "has"), matches, FLAG)
         if path.tensor.format.repeats(path.number):
             after = level.search(arrays, position, stop, target + 1, near=True)
-            return Place(position, code.let(self.label(path, "next"), after), found)
+            return Cursor(position, code.let(self.label(path, "next"), after), found)
         return self.standing(path, parent, position, found)
 
-    def _looked_up(self, path: Path, parent: Place, coordinate: Value, scope: Scope) -> Place:
+    def _looked_up(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         # Entries left in the table by other fibres lie outside this one's positions, so it is never cleared.
         code, (table, start, stop) = self.code, scope.tables[path]
         position = code.let(self.label(path, "p"), table[coordinate])
@@ -133,13 +135,13 @@ class Cursors:
         safe = scope.simplified(start < stop) == TRUE
         return self.standing(path, parent, choose(found, position, start) if safe else position, found, safe)
 
-    def hoist_start(self, path: Path, scope: Scope) -> None:
+    def hoist_start(self, path: LevelPath, scope: Scope) -> None:
         """Compute where a dense fibre starts, as soon as its parent is known."""
         parent = self.above(path, scope)
         start, _ = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
         scope.starts[path] = self.code.temporary(self.label(path, "start"), start)
 
-    def fill_table(self, path: Path, scope: Scope) -> None:
+    def fill_table(self, path: LevelPath, scope: Scope) -> None:
         """Scatter a fibre's positions by coordinate."""
         code, arrays = self.code, self.frame.arrays(path)
         dtype: Any = self.frame.plan.index_type

@@ -10,13 +10,13 @@ from numsparse.algebra import Absence, Operation
 from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Value, all_of, any_of, choose, either, negate
 from numsparse.lower.arithmetic import converted, literal, operated
 from numsparse.lower.cursors import Cursors
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
 from numsparse.notation import expr as e
 from numsparse.notation.node import per_node
-from numsparse.plan.nests import Nested, Path, paths
-from numsparse.plan.reductions import Repeat
+from numsparse.plan.nests import LevelPath, ScheduledFold, paths
 from numsparse.storage.arrays import machine_dtype
+from numsparse.transform.reductions import Repeat
 
 _KEEP_ZERO = (algebra.ADD, algebra.SUBTRACT, algebra.OR, algebra.CAST, algebra.ABSOLUTE)
 _CHEAP = 2.0
@@ -43,31 +43,35 @@ def is_costly(expr: e.Expr, scope: Scope) -> bool:
         if isinstance(node, e.Apply):
             squares = node.operation == algebra.POWER and getattr(node.operands[1], "value", 0) == 2
             return node.operation.cost > _CHEAP and not squares
-        return isinstance(node, Repeat) or (isinstance(node, Nested) and not node.row)
+        return isinstance(node, Repeat) or (isinstance(node, ScheduledFold) and not node.row)
 
-    found = e.outermost(expr, lambda node: node in scope.known or isinstance(node, Nested) or dear(node))
+    found = e.outermost(expr, lambda node: node in scope.known or isinstance(node, ScheduledFold) or dear(node))
     return any(node not in scope.known and dear(node) for node in found)
 
 
 class Evaluator:
     """`run_fold` emits the loops of a scalar fold."""
 
-    def __init__(self, frame: Frame, tabled: Container[Path], run_fold: Callable[[Nested, Scope], Known]) -> None:
+    def __init__(
+        self, frame: Frame, tabled: Container[LevelPath], run_fold: Callable[[ScheduledFold, Scope], MaybeValue]
+    ) -> None:
         self.frame, self.code, self.run_fold = frame, frame.code, run_fold
         self.cursors = Cursors(frame, self.value, tabled)
 
-    def known(self, node: e.Expr, scope: Scope) -> Known:
+    def known(self, node: e.Expr, scope: Scope) -> MaybeValue:
         if node not in scope.known:
-            value, present, clean = self._compute(node, scope)
+            value, present, zero_if_absent = self._compute(node, scope)
             name = f"{self.frame.symbols.stem(node.tensor)}_val" if isinstance(node, e.Access) else "value"
-            scope.known[node] = Known(self.code.temporary(name, value, machine_dtype(node.dtype)), present, clean)
+            scope.known[node] = MaybeValue(
+                self.code.temporary(name, value, machine_dtype(node.dtype)), present, zero_if_absent
+            )
         found = scope.known[node]
         present = scope.simplified(found.present)
-        return Known(found.value, present, found.clean or present == TRUE)
+        return MaybeValue(found.value, present, found.zero_if_absent or present == TRUE)
 
-    def cleaned(self, known: Known, dtype: Any) -> Value:
+    def cleaned(self, known: MaybeValue, dtype: Any) -> Value:
         """The value, with zero where it is absent."""
-        if known.clean:
+        if known.zero_if_absent:
             return known.value
         zero = literal(0, dtype)
         return all_of(known.present, known.value) if dtype.kind == "b" else choose(known.present, known.value, zero)
@@ -79,16 +83,16 @@ class Evaluator:
         """The step of a reduction."""
         return lambda total, value: operated(self.frame.symbols, operation, (total, value), (dtype, dtype), dtype)
 
-    def only_if(self, flag: Value, node: e.Expr, scope: Scope) -> Known:
+    def only_if(self, flag: Value, node: e.Expr, scope: Scope) -> MaybeValue:
         """An expression that matters only where `flag` holds; costly work is skipped elsewhere."""
         flag = scope.simplified(flag)
         if flag == FALSE:
-            return Known(literal(0, node.dtype), FALSE)
+            return MaybeValue(literal(0, node.dtype), FALSE)
         if flag == TRUE or node in scope.known or not is_costly(node, scope):
             return self.known(node, scope)
         return self._branch(flag, node.dtype, scope, lambda inner: self.known(node, inner))
 
-    def _branch(self, flag: Value, dtype: Any, scope: Scope, compute: Callable[[Scope], Known]) -> Known:
+    def _branch(self, flag: Value, dtype: Any, scope: Scope, compute: Callable[[Scope], MaybeValue]) -> MaybeValue:
         code = self.code
         value = code.variable("value", literal(0, dtype), machine_dtype(dtype))
         present = code.variable("present", FALSE, FLAG)
@@ -98,31 +102,31 @@ class Evaluator:
             found = compute(inner)
             code.set(value, found.value)
             code.set(present, found.present)
-        return Known(value, flag if found.present == TRUE else present, found.clean)
+        return MaybeValue(value, flag if found.present == TRUE else present, found.zero_if_absent)
 
-    def _compute(self, node: Any, scope: Scope) -> Known:
+    def _compute(self, node: Any, scope: Scope) -> MaybeValue:
         match node:
             case e.Const(value, dtype):
-                return Known(literal(value, dtype))
+                return MaybeValue(literal(value, dtype))
             case e.Param():
-                return Known(self.frame.parameter(node))
+                return MaybeValue(self.frame.parameter(node))
             case e.Size(name):
-                return Known(self.frame.size(name))
+                return MaybeValue(self.frame.size(name))
             case e.IndexVar():
-                return Known(scope.indices[node])
+                return MaybeValue(scope.indices[node])
             case e.Absent(dtype):
-                return Known(literal(0, dtype), FALSE)
+                return MaybeValue(literal(0, dtype), FALSE)
             case e.Access():
                 return self._read(node, scope)
             case e.Apply():
                 return self._apply(node, scope)
             case e.Stored(inner):
                 present = self.known(inner, scope).present
-                return Known(present, present)
+                return MaybeValue(present, present)
             case e.Select(inner, keep):
-                flag = self.truth(keep, scope)
+                flag = self.true_where(keep, scope)
                 found = self.only_if(flag, inner, scope)
-                return Known(found.value, all_of(flag, found.present), found.clean and flag == TRUE)
+                return MaybeValue(found.value, all_of(flag, found.present), found.zero_if_absent and flag == TRUE)
             case e.Where():
                 return self._where(node, scope)
             case Repeat():
@@ -133,21 +137,21 @@ class Evaluator:
             return found._replace(value=converted(found.value, workspace.values.dtype, machine_dtype(node.dtype)))
         return self.run_fold(node, scope)
 
-    def truth(self, condition: e.Expr, scope: Scope) -> Value:
+    def true_where(self, condition: e.Expr, scope: Scope) -> Value:
         """A bool expression as a flag."""
         return scope.simplified(self.value(condition, scope))
 
-    def _read(self, node: e.Access, scope: Scope) -> Known:
+    def _read(self, node: e.Access, scope: Scope) -> MaybeValue:
         values, zero = self.frame.values(node.tensor), literal(0, node.dtype)
         if not node.subscripts:
-            return Known(values[ZERO])
+            return MaybeValue(values[ZERO])
         place = self.cursors.place(paths(node)[-1], scope)
         present = scope.simplified(place.present)
         value = values[place.start] if place.safe else either(present, values[place.start], zero)
         if node.tensor.format.has_fill:
             value = self.code.let(f"{self.frame.symbols.stem(node.tensor)}_val", value, values.dtype)
-            return Known(value, all_of(present, self.code.temporary("stored", value.differs(0), FLAG)), False)
-        return Known(value, present, not place.safe)
+            return MaybeValue(value, all_of(present, self.code.temporary("stored", value.differs(0), FLAG)), False)
+        return MaybeValue(value, present, not place.safe)
 
     def _operands(self, node: e.Apply, scope: Scope) -> tuple[list[Value], Value]:
         """The values to operate on, and where the result is present."""
@@ -160,13 +164,13 @@ class Evaluator:
                 return [first.value, self.cleaned(second, operands[1].dtype)], first.present
             return [first.value, second.value][:: -1 if lead else 1], all_of(first.present, second.present)
         found = [self.known(operand, scope) for operand in operands]
-        present = any_of(*(found[n].present for n in node.carriers)) if node.carriers else TRUE
+        present = any_of(*(found[n].present for n in node.presence_operands)) if node.presence_operands else TRUE
         # A lone carrier's value doesn't matter where it is absent.
-        raw = node.carriers if len(node.carriers) == 1 and node.operation not in _KEEP_ZERO else ()
+        raw = node.presence_operands if len(node.presence_operands) == 1 and node.operation not in _KEEP_ZERO else ()
         pairs = enumerate(zip(found, operands, strict=True))
         return [k.value if n in raw else self.cleaned(k, operand.dtype) for n, (k, operand) in pairs], present
 
-    def _apply(self, node: e.Apply, scope: Scope) -> Known:
+    def _apply(self, node: e.Apply, scope: Scope) -> MaybeValue:
         values, present = self._operands(node, scope)
         if node.operation == algebra.POWER:
             values[0] = self.code.let("base", values[0], machine_dtype(node.dtype))
@@ -174,18 +178,18 @@ class Evaluator:
         dtypes = [operand.dtype for operand in node.operands]
         value = operated(self.frame.symbols, node.operation, values, dtypes, node.dtype)
         if present != TRUE and (_raises(node) or node.operation.cost > _CHEAP):
-            return Known(either(present, value, literal(0, node.dtype)), present)
-        return Known(value, present, node.operation in _KEEP_ZERO)
+            return MaybeValue(either(present, value, literal(0, node.dtype)), present)
+        return MaybeValue(value, present, node.operation in _KEEP_ZERO)
 
-    def _where(self, node: e.Where, scope: Scope) -> Known:
-        flag = self.truth(node.condition, scope)
+    def _where(self, node: e.Where, scope: Scope) -> MaybeValue:
+        flag = self.true_where(node.condition, scope)
         flag = flag if flag in (TRUE, FALSE) else self.code.temporary("chosen", flag, FLAG)
         yes, no = self.only_if(flag, node.yes, scope), self.only_if(negate(flag), node.no, scope)
         both_present = yes.present in (TRUE, flag) and no.present in (TRUE, negate(flag))
         present = TRUE if both_present else self.code.temporary("present", either(flag, yes.present, no.present), FLAG)
-        return Known(either(flag, yes.value, no.value), present, yes.clean and no.clean)
+        return MaybeValue(either(flag, yes.value, no.value), present, yes.zero_if_absent and no.zero_if_absent)
 
-    def _repeat(self, node: Repeat, scope: Scope) -> Known:
+    def _repeat(self, node: Repeat, scope: Scope) -> MaybeValue:
         code, dtype, combine = self.code, machine_dtype(node.dtype), self.combine(node.operation, node.dtype)
         square = code.variable("square", self.value(node.value, scope), dtype)
         total, rest = code.variable("total", square, dtype), code.variable("rest", self.value(node.count, scope) - 1)
@@ -194,4 +198,4 @@ class Evaluator:
                 code.set(total, combine(total, square))
             code.set(rest, rest // 2)
             code.set(square, either(rest > 0, combine(square, square), square))
-        return Known(total)
+        return MaybeValue(total)

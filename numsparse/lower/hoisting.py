@@ -8,16 +8,16 @@ from typing import Any
 
 from numsparse.ir.values import TRUE, Value, all_of, any_of
 from numsparse.lower.expressions import Evaluator, can_raise, is_costly
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.notation import expr as e
-from numsparse.plan.drivers import is_bound
-from numsparse.plan.nests import Nested, paths
-from numsparse.plan.presence import Holds, fold_formula, formula, leaves, required
+from numsparse.notation.presence import Condition, fold_formula, leaves, presence, required
+from numsparse.plan.nests import ScheduledFold, paths
+from numsparse.plan.streams import is_bound
 
 
 def leaf_flag(leaf: Any, scope: Scope) -> Value:
     """False where a leaf of a presence formula is already known to fail."""
-    if isinstance(leaf, Holds):
+    if isinstance(leaf, Condition):
         found = scope.known.get(leaf.condition)
         return scope.simplified(all_of(found.present, found.value)) if found else TRUE
     if leaf in scope.known:
@@ -27,7 +27,7 @@ def leaf_flag(leaf: Any, scope: Scope) -> Value:
 
 
 def may_be_present(expr: e.Expr, scope: Scope) -> Value:
-    flag = fold_formula(formula(expr), lambda leaf: leaf_flag(leaf, scope), lambda f: all_of(*f), lambda f: any_of(*f))
+    flag = fold_formula(presence(expr), lambda leaf: leaf_flag(leaf, scope), lambda f: all_of(*f), lambda f: any_of(*f))
     return scope.simplified(flag)
 
 
@@ -35,7 +35,7 @@ class Hoister:
     """Does all that can be done for `expr` with the indices bound so far. The guards that it opens go on `guards`."""
 
     def __init__(
-        self, evaluator: Evaluator, fill_row: Callable[[Nested, Scope], None], scope: Scope, guards: ExitStack
+        self, evaluator: Evaluator, fill_row: Callable[[ScheduledFold, Scope], None], scope: Scope, guards: ExitStack
     ):
         self.evaluator, self.cursors, self.fill_row = evaluator, evaluator.cursors, fill_row
         self.scope, self.guards = scope, guards
@@ -48,23 +48,25 @@ class Hoister:
 
     def prune(self, expr: e.Expr) -> None:
         """Skip the rest where something that the expression needs is missing; the cheap tests come first."""
-        scope, needed = self.scope, required(formula(expr))
+        scope, needed = self.scope, required(presence(expr))
         later = []
         for leaf in needed:
             if isinstance(leaf, e.Access):
                 self.descend(leaf, needed=True)
             elif scope.is_ready(leaf.free):
-                node = leaf.condition if isinstance(leaf, Holds) else leaf
+                node = leaf.condition if isinstance(leaf, Condition) else leaf
                 if is_costly(node, scope):
                     later.append(leaf)
                 else:
                     self.require(leaf)
         for leaf in later:
-            if not can_raise(leaf.condition if isinstance(leaf, Holds) else leaf) or self.is_unconditional(leaf, expr):
+            if not can_raise(leaf.condition if isinstance(leaf, Condition) else leaf) or self.is_unconditional(
+                leaf, expr
+            ):
                 self.require(leaf)
 
     def is_unconditional(self, leaf: Any, expr: e.Expr) -> bool:
-        return (leaf.condition if isinstance(leaf, Holds) else leaf) in self.unconditional(expr)
+        return (leaf.condition if isinstance(leaf, Condition) else leaf) in self.unconditional(expr)
 
     def unconditional(self, expr: e.Expr) -> set[e.Expr]:
         """The nodes that count whatever conditions are still open."""
@@ -73,16 +75,16 @@ class Hoister:
             node = pending.pop()
             if node not in found:
                 found.add(node)
-                if isinstance(node, e.Select) and self.scope.known.get(node.keep) != Known(TRUE):
+                if isinstance(node, e.Select) and self.scope.known.get(node.keep) != MaybeValue(TRUE):
                     pending.append(node.keep)
                 else:
                     pending += node.children[:1] if isinstance(node, e.Where) else node.children
         return found
 
     def require(self, leaf: Any) -> None:
-        if isinstance(leaf, Holds):
-            self.guard(self.evaluator.truth(leaf.condition, self.scope))
-            self.scope.known[leaf.condition] = Known(TRUE)
+        if isinstance(leaf, Condition):
+            self.guard(self.evaluator.true_where(leaf.condition, self.scope))
+            self.scope.known[leaf.condition] = MaybeValue(TRUE)
         else:
             self.guard(self.evaluator.known(leaf, self.scope).present)
 
@@ -111,7 +113,7 @@ class Hoister:
         scope = self.scope
 
         def is_due(node: e.Expr) -> bool:
-            is_row = isinstance(node, Nested) and node.row
+            is_row = isinstance(node, ScheduledFold) and node.row
             return scope.is_ready(node.needs if is_row else node.free)  # type: ignore[attr-defined]
 
         for node in e.outermost(expr, lambda part: isinstance(part, e.Access) or is_due(part)):
@@ -120,7 +122,7 @@ class Hoister:
         self.guard(may_be_present(expr, scope))
         safe = self.unconditional(expr) if can_raise(expr) else None
         for node in e.outermost(expr, is_due):
-            if isinstance(node, Nested) and node.row and not scope.is_ready(node.free):
+            if isinstance(node, ScheduledFold) and node.row and not scope.is_ready(node.free):
                 if node.row not in scope.rows:
                     self.fill_row(node, scope)
             elif safe is None or node in safe or not can_raise(node):
@@ -131,5 +133,5 @@ class Hoister:
         self.guard(may_be_present(expr, scope))
 
 
-def _open_conditions(expr: e.Expr) -> list[Holds]:
-    return [leaf for leaf in leaves(formula(expr)) if isinstance(leaf, Holds)]
+def _open_conditions(expr: e.Expr) -> list[Condition]:
+    return [leaf for leaf in leaves(presence(expr)) if isinstance(leaf, Condition)]

@@ -14,10 +14,10 @@ from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import Scope
 from numsparse.lower.symbols import index_stem
 from numsparse.notation.expr import Expr, accesses
-from numsparse.plan.drivers import drivers_of
+from numsparse.notation.presence import Condition, fold_formula, presence, required, without
 from numsparse.plan.lattice import Point, below, lattice
-from numsparse.plan.nests import Driver, Loop, Path
-from numsparse.plan.presence import Holds, fold_formula, formula, required, without
+from numsparse.plan.nests import LevelPath, Loop, Stream
+from numsparse.plan.streams import streams_of
 
 # Emits the inside of the loop. The flag asks for it without branches.
 Inside = Callable[[Expr, Scope, bool], None]
@@ -32,7 +32,7 @@ class Merge:
     loop: Loop
     span: Range
     scope: Scope
-    iterators: dict[Driver, Iterator]
+    iterators: dict[Stream, Iterator]
     inside: Inside
     flat: Callable[[Expr], bool]
 
@@ -40,8 +40,8 @@ class Merge:
     def stem(self) -> str:
         return index_stem(self.loop.index.name)
 
-    def drivers(self, expr: Expr) -> dict[Driver, list[Expr]]:
-        return drivers_of(expr, self.loop, self.scope.indices, self.scope.known)
+    def streams(self, expr: Expr) -> dict[Stream, list[Expr]]:
+        return streams_of(expr, self.loop, self.scope.indices, self.scope.known)
 
     def at(self, coordinate: Value, scope: Scope | None = None) -> Scope:
         scope = scope or self.scope.child()
@@ -52,8 +52,8 @@ class Merge:
         lone = len(self.iterators) == 1 and all(iterator.walks for iterator in self.iterators.values())
         if not lone and (self.loop.guarded or not all(iterator.steps for iterator in self.iterators.values())):
             return self.guarded(expr)
-        points = lattice(expr, self.drivers, lambda case, gone: without(case, gone, self.scope.known))
-        if points[-1].drivers:
+        points = lattice(expr, self.streams, lambda case, gone: without(case, gone, self.scope.known))
+        if points[-1].streams:
             if len(points) > 1 or not lone:
                 self.open()
             return self.by_lattice(points, None)
@@ -75,37 +75,37 @@ class Merge:
     def by_lattice(self, points: list[Point], universal: Any) -> None:
         for point in points:
             cases = below(points, point)
-            if not point.drivers:
+            if not point.streams:
                 self.dense(point.expr, universal, note="the rest of the universal index")
-            elif len(cases) == len(point.drivers) == 1 and self.iterators[point.drivers[0]].walks:
+            elif len(cases) == len(point.streams) == 1 and self.iterators[point.streams[0]].walks:
                 self.walk(point)
             else:
                 self.co_iterate(point, cases, universal)
 
     def walk(self, point: Point) -> None:
-        (driver,) = point.drivers
+        (stream,) = point.streams
         scope = self.scope.child()
         unrolling = {"jam": self.loop.jam, "masked": self.loop.masked, "short": self.loop.short}
-        with self.iterators[driver].walk(scope, note=str(driver), **unrolling) as coordinate:
+        with self.iterators[stream].walk(scope, note=str(stream), **unrolling) as coordinate:
             self.at(self.code.let(self.stem, coordinate), scope)
-            self.inside(point.expr, scope, self.is_erratic(driver, point.expr) and self.flat(point.expr))
+            self.inside(point.expr, scope, self.is_erratic(stream, point.expr) and self.flat(point.expr))
 
-    def is_erratic(self, driver: Driver, expr: Expr) -> bool:
+    def is_erratic(self, stream: Stream, expr: Expr) -> bool:
         """Whether a step of a lone iterator may give nothing: a lookup or a test of values can fail, or meet fill."""
-        tests = (leaf.condition for leaf in required(formula(expr)) if isinstance(leaf, Holds))
+        tests = (leaf.condition for leaf in required(presence(expr)) if isinstance(leaf, Condition))
         filters = any(self.loop.index in test.free and accesses(test) for test in tests)
-        fills = isinstance(driver.source, Path) and driver.source.level.holds_fill
+        fills = isinstance(stream.storage, LevelPath) and stream.storage.level.holds_fill
         return filters or fills or bool(self.loop.lookups)
 
     def co_iterate(self, point: Point, cases: list[Point], universal: Any) -> None:
-        code, own = self.code, {driver: self.iterators[driver] for driver in point.drivers}
+        code, own = self.code, {stream: self.iterators[stream] for stream in point.streams}
         flat = not universal and len(own) > 1 and self.flat(point.expr)
         if flat and self.loop.reads_ahead and all(iterator.peeks for iterator in own.values()):
             self.read_ahead(point.expr, own)
         with code.repeat(in_turn(*(iterator.valid() for iterator in own.values())), note=", ".join(map(str, own))):
             alone = len(own) == 1 and not universal
             names = {d: self.stem if alone else f"{iterator.label}_{self.stem}" for d, iterator in own.items()}
-            fronts = {driver: code.let(names[driver], iterator.coordinate()) for driver, iterator in own.items()}
+            fronts = {stream: code.let(names[stream], iterator.coordinate()) for stream, iterator in own.items()}
             coordinate = universal or code.let(self.stem, least(*fronts.values()))
             hits = {d: code.let(f"{own[d].label}_has", self._hit(d, fronts, universal), FLAG) for d in own}
             for iterator in own.values():
@@ -114,20 +114,20 @@ class Merge:
                 self.select(point.expr, coordinate, hits)
             else:
                 self.cases(cases, coordinate, hits)
-            for driver, iterator in own.items():
-                iterator.advance(hits[driver])
+            for stream, iterator in own.items():
+                iterator.advance(hits[stream])
             if universal:
                 code.add(universal, 1)
 
-    def select(self, expr: Expr, coordinate: Value, hits: dict[Driver, Value]) -> None:
+    def select(self, expr: Expr, coordinate: Value, hits: dict[Stream, Value]) -> None:
         """Which iterator is ahead can't be predicted, so one body selects and nothing branches."""
         scope = self.at(coordinate)
         scope.assume(any_of(*hits.values()))
-        for driver, hit in hits.items():
-            self.iterators[driver].arrive(scope, coordinate, hit, safe=True)
+        for stream, hit in hits.items():
+            self.iterators[stream].arrive(scope, coordinate, hit, safe=True)
         self.inside(expr, scope, True)
 
-    def read_ahead(self, expr: Expr, own: dict[Driver, Iterator]) -> None:
+    def read_ahead(self, expr: Expr, own: dict[Stream, Iterator]) -> None:
         """The branch-free loop with each coordinate loaded a step early, so that no comparison waits for a load.
 
         It stops short of an array's last element, which the plain loop then takes.
@@ -139,25 +139,25 @@ class Merge:
                 ahead = {d: code.let(f"{it.label}_ahead", it.next_coordinate()) for d, it in own.items()}
                 hits = {d: code.let(f"{own[d].label}_has", self._hit(d, dict(fronts), None), FLAG) for d in own}
                 self.select(expr, code.let(self.stem, least(*fronts.values())), hits)
-                for driver, iterator in own.items():
-                    iterator.advance(hits[driver])
-                    code.set(fronts[driver], choose(hits[driver], ahead[driver], fronts[driver]))
+                for stream, iterator in own.items():
+                    iterator.advance(hits[stream])
+                    code.set(fronts[stream], choose(hits[stream], ahead[stream], fronts[stream]))
 
-    def _hit(self, driver: Driver, fronts: dict[Driver, Value], universal: Any) -> Value:
+    def _hit(self, stream: Stream, fronts: dict[Stream, Value], universal: Any) -> Value:
         if universal:
-            return fronts[driver].equals(universal)
-        others = [front for other, front in fronts.items() if other != driver]
-        return fronts[driver] <= least(*others) if others else TRUE
+            return fronts[stream].equals(universal)
+        others = [front for other, front in fronts.items() if other != stream]
+        return fronts[stream] <= least(*others) if others else TRUE
 
-    def cases(self, cases: list[Point], coordinate: Value, hits: dict[Driver, Value]) -> None:
+    def cases(self, cases: list[Point], coordinate: Value, hits: dict[Stream, Value]) -> None:
         branches = []
         for case in cases:
             with self.code.block() as body:
                 scope = self.at(coordinate)
-                for driver in case.drivers:
-                    self.iterators[driver].arrive(scope, coordinate, TRUE)
+                for stream in case.streams:
+                    self.iterators[stream].arrive(scope, coordinate, TRUE)
                 self.inside(case.expr, scope, False)
-            branches.append((all_of(*(hits[driver] for driver in case.drivers)), tuple(body)))
+            branches.append((all_of(*(hits[stream] for stream in case.streams)), tuple(body)))
         self.code.cases(branches)
 
     def guarded(self, expr: Expr, terms: Mapping[Any, Range] = {}) -> None:
@@ -170,7 +170,7 @@ class Merge:
         index = code.variable(self.stem, self.span.low)
         with code.repeat(index < high, note=", ".join(map(str, self.iterators))):
             fronts = {d: code.let(f"{it.label}_{self.stem}", it.seek(index, high)) for d, it in self.iterators.items()}
-            front_of = {node: fronts[driver] for driver, nodes in self.drivers(expr).items() for node in nodes}
+            front_of = {node: fronts[stream] for stream, nodes in self.streams(expr).items() for node in nodes}
             for leaf, (first, stop, _) in terms.items():
                 front_of[leaf] = code.let(
                     "term_at", either(greatest(index, first) < stop, greatest(index, first), high)
@@ -185,9 +185,9 @@ class Merge:
                 code.jump("break", when=index >= high)
             scope = self.at(index)
             hits = {d: code.let(f"{it.label}_has", fronts[d].equals(index), FLAG) for d, it in self.iterators.items()}
-            for driver, iterator in self.iterators.items():
+            for stream, iterator in self.iterators.items():
                 iterator.prepare(index)
-                iterator.arrive(scope, index, hits[driver])
+                iterator.arrive(scope, index, hits[stream])
             self.inside(expr, scope, False)
             code.add(index, 1)
 
@@ -212,5 +212,5 @@ class Merge:
                 return front_of[leaf], frozenset([front_of[leaf]])
             return either(leaf_flag(leaf, self.scope), index, high), frozenset()
 
-        value, ahead = fold_formula(formula(expr), of_leaf, latest, earliest)
+        value, ahead = fold_formula(presence(expr), of_leaf, latest, earliest)
         return code.let(f"{self.stem}_next", value), value != index and not ahead.issuperset(front_of.values())

@@ -14,18 +14,18 @@ from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import RowIterator, Workspace
 from numsparse.lower.merges import Merge
 from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.folds import Accumulator, BestPlace, BlockedSum, RowSink
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr
-from numsparse.plan.drivers import drivers_of
-from numsparse.plan.nests import Driver, Loop, Nested, Path, Row, paths
-from numsparse.plan.plan import Cut, Stage
+from numsparse.notation.presence import ALWAYS, presence
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream, WorkspaceSpec, paths
+from numsparse.plan.plan import Partition, Stage
 from numsparse.plan.precision import total_dtype
-from numsparse.plan.presence import ALWAYS, formula
-from numsparse.plan.reductions import filled
+from numsparse.plan.streams import streams_of
 from numsparse.storage.arrays import machine_dtype
+from numsparse.transform.reductions import filled
 
 
 class NestBuilder:
@@ -33,7 +33,7 @@ class NestBuilder:
 
     def __init__(self, frame: Frame, stage: Stage) -> None:
         self.frame, self.code, self.stage = frame, frame.code, stage
-        tabled = {source for loop in stage.all_loops() for source in loop.lookups if isinstance(source, Path)}
+        tabled = {source for loop in stage.all_loops() for source in loop.lookups if isinstance(source, LevelPath)}
         self.evaluator = Evaluator(frame, tabled, self.run_fold)
         self.cursors = self.evaluator.cursors
         self.raw = {path for read in stage.unordered for path in paths(read)}
@@ -43,7 +43,7 @@ class NestBuilder:
         with sink.at_depth(len(loops), scope), ExitStack() as guards:
             if isinstance(expr, Absent):
                 return
-            if not loops and sink.takes_zeros and isinstance(expr, Nested) and not expr.row:
+            if not loops and sink.takes_zeros and isinstance(expr, ScheduledFold) and not expr.row:
                 expr = filled(expr)  # so the fold's loops needn't note whether they met anything
             hoister = Hoister(self.evaluator, self.fill_row, scope, guards)
             if not (flat and sink.is_branch_free):
@@ -61,7 +61,7 @@ class NestBuilder:
             value, solves = solution(self.cursors, equality, loop.index, scope)
             with self.code.when(solves):
                 inner = scope.child()
-                inner.indices[loop.index], inner.known[equality.condition] = value, Known(TRUE)
+                inner.indices[loop.index], inner.known[equality.condition] = value, MaybeValue(TRUE)
                 self.run(expr, rest, inner, sink)
             return
         span, proven = loop_range(self.cursors, expr, loop, scope)
@@ -73,8 +73,8 @@ class NestBuilder:
         def is_flat(case: Expr) -> bool:
             return not rest and not is_costly(case, scope) and not can_raise(case)
 
-        drivers = drivers_of(expr, loop, scope.indices, scope.known)
-        iterators = {driver: self.iterator(driver, loop, scope, span, sink) for driver in drivers}
+        streams = streams_of(expr, loop, scope.indices, scope.known)
+        iterators = {stream: self.iterator(stream, loop, scope, span, sink) for stream in streams}
         merge = Merge(self.code, loop, span, scope, iterators, inside, is_flat)
         terms = term_ranges(self.cursors, expr, loop, scope, span)
         if terms:
@@ -85,30 +85,30 @@ class NestBuilder:
             lanes = loop.lanes if span.limits == (None, None) else loop.lanes and loop.lanes.for_any_range()
             merge.dense(expr, span.low, lanes=lanes)
 
-    def iterator(self, driver: Driver, loop: Loop, scope: Scope, span: Range, sink: Sink) -> Iterator:
-        source, split = driver.source, self.stage.split
-        if isinstance(source, Row):
+    def iterator(self, stream: Stream, loop: Loop, scope: Scope, span: Range, sink: Sink) -> Iterator:
+        source, split = stream.storage, self.stage.split
+        if isinstance(source, WorkspaceSpec):
             row = RowIterator(scope.rows[source], sink.takes_any_order)
             row.narrow(*span.limits)
             return row
-        if driver.windowed:
+        if stream.windowed:
             return WindowStarts(self.cursors, source, loop.index, scope)
-        if split and split.cut is Cut.POSITIONS and split.path is source:
+        if split and split.cut is Partition.POSITIONS and split.path is source:
             fibre = Fibre(self.cursors, source, self.cursors.above(source, scope))
             fibre.restrict(self.frame.lo, self.frame.hi)
             return fibre
         return level_iterator(self.cursors, source, loop.index, scope, span, source in self.raw)
 
-    def run_fold(self, node: Nested, scope: Scope) -> Known:
+    def run_fold(self, node: ScheduledFold, scope: Scope) -> MaybeValue:
         """Emit a fold into a scalar."""
-        sink = (BestPlace if node.place else BlockedSum if node.block else Accumulator)(self.evaluator, node)
+        sink = (BestPlace if node.arg_index else BlockedSum if node.block else Accumulator)(self.evaluator, node)
         self.run(node.body, node.loops, scope.child(), sink)
         confined = any(loop.index in scope.limits for loop in node.loops)
-        return Known(
-            sink.result(), TRUE if formula(node) is ALWAYS and not confined else sink.seen, sink.starts_at_zero
+        return MaybeValue(
+            sink.result(), TRUE if presence(node) is ALWAYS and not confined else sink.seen, sink.starts_at_zero
         )
 
-    def fill_row(self, node: Nested, scope: Scope) -> None:
+    def fill_row(self, node: ScheduledFold, scope: Scope) -> None:
         """Emit a fold into a workspace."""
         assert node.row
         workspace = Workspace(self.frame, node.row, machine_dtype(total_dtype(node.operation, node.dtype)))

@@ -6,13 +6,13 @@ from numsparse.ir.values import TRUE, ZERO, Value, all_of, call, ceil_div, great
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.expressions import can_raise
 from numsparse.lower.iterators.choice import Range
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import index_stem
 from numsparse.notation.expr import Expr, IndexVar
-from numsparse.plan.bounds import Constraint, bounds_on, interval_conditions, unbound_terms
-from numsparse.plan.drivers import drivers_of
+from numsparse.notation.presence import Condition, fold_formula, presence
 from numsparse.plan.nests import Loop
-from numsparse.plan.presence import Holds, fold_formula, formula
+from numsparse.plan.streams import streams_of
+from numsparse.transform.bounds import Constraint, bounds_on, interval_conditions, unbound_terms
 
 
 def _limits(cursors: Cursors, index: IndexVar, scope: Scope) -> Range:
@@ -41,22 +41,22 @@ def _confined(cursors: Cursors, whole: Range, constraints: list[Constraint], ind
     return Range(low, high, whole.size)
 
 
-def loop_range(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope) -> tuple[Range, dict[Expr, Known]]:
+def loop_range(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope) -> tuple[Range, dict[Expr, MaybeValue]]:
     """The values that a loop must visit, and the conditions that hold for all of them."""
     index = loop.index
-    constraints = bounds_on(formula(expr), index, scope.indices, loosely=loop.narrows)
+    constraints = bounds_on(presence(expr), index, scope.indices, loosely=loop.narrows)
     loose = {c.condition for c in constraints if unbound_terms(c.form, index, scope.indices)}
-    proven = {c.condition: Known(TRUE) for c in constraints if c.condition not in loose}
+    proven = {c.condition: MaybeValue(TRUE) for c in constraints if c.condition not in loose}
     return _confined(cursors, _limits(cursors, index, scope), constraints, index, scope), proven
 
 
-def term_ranges(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope, span: Range) -> dict[Holds, Range]:
+def term_ranges(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope, span: Range) -> dict[Condition, Range]:
     """Where the conditions of single terms hold, if those terms would otherwise make the loop visit everything."""
-    where = formula(expr)
+    where = presence(expr)
     found = interval_conditions(where, loop.index, scope.indices)
     found = {leaf: constraints for leaf, constraints in found.items() if not can_raise(leaf.condition)}
     driven = (
-        {node for nodes in drivers_of(expr, loop, scope.indices, scope.known).values() for node in nodes}
+        {node for nodes in streams_of(expr, loop, scope.indices, scope.known).values() for node in nodes}
         if found
         else set()
     )
@@ -69,7 +69,7 @@ def term_ranges(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope, span: Ra
 
 def solving(expr: Expr, loop: Loop, scope: Scope) -> Constraint | None:
     """The equality that gives a loop's index its one value."""
-    return next((c for c in bounds_on(formula(expr), loop.index, scope.indices) if c.exact), None)
+    return next((c for c in bounds_on(presence(expr), loop.index, scope.indices) if c.exact), None)
 
 
 def solution(cursors: Cursors, constraint: Constraint, index: IndexVar, scope: Scope) -> tuple[Value, Value]:

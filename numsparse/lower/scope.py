@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 from numsparse.ir.values import TRUE, Infix, Value, Var, all_of
 from numsparse.notation.expr import Expr, IndexVar
-from numsparse.plan.nests import Path, Row
+from numsparse.plan.nests import LevelPath, WorkspaceSpec
 
 
-class Known(NamedTuple):
-    """A computed expression. Where it is not `present`, `value` is zero if it is `clean`, and arbitrary otherwise."""
+class MaybeValue(NamedTuple):
+    """A computed expression. Where it is not `present`, `value` is arbitrary unless `zero_if_absent`."""
 
     value: Value
     present: Value = TRUE
-    clean: bool = True
+    zero_if_absent: bool = True
 
 
-class Place(NamedTuple):
+class Cursor(NamedTuple):
     """Where a cursor stands: positions [start, stop) of a level, if `present`. A `safe` one can be read regardless."""
 
     start: Value
@@ -47,12 +47,12 @@ class Scope:
 
     indices: dict[IndexVar, Value] = field(default_factory=dict)
     limits: dict[IndexVar, tuple[Value, Value]] = field(default_factory=dict)
-    places: dict[Path, Place] = field(default_factory=dict)
-    starts: dict[Path, Value] = field(default_factory=dict)
-    known: dict[Expr, Known] = field(default_factory=dict)
-    tables: dict[Path, Table] = field(default_factory=dict)
-    rows: dict[Row, Any] = field(default_factory=dict)
-    entries: dict[Row, Known] = field(default_factory=dict)
+    places: dict[LevelPath, Cursor] = field(default_factory=dict)
+    starts: dict[LevelPath, Value] = field(default_factory=dict)
+    known: dict[Expr, MaybeValue] = field(default_factory=dict)
+    tables: dict[LevelPath, Table] = field(default_factory=dict)
+    rows: dict[WorkspaceSpec, Any] = field(default_factory=dict)
+    entries: dict[WorkspaceSpec, MaybeValue] = field(default_factory=dict)
     facts: dict[frozenset[Value], None] = field(default_factory=dict)  # in each set, some flag is true
 
     def child(self) -> Scope:

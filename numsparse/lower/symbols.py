@@ -17,7 +17,7 @@ from numsparse.ir.statements import Assign, Statement
 from numsparse.ir.values import INDEX, ONE, Kind, Name, Value, Var, call
 from numsparse.notation.expr import IndexVar, Operand, Param
 from numsparse.notation.show import short_name
-from numsparse.plan.nests import Path
+from numsparse.plan.nests import LevelPath
 from numsparse.plan.plan import Plan
 from numsparse.storage.arrays import machine_dtype
 
@@ -86,7 +86,7 @@ class Frame:
 
     def __init__(self, symbols: Symbols, written: Iterable[Operand | None] = ()) -> None:
         self.symbols, self.plan = symbols, symbols.plan
-        self.written = {self.plan.homes.get(tensor, tensor) for tensor in written if tensor}
+        self.written = {self.plan.aliases.get(tensor, tensor) for tensor in written if tensor}
         self.code = Builder(symbols.names)
         self.scratches: dict[str, Scratch] = {}
         self.lengths: dict[str, Var] = {}
@@ -120,14 +120,14 @@ class Frame:
         return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", dtype)
 
     def index_buffer(self, tensor: Operand, field: str) -> Var:
-        dtype = self.plan.index_type if tensor.source else self.plan.index_types[tensor.name][field]
+        dtype = self.plan.index_type if tensor.producer else self.plan.index_types[tensor.name][field]
         return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", dtype, self._kind(tensor), True)
 
     def _kind(self, tensor: Operand) -> Kind:
         return Kind.OUTPUT if tensor in self.written else Kind.INPUT
 
     def values(self, tensor: Operand) -> Var:
-        tensor = self.plan.homes.get(tensor, tensor)
+        tensor = self.plan.aliases.get(tensor, tensor)
         key = tensor if tensor.format.is_dense else (tensor, "vals")
         return self.var(
             key, tensor.name if key is tensor else f"{self.symbols.stem(tensor)}_vals", tensor.dtype, self._kind(tensor)
@@ -141,7 +141,7 @@ class Frame:
         """The extent, offset and stride of an axis of a view."""
         return tuple(self.of_tensor(tensor, f"{field}{axis}") for field in VIEW_FIELDS)
 
-    def arrays(self, path: Path) -> LevelArrays:
+    def arrays(self, path: LevelPath) -> LevelArrays:
         tensor = path.tensor
         size = self.view(tensor, path.axis)[0] if tensor.view else self.size(path.dim)
         return LevelArrays(

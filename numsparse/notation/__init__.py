@@ -1,1 +1,1 @@
-"""Index notation: expressions, tracing, dtypes and sizes, which together give a `Program`."""
+"""Index notation and its meaning: expressions, dtypes, sizes, presence, and the reference interpreter."""

@@ -43,7 +43,7 @@ def never_absent(expr: Expr) -> bool:
         present = [never_absent(operand) for operand in expr.operands]
         if expr.operation.absence in (Absence.EITHER, Absence.FIRST):
             return all(present) if expr.operation.absence is Absence.EITHER else present[0]
-        return not expr.carriers or any(present[n] for n in expr.carriers)
+        return not expr.presence_operands or any(present[n] for n in expr.presence_operands)
     return expr.constant or isinstance(expr, e.IndexVar)
 
 
@@ -139,8 +139,8 @@ class Typing:
             return cast(self.visit(atom), INT64)
 
         if node.tensor not in self.tensors:
-            source = self.definition(node.tensor.source)
-            typed = replace(node.tensor, format=source.format, dtype=source.expr.dtype, source=source)
+            source = self.definition(node.tensor.producer)
+            typed = replace(node.tensor, format=source.format, dtype=source.expr.dtype, producer=source)
             self.tensors[node.tensor] = typed
         return replace(node.mapped(as_index), tensor=self.tensors[node.tensor])  # type: ignore[type-var]
 
@@ -215,7 +215,7 @@ class Typing:
             keeps = self.probes[probe] = self.ask(probe)
         else:
             keeps = gives_zero(probe, {}, {})
-        return replace(typed, carriers=varying) if keeps else typed
+        return replace(typed, presence_operands=varying) if keeps else typed
 
     def _condition(self, node: Expr) -> Expr:
         return cast(self.visit(node), BOOL)

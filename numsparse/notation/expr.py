@@ -108,7 +108,7 @@ class Absent(Expr):
 class Operand(Node):
     """A tensor that is read or written. `dims` name the sizes of its axes.
 
-    `view` has the sign of each axis's stride for a view. `source` says how a temporary is computed.
+    `view` has the sign of each axis's stride for a view. `producer` says how a temporary is computed.
     """
 
     name: str
@@ -116,7 +116,7 @@ class Operand(Node):
     format: Format
     dtype: Any = None
     view: tuple[int, ...] = ()
-    source: Any = None
+    producer: Any = None
 
     @staticmethod
     def identity(fields: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -188,12 +188,12 @@ class Access(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Apply(Expr):
-    """An operation. With the rule `Absence.ZEROS` it is absent where all its `carriers` are; with none, nowhere."""
+    """An operation. Under `Absence.ZEROS` it is absent where all `presence_operands` are; with none, nowhere."""
 
     operation: Operation
     operands: tuple[Expr, ...]
     dtype: Any = None
-    carriers: tuple[int, ...] = ()
+    presence_operands: tuple[int, ...] = ()
     can_be_constant = True
 
     @property
@@ -201,7 +201,7 @@ class Apply(Expr):
         return self.operands
 
     def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Apply(self.operation, tuple(map(change, self.operands)), self.dtype, self.carriers)
+        return Apply(self.operation, tuple(map(change, self.operands)), self.dtype, self.presence_operands)
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,7 +73,7 @@ class Program:
 
         def temporaries(definition: Definition) -> Iterator[Definition]:
             for access in accesses(definition.expr):
-                source = access.tensor.source
+                source = access.tensor.producer
                 if source and source not in seen:
                     seen.add(source)
                     yield from temporaries(source)
@@ -88,9 +88,9 @@ def rewriter(rule: Callable[[Expr], Expr], tensors: dict[Operand, Operand], axis
     """A function that rewrites a definition and the temporaries it reads, with `tensors` replaced."""
 
     def of_tensor(tensor: Operand) -> Operand:
-        if tensor not in tensors and tensor.source:
-            source = of_definition(tensor.source)
-            tensors[tensor] = replace(tensor, dims=source.axes, source=source)
+        if tensor not in tensors and tensor.producer:
+            source = of_definition(tensor.producer)
+            tensors[tensor] = replace(tensor, dims=source.axes, producer=source)
         return tensors.get(tensor, tensor)
 
     def of_node(node: Expr) -> Expr:

@@ -61,7 +61,9 @@ class SizeRules:
             if read.access in declared
             or not (read.access.padded or (read.access.tensor, read.subscript.bare) in shifted)
         ]
-        self.owners = {dim: f"{read.tensor.name}'s" for read in body if read.tensor.source for dim in read.tensor.dims}
+        self.owners = {
+            dim: f"{read.tensor.name}'s" for read in body if read.tensor.producer for dim in read.tensor.dims
+        }
         self.hints = [read for read in plain if read.access.padded]
         self.ranged = [r for r in reads if not (r in self.ties or r.access.padded or r.subscript.gathers)]
         self.padded = [read for read in reads if read.access.padded and not read.subscript.gathers]

@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 import operator
 
-from numsparse.ir.statements import Assign, Block, Dealt, For, Share
+from numsparse.ir.statements import Assign, Block, Distributed, For, TileRange
 from numsparse.ir.values import ONE, ZERO, Literal, Value, least, lift
 
 
-def _cells(share: Share) -> Value:
+def _cells(share: TileRange) -> Value:
     return functools.reduce(operator.mul, map(lift, share.grid), ONE)
 
 
-def _wrapped(dealt: Dealt) -> Block:
+def _wrapped(dealt: Distributed) -> Block:
     """Processor `id` of `n` starts at `start + tile * id` and steps by `tile * n`.
 
     On a grid `n0, n1, ...` the linear id is `id0 * n1 + id1` and so on, and the grids of several loops nest in the same
@@ -36,5 +36,7 @@ def _wrapped(dealt: Dealt) -> Block:
 
 
 def distribute(block: Block) -> Block:
-    """Define the ranges that each `Dealt` statement refers to."""
-    return tuple(inner for outer in block for inner in (_wrapped(outer) if isinstance(outer, Dealt) else (outer,)))
+    """Define the ranges that each `Distributed` statement refers to."""
+    return tuple(
+        inner for outer in block for inner in (_wrapped(outer) if isinstance(outer, Distributed) else (outer,))
+    )

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from numsparse.ir.statements import Delete, Procedure, Statement, walk
 from numsparse.ir.values import Value, Var, subvalues
-from numsparse.lower.driver import Launched
+from numsparse.lower.host import Launched
 
 
 def release_arrays(driver: Procedure, bodies: Sequence[Procedure]) -> Procedure:

@@ -9,11 +9,12 @@ from typing import Any
 
 from numsparse.formats.format import COO, CSR, Format
 from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK
+from numsparse.notation.folds import Fold
+from numsparse.notation.presence import And, Condition, Or, presence
 from numsparse.notation.program import Definition
-from numsparse.plan.bounds import constraints_of
-from numsparse.plan.emptiness import is_rare
-from numsparse.plan.nests import Fold, Nested, Transposed
-from numsparse.plan.presence import All, Holds, Some, formula
+from numsparse.plan.nests import ScheduledFold, Transposed
+from numsparse.transform.bounds import constraints_of
+from numsparse.transform.emptiness import is_rare
 
 _USUAL_TOP_COUNT = 10
 _RARE = 1e-12  # the chance of an infinity, a NaN, a zero divisor or a tiny axis
@@ -51,14 +52,14 @@ class Estimates:
 
     def present(self, expr: Expr, axes: Iterable[IndexVar]) -> float:
         """The entries of an expression."""
-        return self.points(formula(expr), axes)
+        return self.points(presence(expr), axes)
 
     def _entries(self, tensor: Operand) -> float:
         if tensor.format.is_dense:
             return self.volume(tensor.dims)
-        if isinstance(tensor.source, Definition):
-            return max(self.present(tensor.source.expr, tensor.source.axes), 1.0)
-        return self.entries(tensor.source.of) if tensor.source else max(self.stored[tensor.name], 1.0)
+        if isinstance(tensor.producer, Definition):
+            return max(self.present(tensor.producer.expr, tensor.producer.axes), 1.0)
+        return self.entries(tensor.producer.of) if tensor.producer else max(self.stored[tensor.name], 1.0)
 
     def sparse_format(self, order: tuple[int, ...], dims: tuple[IndexVar, ...], entries: float) -> Format:
         """A format for a temporary whose memory follows its entries."""
@@ -67,31 +68,31 @@ class Estimates:
 
     def _chance(self, where: Any, bound: frozenset[IndexVar]) -> float:
         """The share of the values of `bound` at which a formula may still hold."""
-        if isinstance(where, All):
+        if isinstance(where, And):
             # A read and its transposed copy say the same.
             chances = {_identity(part): self.chance(part, bound) for part in where.parts}
             return math.prod(chances.values())
-        if isinstance(where, Some):
+        if isinstance(where, Or):
             return min(1.0, sum(self.chance(part, bound) for part in where.parts))
         if isinstance(where, Access):
             return self._of_access(where, bound)
         if not bound.issuperset(where.free):
-            return self._of_window(where, bound) if isinstance(where, Holds) else 1.0
-        if isinstance(where, Holds):
+            return self._of_window(where, bound) if isinstance(where, Condition) else 1.0
+        if isinstance(where, Condition):
             return _RARE if is_rare(where.condition) else self._of_window(where, bound)
         if isinstance(where, TopK):
             count = where.count.value if isinstance(where.count, Const) else _USUAL_TOP_COUNT
             kept = max(count, 1) / self.size(where.over)
-            return min(1.0, kept / max(self.chance(formula(where.value), bound), 1e-300))
+            return min(1.0, kept / max(self.chance(presence(where.value), bound), 1e-300))
         return self._of_fold(where, bound)
 
     def _of_fold(self, node: Fold, bound: frozenset[IndexVar]) -> float:
-        own = (node.row.own,) if isinstance(node, Nested) and node.row else ()
-        inner = formula(node.body)
+        own = (node.row.own,) if isinstance(node, ScheduledFold) and node.row else ()
+        inner = presence(node.body)
         hits = self.volume(node.over) * self.chance(inner, bound.union(node.over, own))
         return min(1.0, hits / max(self.chance(inner, bound), 1e-300))
 
-    def _of_window(self, leaf: Holds, bound: frozenset[IndexVar]) -> float:
+    def _of_window(self, leaf: Condition, bound: frozenset[IndexVar]) -> float:
         chance, constraints = 1.0, constraints_of(leaf.condition)
         for constraint in constraints:
             known = [self.size(index) for index, _ in constraint.form.terms if index in bound]
@@ -116,6 +117,6 @@ class Estimates:
 
 def _identity(leaf: Any) -> Any:
     if isinstance(leaf, Access):
-        source = leaf.tensor.source
+        source = leaf.tensor.producer
         return source.of if isinstance(source, Transposed) else leaf.tensor, leaf.subscripts
     return leaf

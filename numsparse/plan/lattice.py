@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from numsparse.notation.expr import Absent, Expr, IndexVar, outermost
-from numsparse.plan.drivers import drivers_of
-from numsparse.plan.nests import Driver, Loop, Nested
-from numsparse.plan.presence import without
+from numsparse.notation.presence import without
+from numsparse.plan.nests import Loop, ScheduledFold, Stream
+from numsparse.plan.streams import streams_of
 
 
 @dataclass(frozen=True)
 class Point:
-    """The expression where exactly `drivers` have an entry. With no drivers, it is the universal index's case."""
+    """The expression where exactly `streams` have an entry. With no streams, it is the universal index's case."""
 
-    drivers: tuple[Driver, ...]
+    streams: tuple[Stream, ...]
     expr: Expr
 
 
@@ -25,43 +25,43 @@ class TooManyCasesError(Exception):
 
 def lattice(
     expr: Expr,
-    find_drivers: Callable[[Expr], dict[Driver, list[Expr]]],
+    find_streams: Callable[[Expr], dict[Stream, list[Expr]]],
     drop: Callable[[Expr, list[Expr]], Expr] = without,
     most: float = float("inf"),
 ) -> list[Point]:
     """The points of a loop's lattice, larger ones first.
 
-    Each comes from an earlier one by making a driver absent and simplifying, so points that differ only in dense
+    Each comes from an earlier one by making a stream absent and simplifying, so points that differ only in dense
     operands, or in operands that no longer matter, never arise.
     """
-    order = list(find_drivers(expr))
-    points: dict[frozenset[Driver], Point] = {}
+    order = list(find_streams(expr))
+    points: dict[frozenset[Stream], Point] = {}
     pending = [expr]
     for case in pending:
-        drivers = find_drivers(case)
-        if not isinstance(case, Absent) and frozenset(drivers) not in points:
-            points[frozenset(drivers)] = Point(tuple(driver for driver in order if driver in drivers), case)
+        streams = find_streams(case)
+        if not isinstance(case, Absent) and frozenset(streams) not in points:
+            points[frozenset(streams)] = Point(tuple(stream for stream in order if stream in streams), case)
             if len(points) > most:
                 raise TooManyCasesError
-            pending += [drop(case, gone) for gone in reversed(drivers.values())]
-    return sorted(points.values(), key=lambda point: -len(point.drivers))
+            pending += [drop(case, gone) for gone in reversed(streams.values())]
+    return sorted(points.values(), key=lambda point: -len(point.streams))
 
 
 def below(points: Sequence[Point], top: Point) -> list[Point]:
     """The cases inside the loop for one point."""
-    return [point for point in points if set(point.drivers) <= set(top.drivers)]
+    return [point for point in points if set(point.streams) <= set(top.streams)]
 
 
 def count_bodies(expr: Expr, loops: Sequence[Loop], bound: tuple[IndexVar, ...], most: int) -> int:
     """How many bodies the lattices of a nest would emit. TooManyCasesError beyond `most`."""
     if not loops:
         total = 1
-        for inner in outermost(expr, lambda node: isinstance(node, Nested)):
+        for inner in outermost(expr, lambda node: isinstance(node, ScheduledFold)):
             total += count_bodies(inner.body, inner.loops, inner.needs, most) - 1
     elif loops[0].guarded:
         total = count_bodies(expr, loops[1:], (*bound, loops[0].index), most)
     else:
-        points = lattice(expr, lambda case: drivers_of(case, loops[0], bound), most=most)
+        points = lattice(expr, lambda case: streams_of(case, loops[0], bound), most=most)
         total = 0
         for point in points:
             copies = sum(point in below(points, top) for top in points)

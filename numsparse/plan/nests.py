@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from numsparse.algebra import Operation
 from numsparse.formats.level import Level
-from numsparse.ir.statements import Lanes
-from numsparse.notation.expr import INT64, Access, Affine, Expr, IndexVar, Operand, Reduce
+from numsparse.ir.statements import VectorHint
+from numsparse.notation.expr import Access, Affine, IndexVar, Operand
+from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
 from numsparse.notation.program import Definition
 
@@ -17,40 +16,13 @@ SizeName = Callable[[IndexVar], str]  # gives one name for all indices and axes 
 
 
 @dataclass(frozen=True, eq=False)
-class Fold(Expr):
-    """A reduction of the points where `body` is present; it is absent if there are none.
-
-    For argmax and its kin, `place` numbers the points.
-    """
-
-    operation: Operation
-    body: Expr
-    over: tuple[IndexVar, ...]
-    place: Expr | None = None
-
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return INT64 if self.place else self.body.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body, self.place) if self.place else (self.body,)
-
-    def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
-        return tuple(index for index in of_children if index not in self.over)
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return replace(self, body=change(self.body), place=self.place and change(self.place))
-
-
-@dataclass(frozen=True, eq=False)
-class Path(Node):
+class LevelPath(Node):
     """The way down to one level of a tensor. Accesses that start the same way share a cursor."""
 
     tensor: Operand
     subscripts: tuple[Affine, ...]
     padded: bool
-    parent: Path | None
+    parent: LevelPath | None
 
     @property
     def number(self) -> int:
@@ -82,18 +54,18 @@ class Path(Node):
 
 
 @per_node
-def paths(access: Access) -> tuple[Path, ...]:
+def paths(access: Access) -> tuple[LevelPath, ...]:
     """The path to each level of an access, outermost first."""
-    found: list[Path] = []
+    found: list[LevelPath] = []
     for axis in access.tensor.format.order:
         parent = found[-1] if found else None
         above = parent.subscripts if parent else ()
-        found.append(Path(access.tensor, (*above, access.subscripts[axis]), access.padded, parent))
+        found.append(LevelPath(access.tensor, (*above, access.subscripts[axis]), access.padded, parent))
     return tuple(found)
 
 
 @dataclass(frozen=True)
-class Row:
+class WorkspaceSpec:
     """A fold that fills a workspace along `own`, which its readers then iterate as `index`."""
 
     index: IndexVar
@@ -105,14 +77,14 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Driver:
+class Stream:
     """What a loop iterates: a level, the starts of the non-empty windows on a level, or a workspace."""
 
-    source: Path | Row
+    storage: LevelPath | WorkspaceSpec
     windowed: bool = False
 
     def __str__(self) -> str:
-        return f"{self.source}, windows" if self.windowed else str(self.source)
+        return f"{self.storage}, windows" if self.windowed else str(self.storage)
 
 
 @dataclass(frozen=True)
@@ -124,14 +96,14 @@ class Loop:
     """
 
     index: IndexVar
-    drivers: tuple[Driver, ...] = ()
-    lookups: tuple[Path | Row, ...] = ()
+    streams: tuple[Stream, ...] = ()
+    lookups: tuple[LevelPath | WorkspaceSpec, ...] = ()
     guarded: bool = False
     solved: bool = False
     slices: bool = False
     filters: bool = False
     narrows: bool = False
-    lanes: Lanes | None = None
+    lanes: VectorHint | None = None
     jam: int = 1
     masked: bool = False
     reads_ahead: bool = False
@@ -139,15 +111,19 @@ class Loop:
 
 
 @dataclass(frozen=True, eq=False)
-class Nested(Fold):
+class ScheduledFold(Fold):
     """A fold with its loops, run as soon as the indices it needs are bound. It gives a scalar, or fills a `row`.
 
     With a `block`, a float32 sum adds that many terms in 32 bits before it adds them to its 64-bit total.
     """
 
     loops: tuple[Loop, ...] = ()
-    row: Row | None = None
+    row: WorkspaceSpec | None = None
     block: int = 0
+
+    @property
+    def fills_row(self) -> bool:
+        return self.row is not None
 
     @property
     def needs(self) -> tuple[IndexVar, ...]:
@@ -165,7 +141,7 @@ class Intermediate(Definition):
 
 
 @dataclass(frozen=True, eq=False)
-class Seen(Node):
+class PresenceFlags(Node):
     """The source of the flags that say where a dense intermediate is present."""
 
     of: Operand
@@ -176,24 +152,6 @@ class Transposed(Node):
     """The source of a copy whose levels suit the loop order."""
 
     of: Operand
-
-
-def rename_free(expr: Expr, names: Mapping[IndexVar, IndexVar]) -> Expr:
-    """Replace indices where they are free."""
-    done: dict[Expr, Expr] = {}
-
-    def visit(node: Expr) -> Expr:
-        if node not in done:
-            bound = node.over if isinstance(node, Fold | Reduce) else ()
-            if not any(index in names for index in node.free):
-                done[node] = node
-            elif any(index in names for index in bound):
-                done[node] = rename_free(node, {old: new for old, new in names.items() if old not in bound})
-            else:
-                done[node] = node.mapped(visit).renamed(names)
-        return done[node]
-
-    return visit(expr)
 
 
 def shown_name(index: IndexVar) -> str | None:

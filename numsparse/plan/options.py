@@ -11,7 +11,7 @@ import numpy as np
 
 from numsparse.errors import KernelError
 from numsparse.formats.format import Format
-from numsparse.notation.traced import Index
+from numsparse.frontend.traced import Index
 
 CHOICES = {
     "loop_order": ("auto", "mlir-default", "dense-outer", "sparse-outer", "loop-use-outer", "loop-use-inner"),

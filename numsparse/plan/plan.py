@@ -11,16 +11,16 @@ from typing import Any
 from numsparse.algebra import Operation
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand, nodes
 from numsparse.notation.program import Program
-from numsparse.plan.core import Gather
-from numsparse.plan.cost import Chain
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
-from numsparse.plan.nests import Loop, Nested, Path, shown_name
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, shown_name
 from numsparse.plan.options import Options
-from numsparse.plan.search import flat_order
+from numsparse.plan.search.cost import Chain
+from numsparse.plan.search.search import flat_order
+from numsparse.transform.normalise import Gather
 
 
-class Method(enum.Enum):
+class Assembly(enum.Enum):
     """How a stage stores its values."""
 
     DENSE = "store into a dense array"
@@ -30,7 +30,7 @@ class Method(enum.Enum):
     SORT = "emit coordinates, sort, then combine"
 
 
-class Cut(enum.Enum):
+class Partition(enum.Enum):
     """How a loop is cut into chunks."""
 
     EVEN = "equal ranges of coordinates"
@@ -48,10 +48,10 @@ class Split:
     """
 
     index: IndexVar
-    cut: Cut
+    cut: Partition
     threads: str
     reason: str
-    path: Path | None = None
+    path: LevelPath | None = None
     in_blocks: bool = False
 
 
@@ -68,9 +68,8 @@ class Tiling:
 class Stage:
     """One nest of loops that computes `target`. `axes` are its indices in the order of its levels.
 
-    `accumulates` says that one place can be written several times, combining by `operation`. `covers` says that each
-    place of a dense target is written exactly once. `guides` are the reads that give the pattern or bound the entries.
-    `seen` are the flags that a dense intermediate keeps, and `top` is the count of a top-k.
+    `accumulates` says that one place can be written several times, combining by `operation`. `pattern_reads` give the
+    pattern or bound the entries. `flags` say where a dense intermediate is present, and `top` is the count of a top-k.
     """
 
     target: Operand
@@ -79,24 +78,26 @@ class Stage:
     body: Expr
     operation: Operation | None
     work: float
-    rivals: tuple[tuple[Chain, float], ...] = ()
+    alternatives: tuple[tuple[Chain, float], ...] = ()
     top: Expr | None = None
-    seen: Operand | None = None
+    flags: Operand | None = None
     split: Split | None = None
     tilings: tuple[Tiling, ...] = ()
     accumulates: bool = False
-    covers: bool = False
-    method: Method = Method.DENSE
-    guides: tuple[Access, ...] = ()
-    cost: float = 0.0  # with the temporaries and copies that it needs, like those of its `rivals`
+    writes_all_once: bool = False
+    method: Assembly = Assembly.DENSE
+    pattern_reads: tuple[Access, ...] = ()
+    cost: float = 0.0  # with the temporaries and copies that it needs, like those of its `alternatives`
     unordered: tuple[Access, ...] = ()  # reads that may be unsorted and hold duplicates
     block: int = 0  # how many rows are added to a float32 target before they move to 64-bit totals
 
     @property
-    def spine(self) -> tuple[Loop, ...]:
+    def splittable_loops(self) -> tuple[Loop, ...]:
         """The loops whose range may be shared out: the stage's own, and those of its own fold."""
-        inner = self.body.loops if self.operation and isinstance(self.body, Nested) and self.body_is_own_fold else ()
-        row = self.body.row if isinstance(self.body, Nested) else None
+        inner = (
+            self.body.loops if self.operation and isinstance(self.body, ScheduledFold) and self.body_is_own_fold else ()
+        )
+        row = self.body.row if isinstance(self.body, ScheduledFold) else None
         if row and inner:
             return (*self.loops[:-1], *(loop for loop in inner if loop.index is not row.own), self.loops[-1])
         return (*(self.loops[:-1] if self.top else self.loops), *inner)
@@ -104,7 +105,7 @@ class Stage:
     @property
     def body_is_own_fold(self) -> bool:
         body = self.body
-        return isinstance(body, Nested) and body.operation == self.operation and not body.place
+        return isinstance(body, ScheduledFold) and body.operation == self.operation and not body.arg_index
 
     @property
     def shared_indices(self) -> Chain:
@@ -115,8 +116,8 @@ class Stage:
     @property
     def is_private(self) -> bool:
         """Whether two chunks can write to one place of a dense target, so that each needs its own copy."""
-        by_position = self.split is not None and self.split.cut is Cut.POSITIONS
-        return self.method is Method.DENSE and (by_position or not set(self.shared_indices) <= set(self.axes))
+        by_position = self.split is not None and self.split.cut is Partition.POSITIONS
+        return self.method is Assembly.DENSE and (by_position or not set(self.shared_indices) <= set(self.axes))
 
     @property
     def copied_axes(self) -> Chain:
@@ -137,7 +138,7 @@ class Stage:
         """The stage's loops and those of each nest inside it."""
         yield from self.loops
         for node in nodes(self.body):
-            yield from node.loops if isinstance(node, Nested) else ()
+            yield from node.loops if isinstance(node, ScheduledFold) else ()
 
 
 @dataclass(frozen=True)
@@ -166,14 +167,14 @@ class Launch:
     @property
     def leader(self) -> Stage:
         """The stage whose split cuts the chunks: one that weighs rows by their entries, if there is one."""
-        return next((s for s in self.stages if s.split and s.split.cut is Cut.ROWS), self.stages[0])
+        return next((s for s in self.stages if s.split and s.split.cut is Partition.ROWS), self.stages[0])
 
 
 @dataclass(frozen=True)
 class Plan:
     """`size_names` maps each index name to the one that stands for all those that must have its size.
 
-    `homes` maps a temporary to the later target in whose array it is computed, and which then overwrites it.
+    `aliases` maps a temporary to the later target in whose array it is computed, and which then overwrites it.
     """
 
     program: Program
@@ -187,7 +188,7 @@ class Plan:
     index_types: Mapping[str, Mapping[str, Any]]
     index_type: Any
     fills: bool
-    homes: Mapping[Operand, Operand]
+    aliases: Mapping[Operand, Operand]
 
     @property
     def stages(self) -> list[Stage]:

@@ -10,24 +10,25 @@ from typing import Any
 from numsparse.errors import KernelError
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Expr, Operand
+from numsparse.notation.folds import Fold
 from numsparse.notation.program import Definition, Program
-from numsparse.plan.assembly import with_method
-from numsparse.plan.core import Core
-from numsparse.plan.cost import Chain, CostModel
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
-from numsparse.plan.flags import with_flags
-from numsparse.plan.homes import homes_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
-from numsparse.plan.launches import fused, with_checks, with_watch
-from numsparse.plan.linearity import with_unordered_reads
-from numsparse.plan.nests import Fold, Loop, Nested, Seen, Transposed
+from numsparse.plan.nests import Loop, PresenceFlags, ScheduledFold, Transposed
 from numsparse.plan.options import Options
-from numsparse.plan.parallel import shared_out
 from numsparse.plan.plan import Launch, Plan, Stage
-from numsparse.plan.search import Search, level_axes
-from numsparse.plan.totals import with_wide_totals
-from numsparse.plan.unrolling import unrolled
+from numsparse.plan.search.cost import Chain, CostModel
+from numsparse.plan.search.search import Search, level_axes
+from numsparse.plan.stages.aliases import aliases_of
+from numsparse.plan.stages.assembly import with_method
+from numsparse.plan.stages.flags import with_flags
+from numsparse.plan.stages.launches import fused, with_checks, with_watch
+from numsparse.plan.stages.linearity import with_unordered_reads
+from numsparse.plan.stages.parallel import shared_out
+from numsparse.plan.stages.totals import with_wide_totals
+from numsparse.plan.stages.unrolling import unrolled
+from numsparse.transform.normalise import Core
 
 _MOST_BODIES = {"auto": 24, "lattice": 700}
 
@@ -47,7 +48,7 @@ def _with_loops(stage: Stage, change: Callable[[Loop, Expr], Loop]) -> Stage:
     """Change each loop, given the body that it runs."""
 
     def rule(node: Expr) -> Expr:
-        if isinstance(node, Nested):
+        if isinstance(node, ScheduledFold):
             return replace(node, loops=tuple(change(loop, node) for loop in node.loops))
         return node
 
@@ -60,7 +61,7 @@ def _with_merges(stage: Stage, options: Options, program: Program, refuses: bool
     """Use guarded merges if asked, or if the lattices would be too large. A call's own plan never `refuses`."""
     if options.merge != "guarded":
         try:
-            if any(len(loop.drivers) for loop in stage.all_loops()):
+            if any(len(loop.streams) for loop in stage.all_loops()):
                 count_bodies(stage.body, stage.loops, (), _MOST_BODIES[options.merge])
             return stage
         except TooManyCasesError:
@@ -70,7 +71,7 @@ def _with_merges(stage: Stage, options: Options, program: Program, refuses: bool
                     '"guarded", which grow linearly',
                     program.location,
                 ) from None
-    return _with_loops(stage, lambda loop, _: replace(loop, guarded=bool(loop.drivers)))
+    return _with_loops(stage, lambda loop, _: replace(loop, guarded=bool(loop.streams)))
 
 
 def _tuned(stage: Stage, estimates: Estimates) -> Stage:
@@ -85,8 +86,8 @@ class _Stages:
         self.stages: dict[Operand, Stage] = {}
 
     def require(self, tensor: Operand) -> None:
-        source = tensor.source
-        if isinstance(source, Seen | Transposed):
+        source = tensor.producer
+        if isinstance(source, PresenceFlags | Transposed):
             self.require(source.of)
         elif source and tensor not in self.stages:
             stage = self.stage(tensor, source)
@@ -98,11 +99,13 @@ class _Stages:
         choice = self.search.choose(values)
         body, cost, apart, loops, _ = choice.placed
         axes = level_axes(values)
-        return Stage(target, axes, loops, body, choice.operation, cost - apart, choice.rivals, choice.top, cost=cost)
+        return Stage(
+            target, axes, loops, body, choice.operation, cost - apart, choice.alternatives, choice.top, cost=cost
+        )
 
 
 def _target(name: str, definition: Definition) -> Operand:
-    return Operand(name, definition.axes, definition.format, definition.expr.dtype, source=definition)
+    return Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
 
 
 def make_plan(
@@ -119,7 +122,7 @@ def make_plan(
     """The plan for a typed program. `index_types` are its arguments', and `index_type` that of what it builds."""
     model = CostModel(estimates, facts, options, lambda index: size_names[index.name])
     collected = _Stages(Search(model, core.next_tag, _shared_folds(core)))
-    tests = [_target(f"strays{number}", gather.strays) for number, gather in enumerate(core.gathers)]
+    tests = [_target(f"strays{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
     results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))
     for tensor in (*tests, *results):
@@ -134,7 +137,7 @@ def make_plan(
     launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)
     ordered = tuple(with_watch(launch, estimates.measured) for launch in checked)
-    fills, homes = any(core.fills), homes_of(ordered, results, model.size_name)
+    fills, aliases = any(core.fills), aliases_of(ordered, results, model.size_name)
     return Plan(
         program,
         options,
@@ -147,5 +150,5 @@ def make_plan(
         index_types,
         index_type,
         fills,
-        homes,
+        aliases,
     )

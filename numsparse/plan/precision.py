@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from numsparse import algebra
+from numsparse.notation.folds import Fold
 from numsparse.notation.program import Definition
 from numsparse.plan.facts import Facts
-from numsparse.plan.nests import Fold
 
 BLOCK = 128  # each addition can lose 2**-24 of the sum, so a block loses less than 1e-5
 _WIDER = {"e": np.dtype(np.float64), "f": np.dtype(np.float64), "F": np.dtype(np.complex128)}

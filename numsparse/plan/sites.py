@@ -8,14 +8,14 @@ from typing import Any
 
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Expr
-from numsparse.plan.cost import Chain
-from numsparse.plan.drivers import drivers_of
+from numsparse.notation.presence import all_of, presence
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.lattice import Point, lattice
-from numsparse.plan.masks import masks_of_folds
-from numsparse.plan.nests import Loop, Nested
+from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.plan import Stage
-from numsparse.plan.presence import all_of, formula
+from numsparse.plan.search.cost import Chain
+from numsparse.plan.search.masks import masks_of_folds
+from numsparse.plan.streams import streams_of
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,24 @@ class Site:
     body: Expr
     outer: Chain
     masks: tuple[Any, ...]
-    fold: Nested | None
+    fold: ScheduledFold | None
 
     def lattice(self, most: int) -> list[Point]:
         """The loop's cases when all outer operands are present. TooManyCasesError beyond `most`."""
-        return lattice(self.body, lambda case: drivers_of(case, self.loop, self.outer), most=most)
+        return lattice(self.body, lambda case: streams_of(case, self.loop, self.outer), most=most)
 
     def entrances(self, estimates: Estimates) -> float:
         """How often the loop starts in a whole call."""
-        return estimates.points(all_of((formula(self.body), *self.masks)), self.outer)
+        return estimates.points(all_of((presence(self.body), *self.masks)), self.outer)
 
     def iterations(self, estimates: Estimates) -> float:
         """How often the loop's body runs in a whole call."""
-        return estimates.points(all_of((formula(self.body), *self.masks)), (*self.outer, self.loop.index))
+        return estimates.points(all_of((presence(self.body), *self.masks)), (*self.outer, self.loop.index))
 
 
-def _sites(loops: tuple[Loop, ...], body: Expr, outer: Chain, masks: Any, fold: Nested | None) -> Iterator[Site]:
+def _sites(loops: tuple[Loop, ...], body: Expr, outer: Chain, masks: Any, fold: ScheduledFold | None) -> Iterator[Site]:
     chain = (*outer, *(loop.index for loop in loops))
-    inner = list(e.outermost(body, lambda node: isinstance(node, Nested)))
+    inner = list(e.outermost(body, lambda node: isinstance(node, ScheduledFold)))
     for depth in range(len(loops) + 1):
         bound = chain[: len(outer) + depth]
         # A fold runs as soon as the indices that it needs are bound.

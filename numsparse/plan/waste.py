@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
-from numsparse.plan.bounds import constraints_of
-from numsparse.plan.core import Gather
-from numsparse.plan.cost import CostModel
+from numsparse.notation.presence import Condition, leaves, presence, required
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Nested
+from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Plan
-from numsparse.plan.presence import Holds, formula, leaves, required
+from numsparse.plan.search.cost import CostModel
 from numsparse.plan.sites import Site, sites_of
+from numsparse.transform.bounds import constraints_of
+from numsparse.transform.normalise import Gather
 
 _FEWEST_STEPS = 2e7  # some tens of milliseconds
 _STEPS_PER_ENTRY = 50
@@ -65,7 +65,7 @@ def absent_where_false(expr: Expr) -> Expr:
         if is_index_condition(node):
             return e.Select(node, node)
         if node.operation in _KEEP_ZEROS:  # typing gave no carriers to what could not be absent
-            return replace(node, carriers=tuple(range(len(node.operands))))
+            return replace(node, presence_operands=tuple(range(len(node.operands))))
         return node.operands[0] if node.operation == algebra.FILL else node
 
     return e.rewrite(expr, rule)
@@ -80,18 +80,18 @@ def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
         return estimates.chance(where, bound) < _RARE_SHARE * estimates.chance(where, outer)
 
     for node in e.nodes(site.body) if estimates.size(index) >= _LONG_AXIS else ():
-        if isinstance(node, Access | Nested) and index in node.free and is_rare(formula(node)):
+        if isinstance(node, Access | ScheduledFold) and index in node.free and is_rare(presence(node)):
             yield node
     # Only a condition that makes the body zero counts: beside all pairs of dense operands it saves nothing.
-    for leaf in leaves(formula(absent_where_false(site.body))):
-        tested = isinstance(leaf, Holds) and index in leaf.free and bound.issuperset(leaf.free)
+    for leaf in leaves(presence(absent_where_false(site.body))):
+        tested = isinstance(leaf, Condition) and index in leaf.free and bound.issuperset(leaf.free)
         if tested and (is_match(leaf.condition) or is_rare(leaf)):
             yield leaf.condition
 
 
 def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
     """Whether a loop is dense only for a case that ordinary numbers don't meet, which it tests for as it runs."""
-    where = formula(site.body)
+    where = presence(site.body)
     return any(
         leaf.free and estimates.points(leaf, leaf.free) <= 1 for leaf in leaves(where) if leaf not in required(where)
     )
@@ -99,7 +99,7 @@ def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
 
 def _sure_entries(result: Operand, estimates: Estimates) -> float:
     """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true."""
-    conditions = (leaf.condition for leaf in leaves(formula(result.source.expr)) if isinstance(leaf, Holds))
+    conditions = (leaf.condition for leaf in leaves(presence(result.producer.expr)) if isinstance(leaf, Condition))
     parts = (part for condition in conditions for part in e.nodes(condition) if isinstance(part, Apply))
     picked = any(part.operation in algebra.COMPARISONS and e.accesses(part) for part in parts)
     return 0.0 if picked and not result.format.is_dense else estimates.entries(result)

@@ -1,1 +1,1 @@
-"""What generated code calls: pointers, searches, workspaces, SIMD lanes, threads and the disk cache."""
+"""What generated code runs on: memory, checks, assembly, threads and compiled helpers."""

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from numsparse.runtime.body import SharedBody
-from numsparse.runtime.jit import helper
+from numsparse.runtime.jit.body import SharedBody
+from numsparse.runtime.jit.compiling import helper
+from numsparse.runtime.jit.pointer import move
 from numsparse.runtime.memory import copied, require, taken
-from numsparse.runtime.pointer import move
 from numsparse.runtime.sorting import run_starts, sorting_order
 from numsparse.runtime.spares import keep_spare, take_spare
 from numsparse.runtime.status import DONE, NarrowIndexError
-from numsparse.runtime.team import FEW_WORKERS, Team, in_turn
-from numsparse.runtime.threads import launch
+from numsparse.runtime.threads.launch import launch
+from numsparse.runtime.threads.team import FEW_WORKERS, Team, serialised
 
 NARROW_LIMIT = 2**31 - 1
 _WORTH_KEEPING = 1 << 14
@@ -112,7 +112,7 @@ def compact(team: Team, spans: Any, pos: Any, *buffers: Any) -> list[Any]:
         return list(buffers)
     if 2 * total >= len(buffers[0]) and team.workers <= FEW_WORKERS:
         # A span may land on the one before it, so they move in turn.
-        _gather(in_turn(team), spans, packed, pos, buffers, buffers)
+        _gather(serialised(team), spans, packed, pos, buffers, buffers)
         return [buffer[:total] for buffer in buffers]
     exact = reserve(total, len(buffers) - 1, buffers[0].dtype, buffers[-1].dtype)
     _gather(team, spans, packed, pos, buffers, exact)

@@ -8,13 +8,13 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from numsparse.runtime.body import SharedBody
-from numsparse.runtime.jit import helper, jitable
-from numsparse.runtime.primitive import primitive
-from numsparse.runtime.scalar import greatest, least
+from numsparse.runtime.intrinsics.scalar import greatest, least
+from numsparse.runtime.jit.body import SharedBody
+from numsparse.runtime.jit.compiling import helper, jitable
+from numsparse.runtime.jit.primitive import primitive
 from numsparse.runtime.status import DONE, SUSPECT, SuspectOperandError
-from numsparse.runtime.team import form_team, split_rows
-from numsparse.runtime.threads import launch
+from numsparse.runtime.threads.launch import launch
+from numsparse.runtime.threads.team import form_team, split_rows
 
 _WORD = ir.IntType(64)
 

@@ -103,7 +103,7 @@ def private_copies(copies: int, count: int, dtype: Any) -> Any:
     return np.zeros(copies * count, dtype)
 
 
-def vacant(count: int, dtype: Any) -> Any:
+def minus_ones(count: int, dtype: Any) -> Any:
     """A table of positions in which none is set."""
     table = empty(count, dtype)
     table.fill(-1)

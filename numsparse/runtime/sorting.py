@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numsparse.runtime.checks import ascending, read_only
-from numsparse.runtime.jit import helper
+from numsparse.runtime.jit.compiling import helper
 from numsparse.runtime.memory import require
 
 

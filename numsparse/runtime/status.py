@@ -56,7 +56,7 @@ ERRORS: dict[int, Callable[[], Exception]] = {
 }
 
 
-def refuse_strays(found: bool, gather: int) -> None:
+def refuse_out_of_range(found: bool, gather: int) -> None:
     """Stop before a gather whose values leave their axis."""
     if found:
         raise GatherError(gather)

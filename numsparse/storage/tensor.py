@@ -119,12 +119,14 @@ def _restore_tensor(version: int, *state: Any) -> Tensor:
     if version != PICKLE_VERSION:
         raise FormatError(f"this tensor was pickled in format {version}, by a newer numsparse; upgrade to read it")
     format, stored_shape, data, shape, view = state
-    source = native(data, "tensor") if format.is_dense else coordinate_list(stored_shape, data[0], data[1], "tensor")
+    source = (
+        as_packed_view(data, "tensor") if format.is_dense else coordinate_list(stored_shape, data[0], data[1], "tensor")
+    )
     packed = convert(canonical(source, "tensor"), format)
     return Tensor(packed._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)))
 
 
-def native(value: Any, name: str) -> Packed:
+def as_packed_view(value: Any, name: str) -> Packed:
     """Any operand in the format that it is held in, sharing its memory where that is safe."""
     if isinstance(value, Tensor):
         return value.packed
@@ -156,7 +158,7 @@ def tensor(data: Any, format: Format | None = None) -> Tensor:
     """
     if not (format is None or isinstance(format, Format)):
         raise TypeError(f"format must be a format without subscripts, such as ns.CSR, not {format!r}")
-    held = native(data, "data")
+    held = as_packed_view(data, "data")
     rank = len(held.shape)
     if format is not None and format.rank not in (None, rank):
         raise ShapeError(f"{format} has {format.rank} axes, but data has {rank}")

@@ -7,7 +7,7 @@ import numpy as np
 
 import numsparse as ns
 from numsparse import BSR, COO, CSF, CSR, DCSC, Dense
-from numsparse.notation.serial import VERSION
+from numsparse.frontend.serial import VERSION
 
 i, j, p = ns.indices("i j p")
 MATRIX = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [0, 3, 4, 5], [6, 0, 0, 0]])

@@ -1,4 +1,4 @@
-"""Stacking the iterator and wrappers that a driver needs."""
+"""Stacking the iterator and wrappers that a stream needs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numsparse.lower.iterators.mirrored import Mirrored
 from numsparse.lower.iterators.strided import Strided
 from numsparse.lower.scope import Scope
 from numsparse.notation.expr import IndexVar
-from numsparse.plan.nests import Path
+from numsparse.plan.nests import LevelPath
 
 
 class Range(NamedTuple):
@@ -29,7 +29,7 @@ class Range(NamedTuple):
         return None if self.low == ZERO else self.low, None if self.high == self.size else self.high
 
 
-def _inside_axis(cursors: Cursors, path: Path, scale: int, rest: Value, span: Range) -> tuple[Value, Value]:
+def _inside_axis(cursors: Cursors, path: LevelPath, scale: int, rest: Value, span: Range) -> tuple[Value, Value]:
     """The part of a range for which `scale * x + rest` stays on the axis."""
     last = cursors.frame.size(path.dim) - 1
     below, above = (-rest, last - rest) if scale > 0 else (rest - last, rest)
@@ -37,7 +37,9 @@ def _inside_axis(cursors: Cursors, path: Path, scale: int, rest: Value, span: Ra
     return low, cursors.code.let(cursors.label(path, "hi"), greatest(least(span.high, above // abs(scale) + 1), low))
 
 
-def level_iterator(cursors: Cursors, path: Path, index: IndexVar, scope: Scope, span: Range, raw: bool) -> Iterator:
+def level_iterator(
+    cursors: Cursors, path: LevelPath, index: IndexVar, scope: Scope, span: Range, raw: bool
+) -> Iterator:
     """The values of `index` in a range for which a level has an entry. A `raw` level repeats what it stores twice."""
     code, view = cursors.code, path.tensor.view
     fibre = Fibre(cursors, path, cursors.above(path, scope))

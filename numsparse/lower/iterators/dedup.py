@@ -5,7 +5,7 @@ from __future__ import annotations
 from numsparse.ir.values import Value
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.fibre import Fibre
-from numsparse.lower.scope import Place, Scope
+from numsparse.lower.scope import Cursor, Scope
 
 
 class Dedup(Iterator):
@@ -36,7 +36,7 @@ class Dedup(Iterator):
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
         assert self.after
-        scope.places[self.inner.path] = Place(self.inner.position, self.after, hit)
+        scope.places[self.inner.path] = Cursor(self.inner.position, self.after, hit)
 
     def advance(self, hit: Value) -> None:
         assert self.after

@@ -9,15 +9,15 @@ from typing import Any
 from numsparse.ir.values import TRUE, Value, Var, either, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
-from numsparse.lower.scope import Place, Scope
-from numsparse.plan.nests import Path
+from numsparse.lower.scope import Cursor, Scope
+from numsparse.plan.nests import LevelPath
 
 
 class Fibre(Iterator):
     steps = walks = True
     position: Var
 
-    def __init__(self, cursors: Cursors, path: Path, parent: Place) -> None:
+    def __init__(self, cursors: Cursors, path: LevelPath, parent: Cursor) -> None:
         self.cursors, self.code, self.path, self.parent = cursors, cursors.code, path, parent
         self.level, self.arrays = path.level, cursors.frame.arrays(path)
         self.label = cursors.frame.symbols.stem(path.tensor)
@@ -74,7 +74,7 @@ class Fibre(Iterator):
         if self.is_whole:
             with self.level.walk(self.code, self.arrays, self.name("p"), self.parent.start, **details) as found:
                 address = self.code.temporary(self.name("at"), found[0])
-                scope.places[self.path] = Place(address, address + 1)
+                scope.places[self.path] = Cursor(address, address + 1)
                 yield found[1]
         else:
             with self.code.count(

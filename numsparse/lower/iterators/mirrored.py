@@ -5,7 +5,7 @@ from __future__ import annotations
 from numsparse.ir.values import Value, Var, either
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.fibre import Fibre
-from numsparse.lower.scope import Place, Scope
+from numsparse.lower.scope import Cursor, Scope
 
 
 class Mirrored(Iterator):
@@ -31,6 +31,8 @@ class Mirrored(Iterator):
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
         inner = self.inner
         if self.repeats:
-            scope.places[inner.path] = Place(self.code.let(inner.name("p"), self._search(-coordinate)), self.after, hit)
+            scope.places[inner.path] = Cursor(
+                self.code.let(inner.name("p"), self._search(-coordinate)), self.after, hit
+            )
         else:
             scope.places[inner.path] = inner.cursors.standing(inner.path, inner.parent, self.after - 1, hit)

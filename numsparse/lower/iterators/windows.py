@@ -13,9 +13,9 @@ from numsparse.ir.values import ONE, ZERO, Value, Var, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.fibre import Fibre
-from numsparse.lower.scope import Place, Scope
+from numsparse.lower.scope import Cursor, Scope
 from numsparse.notation.expr import IndexVar
-from numsparse.plan.nests import Path
+from numsparse.plan.nests import LevelPath
 
 _NOWHERE = 2**62
 
@@ -23,7 +23,7 @@ _NOWHERE = 2**62
 class WindowStarts(Iterator):
     nearest: Var
 
-    def __init__(self, cursors: Cursors, path: Path, index: IndexVar, scope: Scope) -> None:
+    def __init__(self, cursors: Cursors, path: LevelPath, index: IndexVar, scope: Scope) -> None:
         self.cursors, self.code, self.path, self.scope = cursors, cursors.code, path, scope
         self.label = cursors.frame.symbols.stem(path.tensor)
         scale = path.subscript.coefficient(index)
@@ -36,7 +36,7 @@ class WindowStarts(Iterator):
         self.first, self.last = self.code.let(f"{self.label}_first", first), self.code.let(f"{self.label}_last", last)
         self.step = self.code.let(f"{self.label}_step", step)
 
-    def _window(self, path: Path, ignoring: IndexVar | None = None) -> tuple[Value, Value]:
+    def _window(self, path: LevelPath, ignoring: IndexVar | None = None) -> tuple[Value, Value]:
         """The first and last stored coordinate that a subscript can reach."""
         form, cursors = path.subscript, self.cursors
         unbound = tuple(x for x, _ in form.terms if x not in self.scope.indices and x is not ignoring)
@@ -45,7 +45,7 @@ class WindowStarts(Iterator):
         return (last, first) if path.tensor.view and path.tensor.view[path.axis] < 0 else (first, last)
 
     @contextlib.contextmanager
-    def _parents(self, path: Path) -> Generator[Place, None, None]:
+    def _parents(self, path: LevelPath) -> Generator[Cursor, None, None]:
         """Loop over the places above a level that lie in their own windows."""
         parent, code, cursors = path.parent, self.code, self.cursors
         if parent is None or parent in self.scope.places:
@@ -58,7 +58,7 @@ class WindowStarts(Iterator):
                 rows = code.count(cursors.label(parent, "c"), greatest(first, ZERO), least(last + 1, arrays.size))
                 with code.when(above.present), rows as coordinate:
                     position = parent.level.positions(arrays, above.start, above.stop)[0] + coordinate
-                    yield Place(position, position + 1)
+                    yield Cursor(position, position + 1)
                 return
             fibre = Fibre(cursors, parent, above)
             fibre.narrow(first, last + 1)
@@ -67,7 +67,7 @@ class WindowStarts(Iterator):
                 after = fibre.position + 1
                 if parent.tensor.format.repeats(parent.number):
                     after = code.let(fibre.name("next"), fibre.search(after, fibre.coordinate() + 1, near=True))
-                yield Place(fibre.position, after)
+                yield Cursor(fibre.position, after)
                 code.set(fibre.position, after)
 
     def narrow(self, low: Value | None, high: Value | None) -> None:

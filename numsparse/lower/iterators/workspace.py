@@ -10,15 +10,15 @@ import numpy as np
 
 from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Name, Value, Var, call, either, negate
 from numsparse.lower.iterators.base import Iterator
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame, index_stem
-from numsparse.plan.nests import Row
+from numsparse.plan.nests import WorkspaceSpec
 
 
 class Workspace:
     """A slot is in use if its mark is the current stamp, so nothing is cleared between rows."""
 
-    def __init__(self, frame: Frame, row: Row, dtype: Any) -> None:
+    def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: Any) -> None:
         self.frame, self.code, self.row = frame, frame.code, row
         self.size = size = frame.scalar("room") if row.hashed else frame.size(row.index)
         index_type = frame.plan.index_type
@@ -55,9 +55,9 @@ class Workspace:
             code.set(self.keys[slot], coordinate)
             code.fail("FULL", when=self.count * 2 > self.size)
 
-    def look_up(self, coordinate: Value) -> Known:
+    def look_up(self, coordinate: Value) -> MaybeValue:
         slot = self.slot(coordinate)
-        return Known(self.values[slot], self.code.let("row_has", self.marks[slot].equals(self.stamp), FLAG), False)
+        return MaybeValue(self.values[slot], self.code.let("row_has", self.marks[slot].equals(self.stamp), FLAG), False)
 
     def sort(self) -> None:
         with self.code.when(negate(self.is_sorted)):
@@ -113,7 +113,7 @@ class RowIterator(Iterator):
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
         value = self.workspace.values[self.workspace.slot(coordinate)]
-        scope.entries[self.workspace.row] = Known(value, hit, False)
+        scope.entries[self.workspace.row] = MaybeValue(value, hit, False)
 
     def advance(self, hit: Value) -> None:
         self.code.add(self.position, hit)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from contextlib import AbstractContextManager
 
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 
 
 class Sink:
@@ -22,7 +22,7 @@ class Sink:
         """Emit what surrounds the inside of a loop."""
         return contextlib.nullcontext()
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         """Take one point, without a branch if `flat`."""
         raise NotImplementedError
 

@@ -8,19 +8,19 @@ from collections.abc import Generator
 import numpy as np
 
 from numsparse.ir.values import ZERO, Kind, Name, Value, Var, call
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.symbols import Frame, index_stem
 from numsparse.notation.expr import Access, nodes
-from numsparse.plan.bounds import constraints_of
 from numsparse.plan.nests import paths
-from numsparse.plan.plan import Method, Stage
+from numsparse.plan.plan import Assembly, Stage
 from numsparse.storage.packed import is_compressed_rows
+from numsparse.transform.bounds import constraints_of
 
 
 def writes_rows(stage: Stage) -> bool:
     """Whether the loops build the target's row positions themselves, and emit no row coordinates."""
-    return stage.method is not Method.SORT and is_compressed_rows(stage.target.format)
+    return stage.method is not Assembly.SORT and is_compressed_rows(stage.target.format)
 
 
 def columns_of(stage: Stage, frame: Frame) -> list[Var]:
@@ -70,7 +70,7 @@ class CountSink(Sink):
     def begin(self) -> None:
         self.count = self.code.variable("n", 0)
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         self.code.add(self.count, point.present)
 
     def end(self) -> None:
@@ -82,9 +82,9 @@ class AppendSink(Sink):
 
     def __init__(self, frame: Frame, stage: Stage) -> None:
         self.frame, self.code, self.stage = frame, frame.code, stage
-        self.takes_any_order = stage.method is Method.SORT
+        self.takes_any_order = stage.method is Assembly.SORT
         # A step that has no entry still consumes one of the bounding reads, so there is room to write it anyway.
-        self.is_branch_free = stage.method is Method.BOUND and bool(stage.guides)
+        self.is_branch_free = stage.method is Assembly.BOUND and bool(stage.pattern_reads)
         self.pos = frame.index_buffer(stage.target, "pos1") if writes_rows(stage) else None
         self.rows = (frame.lo, frame.hi) if stage.split else (ZERO, frame.size(stage.axes[0]))
 
@@ -92,14 +92,14 @@ class AppendSink(Sink):
         frame, stage = self.frame, self.stage
         if not stage.split:
             return ZERO
-        start = ZERO if stage.guides else frame.lo * most_per_row(stage, frame)
-        for read in stage.guides:
+        start = ZERO if stage.pattern_reads else frame.lo * most_per_row(stage, frame)
+        for read in stage.pattern_reads:
             start = start + _entries_before(frame, read, frame.lo)
         return start
 
     def begin(self) -> None:
         code, spans, chunk = self.code, spans_of(self.frame), self.frame.chunk
-        if self.stage.method is Method.BOUND:
+        if self.stage.method is Assembly.BOUND:
             self.count, self.stop = code.variable("n", self._first_place()), None
             code.set(spans[chunk * 2], self.count)
         else:
@@ -118,13 +118,13 @@ class AppendSink(Sink):
             yield
             return
         row = scope.indices[stage.axes[0]]
-        if stage.loops[0].drivers or any(map(constraints_of, nodes(stage.body))):
+        if stage.loops[0].streams or any(map(constraints_of, nodes(stage.body))):
             self._close_rows(row)
         yield
         self.code.set(self.pos[row + 1], self.count)
         self.code.set(self.closed, row + 1)
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, count, columns = self.code, self.count, columns_of(self.stage, self.frame)
         with contextlib.nullcontext() if flat else code.when(point.present):
             if self.stop:
@@ -167,9 +167,9 @@ class TopSink(Sink):
             code.do(call("heap_sort", self.places, self.values, kept, Name("True")))
             with code.count("top_p", 0, kept) as position:
                 row = Scope(indices=scope.indices | {last: code.let(index_stem(last.name), self.places[position])})
-                self.inner.write(Known(self.values[position]), row, False)
+                self.inner.write(MaybeValue(self.values[position]), row, False)
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         with self.code.when(point.present):
             place = scope.indices[self.stage.axes[-1]]
             self.code.set(self.kept, call("offer", self.values, self.places, self.kept, self.limit, point.value, place))

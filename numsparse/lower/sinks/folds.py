@@ -7,9 +7,9 @@ from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Infix, Value, any_of, c
 from numsparse.lower.arithmetic import converted, literal
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.iterators.workspace import Workspace
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
-from numsparse.plan.nests import Nested
+from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.precision import total_dtype
 from numsparse.storage.arrays import machine_dtype
 
@@ -20,7 +20,7 @@ def adds_natively(operation: algebra.Operation | None, dtype: object) -> bool:
 
 
 class Accumulator(Sink):
-    def __init__(self, evaluator: Evaluator, node: Nested) -> None:
+    def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
         self.evaluator, self.code, self.node = evaluator, evaluator.code, node
         identity = node.operation.identity
         start = identity(node.dtype) if identity else 0
@@ -34,7 +34,7 @@ class Accumulator(Sink):
     def add(self, value: Value) -> None:
         self.code.add(self.total, value, widens=self.total.dtype != self.dtype)
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
         if flat:
             self.add(self.evaluator.cleaned(point, node.dtype))
@@ -55,7 +55,7 @@ class Accumulator(Sink):
 class BlockedSum(Accumulator):
     """For a float32 sum in SIMD lanes, where converting each term would halve the speed. A short sum converts none."""
 
-    def __init__(self, evaluator: Evaluator, node: Nested) -> None:
+    def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
         super().__init__(evaluator, node)
         wide = total_dtype(node.operation, self.dtype)
         self.blocks, self.terms = (
@@ -83,17 +83,17 @@ class BestPlace(Sink):
 
     starts_at_zero = True
 
-    def __init__(self, evaluator: Evaluator, node: Nested) -> None:
+    def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
         self.evaluator, self.code, self.node = evaluator, evaluator.code, node
         self.takes_any_order = node.operation != algebra.FIRST_GAP
         self.total, self.seen = self.code.variable("place", ZERO), self.code.variable("seen", FALSE, FLAG)
         self.best = self.code.variable("best", literal(0, node.body.dtype), machine_dtype(node.body.dtype))
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
-        assert node.place
+        assert node.arg_index
         with code.when(point.present):
-            place = self.evaluator.value(node.place, scope.child())
+            place = self.evaluator.value(node.arg_index, scope.child())
             if node.operation == algebra.FIRST_GAP:
                 code.add(self.total, self.total.equals(place))
             else:
@@ -108,11 +108,11 @@ class BestPlace(Sink):
 
 
 class RowSink(Sink):
-    def __init__(self, evaluator: Evaluator, node: Nested, workspace: Workspace) -> None:
+    def __init__(self, evaluator: Evaluator, node: ScheduledFold, workspace: Workspace) -> None:
         self.code, self.node, self.workspace = evaluator.code, node, workspace
         self.combine = evaluator.combine(node.operation, node.dtype)
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         with self.code.when(point.present):
             coordinate = scope.indices[self.workspace.row.own]
             self.workspace.update(coordinate, point.value, self.combine)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from numsparse.ir.builder import Builder
 from numsparse.ir.values import TRUE, ZERO, Kind, Load, Value, Var, call, either
 from numsparse.lower.expressions import Evaluator
-from numsparse.lower.scope import Known, Scope
+from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.folds import adds_natively
 from numsparse.lower.symbols import Frame
-from numsparse.plan.cost import Chain
 from numsparse.plan.nests import paths
-from numsparse.plan.plan import Cut, Stage
+from numsparse.plan.plan import Partition, Stage
+from numsparse.plan.search.cost import Chain
 
 _CLEARED_BY_WORKERS = 1 << 22  # larger arrays come zeroed from the system
 
@@ -21,15 +21,15 @@ _CLEARED_BY_WORKERS = 1 << 22  # larger arrays come zeroed from the system
 def is_cleared_by_chunk(stage: Stage, frame: Frame) -> bool:
     """Whether each chunk zeroes its own part of a dense target, which leaves that part in its cache."""
     split = stage.split
-    contiguous = split is not None and split.cut is not Cut.CYCLIC and stage.axes[:1] == (split.index,)
+    contiguous = split is not None and split.cut is not Partition.CYCLIC and stage.axes[:1] == (split.index,)
     small = not frame.plan.estimates.measured or frame.plan.estimates.volume(stage.axes) <= _CLEARED_BY_WORKERS
-    return contiguous and small and not (stage.covers or stage.is_private)
+    return contiguous and small and not (stage.writes_all_once or stage.is_private)
 
 
 def flags_of(stage: Stage, frame: Frame) -> Var | None:
     """The array that says which places of a dense target have a value, if anything needs to know."""
-    if stage.seen:
-        return frame.values(stage.seen)
+    if stage.flags:
+        return frame.values(stage.flags)
     if stage.accumulates and stage.operation and not adds_natively(stage.operation, stage.target.dtype):
         return frame.var((stage.target, "seen"), f"{frame.symbols.stem(stage.target)}_seen", bool, Kind.OUTPUT)
     return None
@@ -76,7 +76,7 @@ class DenseSink(Sink):
             address = address * self.frame.size(axis) + scope.indices[axis]
         return address
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, stage = self.code, self.stage
         with code.when(point.present):
             address = code.temporary("at", self.address(stage.axes, scope))
@@ -96,7 +96,7 @@ class PatternSink(Sink):
     def __init__(self, evaluator: Evaluator, stage: Stage) -> None:
         self.evaluator, self.stage = evaluator, stage
 
-    def write(self, point: Known, scope: Scope, flat: bool) -> None:
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         evaluator = self.evaluator
-        place = evaluator.cursors.place(paths(self.stage.guides[0])[-1], scope)
+        place = evaluator.cursors.place(paths(self.stage.pattern_reads[0])[-1], scope)
         evaluator.code.set(evaluator.frame.values(self.stage.target)[place.start], point.value)

@@ -1,0 +1,73 @@
+"""Graph layers that move no values: aligning an operand with a grid of blocks, and grouping partial results."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+
+from numsparse.dask.tasks import cut, stack
+
+Edges = tuple[int, ...]  # where the blocks of one axis start, and where the last ends
+FAN_IN = 8
+
+
+def edges_of(value: Any) -> list[Edges]:
+    """The edges of each axis of an operand. One that is no Dask array is a single block."""
+    chunks = value.chunks if isinstance(value, da.Array) else [(length,) for length in value.shape]
+    return [(0, *itertools.accumulate(map(int, lengths))) for lengths in chunks]
+
+
+def refined(*several: Edges) -> Edges:
+    """The coarsest blocks that no given edge runs through. Reaching them takes cuts only, and never a join."""
+    edges = tuple(sorted(set().union(*several)))
+    return edges if len(edges) > 1 else (0, 0)
+
+
+def layer(
+    name: str, grid: Sequence[Edges], task: Callable[[tuple[int, ...]], Any], reads: Sequence[Any], meta: Any = None
+) -> Any:
+    """The Dask array whose block at each place is `task(place)`. Only a result needs a true `meta`."""
+    places = itertools.product(*(range(len(edges) - 1) for edges in grid))
+    graph = HighLevelGraph.from_collections(name, {(name, *place): task(place) for place in places}, reads)
+    chunks = tuple(tuple(stop - start for start, stop in itertools.pairwise(edges)) for edges in grid)
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(grid)) if meta is None else meta)
+
+
+def aligned(value: Any, grid: Sequence[Edges]) -> Any:
+    """An operand as a Dask array with these blocks, each of which lies inside one of its chunks."""
+    own, is_lazy = edges_of(value), isinstance(value, da.Array)
+    if is_lazy and own == list(grid):
+        return value
+
+    def piece(place: tuple[int, ...]) -> Any:
+        chunk, window = [], []
+        for old, new, number in zip(own, grid, place, strict=True):
+            chunk.append(min(bisect.bisect_right(old, new[number]), len(old) - 1) - 1)
+            window.append(slice(new[number] - old[chunk[-1]], new[number + 1] - old[chunk[-1]]))
+        if is_lazy:
+            return functools.partial(cut, tuple(window)), (value.name, *chunk)
+        return cut(tuple(window), value)
+
+    return layer(f"align-{tokenize(value, grid)}", grid, piece, [value] if is_lazy else [])
+
+
+def grouped(parts: Any, leading: int) -> Any:
+    """Partial results, one for each block of the `leading` axes, in stacks of up to `FAN_IN` along one first axis."""
+    origins = list(np.ndindex(parts.numblocks[:leading]))
+    count = math.ceil(len(origins) / FAN_IN)
+    groups = tuple(len(origins) * number // count for number in range(count + 1))
+
+    def group(place: tuple[int, ...]) -> Any:
+        members = origins[groups[place[0]] : groups[place[0] + 1]]
+        return stack, *((parts.name, *origin, *place[1:]) for origin in members)
+
+    return layer(f"stack-{tokenize(parts, leading)}", [groups, *edges_of(parts)[leading:]], group, [parts])

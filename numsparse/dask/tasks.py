@@ -1,0 +1,89 @@
+"""What runs on a worker: cutting a chunk, calling a kernel on one block, and stacking partial results."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from numsparse.calls.variants import deep_stack
+from numsparse.formats.format import Format, Sparse
+from numsparse.frontend.serial import dump_program, load_program
+from numsparse.notation.program import Program
+from numsparse.plan.options import Options
+from numsparse.runtime.threads.launch import single_threaded
+from numsparse.storage.packed import dense_array, entries, pack
+from numsparse.storage.tensor import Tensor, as_packed_view, tensor
+
+
+def recipe_for(kernel_class: type, program: Program, options: Mapping[str, Any]) -> bytes:
+    """A kernel as bytes, which cost no planning to send or receive."""
+    return pickle.dumps((kernel_class, dump_program(program), options))
+
+
+@functools.lru_cache(maxsize=256)
+def kernel_from(recipe: bytes) -> Any:
+    """The kernel of a recipe, planned once in each process."""
+    kernel_class, stored, options = pickle.loads(recipe)
+    with deep_stack():
+        kernel = kernel_class(load_program(stored), Options().updated(options), warn=False)
+    # The user's own kernel has warned of fill already, and a stage's formats are not the user's choice.
+    kernel.caller.warned_of_fill = True
+    return kernel
+
+
+@dataclass(frozen=True, eq=False)
+class BlockCall:
+    """One block of one stage. It is called with the chunks; `numbers` are the scalar arguments that follow them."""
+
+    recipe: bytes
+    numbers: tuple[Any, ...]
+    sizes: Mapping[str, int]
+    finish: Callable[[Any], Any] | None
+
+    def __call__(self, *chunks: Any) -> Any:
+        kernel = kernel_from(self.recipe)
+        sizes = {name: self.sizes[name] for name in kernel.variants.rules.names}
+        with single_threaded():  # Dask runs one task on each core
+            result = kernel(*chunks, *self.numbers, sizes=sizes)
+        return self.finish(result) if self.finish else result
+
+
+def sliceable(value: Any, name: str = "a chunk") -> Any:
+    """An operand as an ndarray, a SciPy CSR or CSC array, or a `Tensor`."""
+    if isinstance(value, Tensor) or (sp.issparse(value) and value.format in ("csr", "csc") and value.ndim == 2):
+        return value
+    if type(value) is np.ndarray:
+        return value
+    held = as_packed_view(value, name)
+    return dense_array(held) if held.format.is_dense else tensor(value)
+
+
+def cut(window: tuple[slice, ...], chunk: Any) -> Any:
+    """A copy of part of a chunk. Stored zeros stay stored."""
+    piece = sliceable(chunk)[window]
+    if isinstance(piece, Tensor):
+        return tensor(piece, Sparse.of_rank(piece.ndim) if piece.format.has_fill else piece.format)
+    return piece.copy() if isinstance(piece, np.ndarray) else piece
+
+
+def stack(*parts: Any) -> Any:
+    """Partial results along a new first axis."""
+    if isinstance(parts[0], np.ndarray | np.generic):
+        return np.stack(parts)
+    listed = [entries(as_packed_view(part, "a partial result")) for part in parts]
+    layers = np.repeat(np.arange(len(parts)), [len(values) for _, values in listed])
+    coords = [np.concatenate(columns) for columns in zip(*(own for own, _ in listed), strict=True)]
+    values = np.concatenate([values for _, values in listed])
+    shape = (len(parts), *parts[0].shape)
+    return Tensor(pack(stacked_format(len(coords)), shape, [layers, *coords], values, np.int32))
+
+
+def stacked_format(rank: int) -> Format:
+    """The format of a stack of sparse results with `rank` axes. Matrices keep their rows, as in CSR."""
+    return Format("dense", *(("dense", "compressed") if rank == 2 else ("compressed",) * rank))

@@ -1,0 +1,1 @@
+"""Front end: from a Python function, or a pickle, to a `Program`."""

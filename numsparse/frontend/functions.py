@@ -1,0 +1,305 @@
+"""The functions of the language that NumPy has no ufunc for."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from numsparse import algebra
+from numsparse.errors import KernelError
+from numsparse.frontend.definitions import define
+from numsparse.frontend.elementwise import Elementwise
+from numsparse.frontend.habits import indices_at
+from numsparse.frontend.habits import reduction as spelled_reduction
+from numsparse.frontend.traced import (
+    Index,
+    Temporary,
+    Traced,
+    TracedTensor,
+    active_trace,
+    apply,
+    argument_text,
+    current_trace,
+    expr_of,
+    habit_error,
+)
+from numsparse.notation.expr import Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
+from numsparse.notation.show import call_text, choices, pasteable, show_indices
+
+_ASSOCIATIVE = {"fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd", "lcm"}
+_PYTHON_OPERATORS: dict[Any, Any] = {
+    builtins.min: np.minimum,
+    builtins.max: np.maximum,
+    operator.add: np.add,
+    operator.mul: np.multiply,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+}
+_PAIRWISE = {"sum": algebra.ADD, "max": algebra.MAXIMUM, "min": algebra.MINIMUM}
+_PAIRWISE |= {"any": algebra.LOGICAL_OR, "all": algebra.LOGICAL_AND}
+Arguments = ParamSpec("Arguments")
+
+
+def _is_index(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return builtins.all(map(_is_index, value))
+    return isinstance(value, str) or (isinstance(value, Traced) and isinstance(value.example, IndexVar))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | complex | np.number | np.bool_)
+
+
+def _refuse_builtin_use(name: str, arguments: Sequence[Any]) -> None:
+    """Refuse the arguments of Python's function of this name, which `from numsparse import *` hides."""
+    first, *rest = arguments
+    is_array = isinstance(first, np.ndarray) and (not first.ndim or active_trace.get() is not None)
+    is_value = isinstance(first, Traced) or _is_number(first) or is_array
+    if is_value and len(rest) <= 1 and (not rest or rest[0] is None or _is_index(rest[0])):
+        return
+    fault = f"this is ns.{name}, which shadows the builtin {name} after `from numsparse import *`"
+    if isinstance(first, Iterator) and active_trace.get():
+        first = list(first)
+    values = [*first, *rest] if isinstance(first, list | tuple) else list(arguments)
+    if not builtins.any(isinstance(value, Traced) for value in values):
+        raise KernelError(f"{fault}; to get the builtin back, {choices(f'from builtins import {name}')}")
+    if isinstance(first, Traced) and _is_index(rest):
+        cure = spelled_reduction(name, first.example, tuple(map(_index, rest)), {})
+        raise KernelError(f"several indices go in one tuple; {choices(cure)}")
+    if isinstance(first, Traced) and (name not in ("max", "min") or isinstance(rest[0], tuple | list)):
+        return
+    pairwise = functools.reduce(lambda *pair: Apply(_PAIRWISE[name], pair), map(expr_of, values))
+    if (
+        isinstance(first, Traced)
+        and len(rest) == 1
+        and isinstance(rest[0], int)
+        and 0 <= rest[0] < len(first.example.free)
+    ):
+        cures = choices(pasteable(pairwise), spelled_reduction(name, first.example, rest[0], {}))
+        raise KernelError(f"{rest[0]} is not an index: {fault}; to compare values, or to reduce an axis, {cures}")
+    raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(pasteable(pairwise))}")
+
+
+def _over_indices(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+    """Make a reduction say what to write when it is called like NumPy's or Python's."""
+    name = function.__name__
+
+    @functools.wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Any:
+        if name in _PAIRWISE and arguments:
+            _refuse_builtin_use(name, arguments)
+        place = {"reduce": 2, "topk": 2}.get(name, 1)
+        over = keywords.get("axis", keywords.get("over", arguments[place] if len(arguments) > place else None))
+        numbers = [n for n in (over if isinstance(over, tuple | list) else (over,)) if _is_number(n)]
+        if "axis" not in keywords and "keepdims" not in keywords and not numbers:
+            return function(*arguments, **keywords)
+        fault = f"ns.{name} takes indices in over=, and no axis= or keepdims=, as indices broadcast by name"
+        fault = f"{numbers[0]} is not an index: {fault}" if numbers else fault
+        if place == 1:
+            raise habit_error(fault, name, next(iter(arguments), keywords.get("value")), (), keywords | {"axis": over})
+        value = next((argument for argument in arguments if isinstance(argument, Traced)), None)
+        indices = (
+            indices_at(value.example, over.expr if isinstance(over, Traced) else over) if value is not None else ()
+        )
+        raise KernelError(f"{fault}; {choices(f'over={show_indices(indices)}')}" if indices else fault)
+
+    return checked
+
+
+def _index(value: Any) -> IndexVar:
+    if isinstance(value, str):
+        value = Index(value)
+    found = expr_of(value) if isinstance(value, Traced) else None
+    if found and found.free and not isinstance(found, IndexVar):
+        raise KernelError(f"{value!r} is not an index; its indices are {show_indices(found.free)}")
+    if not isinstance(found, IndexVar):
+        raise KernelError(f"{value!r} is not an index; make indices with ns.indices")
+    return found
+
+
+def _dtype(dtype: Any) -> Any:
+    try:
+        found = np.dtype(dtype)
+    except TypeError:
+        found = np.dtype(object)
+    if dtype is None or found.kind not in "biufc" or found.char in "egG":
+        raise KernelError(f"{dtype!r} is not a dtype that kernels have; they go from bool to complex128")
+    return found.newbyteorder("=")
+
+
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    """`yes` where the condition holds, else `no`. Only the chosen branch counts; a literal `0` there is absent."""
+    return Traced(Where(expr_of(condition), expr_of(yes), expr_of(no)))
+
+
+def select(value: Any, keep: Any) -> Any:
+    """`value` where `keep` holds, and absent elsewhere. The work for the rest is skipped."""
+    return Traced(Select(expr_of(value), expr_of(keep)))
+
+
+def stored(value: Any) -> Any:
+    """True where `value` is not absent; absent, and so false, where it is."""
+    return Traced(Stored(expr_of(value)))
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    """`value` converted to `dtype`, as by `astype`."""
+    return apply(algebra.CAST, value, dtype=_dtype(dtype))
+
+
+def bitcast(value: Any, dtype: Any) -> Any:
+    """The bits of `value` read as `dtype`, which must have the same width."""
+    return apply(algebra.BITCAST, value, dtype=_dtype(dtype))
+
+
+def size(index: Any) -> Any:
+    """The size of an index, as a scalar."""
+    return Traced(Size(_index(index).name))
+
+
+class _Padded(Traced):
+    def __init__(self, tensor: TracedTensor) -> None:
+        self._tensor, self.fixed_sizes = tensor, ()
+
+    @property
+    def expr(self) -> Any:
+        return replace(self._tensor.expr, padded=True)  # type: ignore[type-var]
+
+    def __getitem__(self, key: Any) -> Traced:
+        return Traced(self._tensor.read(key, padded=True))
+
+
+def pad(tensor: Any) -> Any:
+    """The tensor, absent outside its bounds: `pad(I)[i + p - 1, j]`."""
+    if isinstance(tensor, _Padded):
+        return tensor
+    if not isinstance(tensor, TracedTensor):
+        raise KernelError("ns.pad takes a whole tensor, and the subscripts come after it: ns.pad(x)[i - 1]")
+    return _Padded(tensor)
+
+
+def _case(case: Any, *operands: Any) -> Any:
+    if case is None:
+        return 0
+    value = case(*operands) if callable(case) else case
+    # A function's literal zero is a stored zero, unlike a case that is left out.
+    return apply(algebra.FILL, value) if not isinstance(value, Traced) and (callable(case) or value != 0) else value
+
+
+def unary(value: Any, present: Any = None, absent: Any = None) -> Any:
+    """`present(value)` where `value` is stored and `absent` elsewhere. A case left out is absent."""
+    return where(stored(value), _case(present, value), _case(absent))
+
+
+def binary(first: Any, second: Any, overlap: Any = None, left: Any = None, right: Any = None) -> Any:
+    """`overlap(a, b)` where both are stored, `left(a)` and `right(b)` where one is. A case left out is absent."""
+    both, only_first, only_second = _case(overlap, first, second), _case(left, first), _case(right, second)
+    return where(stored(first), where(stored(second), both, only_first), where(stored(second), only_second, 0))
+
+
+def _reduce(operation: algebra.Operation, value: Any, over: Any, where: Any, initial: Any, dtype: Any = None) -> Any:
+    body = expr_of(value)
+    listed = over if isinstance(over, tuple | list) else (over,)
+    bound = body.free if over is None else tuple(map(_index, listed))
+    if len(set(bound)) < len(bound):
+        raise KernelError("over= names an index twice")
+    mask, start = (None if part is None else expr_of(part) for part in (where, initial))
+    if start and set(start.free) & set(bound):
+        raise KernelError("initial= can't use an index that is reduced over")
+    return Traced(Reduce(operation, body, bound, mask, start, dtype))
+
+
+@_over_indices
+def sum(value: Any, over: Any = None, *, where: Any = None, initial: Any = None, dtype: Any = None) -> Any:
+    """The sum over an index or a tuple of them; with no `over`, over all that `value` uses."""
+    return _reduce(algebra.ADD, value, over, where, initial, None if dtype is None else _dtype(dtype))
+
+
+def _reduction(operation: algebra.Operation, name: str, doc: str) -> Callable[..., Any]:
+    def reduction(value: Any, over: Any = None, *, where: Any = None, initial: Any = None) -> Any:
+        return _reduce(operation, value, over, where, initial)
+
+    reduction.__name__ = reduction.__qualname__ = name
+    reduction.__doc__ = f"{doc} Absent points count as zeros, unless `where` leaves them out."
+    return _over_indices(reduction)
+
+
+prod = _reduction(algebra.MULTIPLY, "prod", "The product over `over`.")
+max = _reduction(algebra.MAXIMUM, "max", "The largest value over `over`; NaN wins.")
+min = _reduction(algebra.MINIMUM, "min", "The smallest value over `over`; NaN wins.")
+any = _reduction(algebra.LOGICAL_OR, "any", "Whether some value over `over` is true.")
+all = _reduction(algebra.LOGICAL_AND, "all", "Whether every value over `over` is true.")
+argmax = _reduction(algebra.ARGMAX, "argmax", "The first place of the largest value; flat over several indices.")
+argmin = _reduction(algebra.ARGMIN, "argmin", "The first place of the smallest value; flat over several indices.")
+
+
+@_over_indices
+def reduce(function: Any, value: Any, over: Any = None, identity: Any = None, *, where: Any = None) -> Any:
+    """Reduce with any associative, commutative function: a NumPy ufunc, or a scalar function of two arguments."""
+    if not callable(function):
+        raise KernelError(f"ns.reduce takes the function first, but {function!r} is not one")
+    function = _PYTHON_OPERATORS.get(function, function)
+    operation = algebra.operation_for(function)
+    if operation is None:
+        own = function if isinstance(function, Elementwise) else Elementwise(function)
+        operation = algebra.user_operation(own.as_of_now())
+    elif operation.identity is None and operation.name not in _ASSOCIATIVE:
+        raise KernelError(f"np.{operation.name} is not associative and commutative, so it can't reduce")
+    if identity is None and operation.identity is None:
+        raise KernelError(f"ns.reduce needs identity=, the result of {operation.name} over no points")
+    return _reduce(operation, value, over, where, identity)
+
+
+@_over_indices
+def topk(value: Any, count: Any, over: Any) -> Any:
+    """The `count` largest entries along `over` that are not absent; ties go to the lower index."""
+    limit = expr_of(count)
+    if not limit.constant or (
+        not isinstance(count, Traced) and not (isinstance(count, int | np.integer) and count >= 0)
+    ):
+        raise KernelError("the count of ns.topk must be a non-negative integer or an int parameter")
+    if isinstance(over, tuple | list):
+        if len(over) != 1:
+            raise KernelError("ns.topk ranks along one index, as in over=j")
+        (over,) = over
+    return Traced(TopK(expr_of(value), limit, _index(over)))
+
+
+def let(annotation: Any, value: Any) -> Any:
+    """Store `value` in a temporary of the given format, which can be read at other subscripts."""
+    trace = current_trace("ns.let")
+    definition = define(annotation, expr_of(value), trace, "ns.let")
+    written = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
+    tensor = Temporary(call_text("ns.let", written, argument_text(value)), definition, trace)
+    tensor.subscripts = tuple(map(bare, definition.axes))
+    return tensor
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
+        a = a if bound is None else limit(a, bound)
+    return a
+
+
+def _numpy_where(condition: Any, *branches: Any) -> Any:
+    if len(branches) != 2:
+        raise KernelError("np.where needs both branches here; to keep the entries where a mask holds, use ns.select")
+    return where(condition, *branches)
+
+
+Traced.numpy_functions.update(
+    {
+        np.where: _numpy_where,
+        np.astype: cast,
+        np.clip: _clip,
+        np.real: operator.attrgetter("real"),
+        np.imag: operator.attrgetter("imag"),
+    }
+)

@@ -1,0 +1,105 @@
+"""The stored form of a program: a versioned table of plain tuples, which names no class of the compiler."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from typing import Any
+
+import numpy as np
+
+from numsparse.algebra import Operation, operation_named, user_operation
+from numsparse.errors import FormatError, Location
+from numsparse.frontend.elementwise import restore_elementwise
+from numsparse.notation import expr as e
+from numsparse.notation.program import Definition, NoDefault, Parameter, Program
+
+VERSION = 1
+
+# Pickles name `Index`, `restore_elementwise` and `_FrozenModule` by the modules that they were released in.
+sys.modules.update(
+    {
+        f"numsparse.notation.{name}": sys.modules[f"{__package__}.{name}"]
+        for name in ("traced", "elementwise", "freezing")
+    }
+)
+
+# Each tag's class, and the stored names of its fields in their order. These never change, whatever the code calls
+# them. A later release may add a field that has a default.
+_KINDS: dict[str, tuple[type, list[str]]] = {
+    tag: (kind, fields.split())
+    for tag, kind, fields in (
+        ("IndexVar", e.IndexVar, "name tag"),
+        ("Const", e.Const, "value dtype"),
+        ("Param", e.Param, "name dtype"),
+        ("Size", e.Size, "name"),
+        ("Operand", e.Operand, "name dims format dtype view source"),
+        ("Affine", e.Affine, "terms constant atoms"),
+        ("Access", e.Access, "tensor subscripts padded"),
+        ("Apply", e.Apply, "operation operands dtype carriers"),
+        ("Where", e.Where, "condition yes no"),
+        ("Select", e.Select, "value keep"),
+        ("Stored", e.Stored, "value"),
+        ("Reduce", e.Reduce, "operation body over where initial dtype"),
+        ("TopK", e.TopK, "value count over"),
+        ("Definition", Definition, "format axes expr fusible"),
+        ("Parameter", Parameter, "name format tensor scalar default keyword_only"),
+        ("Program", Program, "name parameters results returns_tuple declared extents fixed location doc"),
+        ("Location", Location, "file line columns"),
+    )
+}
+_TAGS = {kind: tag for tag, (kind, _) in _KINDS.items()}
+
+
+def _attributes(tag: str) -> dict[str, str]:
+    """The attribute that each stored field stands for."""
+    kind, stored = _KINDS[tag]
+    return dict(zip(stored, (field.name for field in dataclasses.fields(kind)), strict=True))
+
+
+def dump_program(program: Program) -> tuple[int, list[tuple[str, Any]]]:
+    """The version and rows of a traced program. A row refers to earlier ones by number; the last is the program."""
+    rows: list[tuple[str, Any]] = []
+    numbers: dict[int, int] = {}
+
+    def row_of(value: Any) -> tuple[str, Any]:
+        if type(value) is tuple:
+            return "tuple", [number_of(item) for item in value]
+        if isinstance(value, Operation) and value.function:
+            return "function", value.function.stored()
+        if isinstance(value, Operation):
+            return "operation", value.name
+        if tag := _TAGS.get(type(value)):
+            fields = {name: getattr(value, attribute) for name, attribute in _attributes(tag).items()}
+            return tag, {name: number_of(item) for name, item in fields.items() if item is not NoDefault}
+        return ("dtype", value.str) if isinstance(value, np.dtype) else ("value", value)
+
+    def number_of(value: Any) -> int:
+        if id(value) not in numbers:
+            rows.append(row_of(value))
+            numbers[id(value)] = len(rows) - 1
+        return numbers[id(value)]
+
+    number_of(program)
+    return VERSION, rows
+
+
+def load_program(stored: tuple[int, Any]) -> Program:
+    """The program that `dump_program` stored."""
+    version, rows = stored
+    if version != VERSION:
+        raise FormatError(f"this kernel was pickled in format {version}, by a newer numsparse; upgrade to read it")
+    built: list[Any] = []
+    for kind, content in rows:
+        if kind in _KINDS:
+            attributes = _attributes(kind)
+            built.append(_KINDS[kind][0](**{attributes[name]: built[number] for name, number in content.items()}))
+        elif kind == "tuple":
+            built.append(tuple(built[number] for number in content))
+        elif kind == "function":
+            built.append(user_operation(restore_elementwise(*content)))
+        elif kind == "operation":
+            built.append(operation_named(content))
+        else:
+            built.append(np.dtype(content) if kind == "dtype" else content)
+    return built[-1]

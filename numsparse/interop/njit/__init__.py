@@ -1,5 +1,0 @@
-"""Kernels and tensors inside a user's `@numba.njit` function."""
-
-from numsparse.interop.njit.call import kernel_type
-
-__all__ = ["kernel_type"]

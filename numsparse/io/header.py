@@ -1,0 +1,70 @@
+"""What both file formats declare: the kind of value, the shape and the number of entries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from numsparse.io.source import ByteSource, Line, quote
+
+LARGEST_SIZE = 2**63 - 1
+MOST_AXES = 64
+_SIZE = re.compile(rb"\+?0*(\d{1,19})(?:\.0*)?")
+_SCIENTIFIC_SIZE = re.compile(rb"\+?(\d)(?:\.(\d{0,30}))?[ed]\+?0?(\d\d?)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A kind of value. `parts` is the number of columns that one value takes."""
+
+    name: str
+    dtype: np.dtype
+    parts: int
+
+
+REAL = Field("real", np.dtype(np.float64), 1)
+COMPLEX = Field("complex", np.dtype(np.complex128), 2)
+INTEGER = Field("integer", np.dtype(np.int64), 1)
+UNSIGNED = Field("unsigned-integer", np.dtype(np.uint64), 1)
+PATTERN = Field("pattern", np.dtype(np.float64), 0)
+FIELDS = {field.name: field for field in (REAL, COMPLEX, INTEGER, UNSIGNED, PATTERN)} | {"double": REAL}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The entries to expect. `bounds` has a size for each coordinate column; `count` is None if undeclared."""
+
+    field: Field
+    bounds: tuple[int, ...]
+    count: int | None
+    declared_on: int
+    tolerates_surplus: bool = False
+
+
+def parse_sizes(source: ByteSource, line: Line, words: Sequence[bytes]) -> tuple[int, ...]:
+    sizes = []
+    for word in words:
+        size = _whole_number(word)
+        if size is None or size > LARGEST_SIZE:
+            raise source.error(line.number, f"{quote(word)} is not a size; expected a whole number from 0 to 2**63 - 1")
+        sizes.append(size)
+    return tuple(sizes)
+
+
+def check_rank(source: ByteSource, line: Line, rank: int) -> None:
+    if not 1 <= rank <= MOST_AXES:
+        raise source.error(line.number, f"{quote(line.text.strip())} gives {rank} axes; expected 1 to {MOST_AXES}")
+
+
+def _whole_number(word: bytes) -> int | None:
+    if plain := _SIZE.fullmatch(word):
+        return int(plain[1])
+    # R prints 100000 as 1e+05.
+    if scientific := _SCIENTIFIC_SIZE.fullmatch(word):
+        fraction = (scientific[2] or b"").rstrip(b"0")
+        if len(fraction) <= int(scientific[3]):
+            return int(scientific[1] + fraction) * 10 ** (int(scientific[3]) - len(fraction))
+    return None

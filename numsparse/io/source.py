@@ -1,0 +1,141 @@
+"""A file as numbered lines with one spelling of line ends and blanks."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from numsparse.errors import FormatError
+from numsparse.io.decoding import UndecodableError, decoded_chunks
+
+LONGEST_LINE = 1 << 24
+_LONGEST_QUOTE = 40
+_END_OF_DOS_FILE = b"\x1a"
+_COMMENT = re.compile(rb"(?<!\S)[%#]")
+# What word processors and web pages put in place of the plain characters.
+_LOOKALIKES = {"\ufeff": " ", "\xa0": " ", "\u2212": "-", "\u2028": "\n", "\u2029": "\n"}
+
+
+def fields_of(line: bytes) -> list[bytes]:
+    """The words of a line before any comment."""
+    return _COMMENT.split(line, maxsplit=1)[0].split()
+
+
+def quote(text: bytes) -> str:
+    """A short piece of a file that is safe to show on one line."""
+    return repr(text[:_LONGEST_QUOTE].decode(errors="replace")) + ("..." if len(text) > _LONGEST_QUOTE else "")
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: bytes
+
+    @property
+    def fields(self) -> list[bytes]:
+        return fields_of(self.text)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines. The text ends in a newline, which the compiled scanner relies on to stay inside it."""
+
+    first_line: int
+    line_count: int
+    text: bytes
+
+    def line_of_entry(self, entry: int) -> Line:
+        lines = (Line(number, text) for number, text in enumerate(self.text.split(b"\n"), self.first_line))
+        return [line for line in lines if line.fields][entry]
+
+
+class ByteSource:
+    """Hands out the header line by line, then the rest in blocks."""
+
+    def __init__(self, name: str, file: BinaryIO) -> None:
+        self.name = name
+        self.lines_read = 0
+        self._blocks = self._cut_into_blocks(decoded_chunks(file))
+        self._returned: deque[Line] = deque()
+        self._text = b""
+        self._offset = 0
+        self._line_number = 0
+
+    def error(self, line: int, problem: str) -> FormatError:
+        name = self.name if self.name.isprintable() else repr(self.name)
+        return FormatError(f"{name}, line {line}: {problem}")
+
+    def error_at_end(self, problem: str) -> FormatError:
+        return self.error(max(self.lines_read, 1), problem)
+
+    def next_line(self) -> Line | None:
+        if self._returned:
+            return self._returned.popleft()
+        if self._offset == len(self._text):
+            block = next(self._blocks, None)
+            if block is None:
+                return None
+            self._text, self._offset = block.text, 0
+        start, self._offset = self._offset, self._text.index(b"\n", self._offset) + 1
+        self._line_number += 1
+        return Line(self._line_number, self._text[start : self._offset])
+
+    def next_data_line(self) -> Line | None:
+        """The next line that is neither blank nor a comment."""
+        return next((line for line in iter(self.next_line, None) if line.fields), None)
+
+    def put_back(self, *lines: Line) -> None:
+        self._returned.extendleft(reversed(lines))
+
+    def remaining_blocks(self) -> Iterator[Block]:
+        for line in self._returned:
+            yield Block(line.number, 1, line.text)
+        if rest := self._text[self._offset :]:
+            yield Block(self._line_number + 1, _count_lines(rest), rest)
+        yield from self._blocks
+
+    def _cut_into_blocks(self, chunks: Iterator[bytes]) -> Iterator[Block]:
+        unfinished = b""
+        try:
+            for chunk in chunks:
+                # A CR at the very end may be the first half of a CRLF.
+                last_newline = chunk.rfind(b"\n")
+                end = max(last_newline, chunk.rfind(b"\r", last_newline + 1, -1)) + 1
+                if end:
+                    yield self._block(unfinished + memoryview(chunk)[:end])
+                    unfinished = b""
+                unfinished += chunk[end:]
+                if len(unfinished) > LONGEST_LINE:
+                    raise UndecodableError(f"the line is longer than {LONGEST_LINE} bytes")
+        except UndecodableError as error:
+            raise self.error(self.lines_read + 1, str(error)) from None
+        if unfinished := unfinished.rstrip(_END_OF_DOS_FILE):
+            yield self._block(unfinished + b"\n")
+
+    def _block(self, text: bytes) -> Block:
+        if b"\r" in text:
+            text = _without_returns(text)
+        if not text.isascii():
+            for lookalike, plain in _LOOKALIKES.items():
+                text = text.replace(lookalike.encode(), plain.encode())
+        block = Block(self.lines_read + 1, _count_lines(text), text)
+        self.lines_read += block.line_count
+        return block
+
+
+def _without_returns(text: bytes) -> bytes:
+    """The CR of a CRLF becomes a blank and any other a newline. Much faster than `bytes.replace`."""
+    codes = np.frombuffer(text, np.uint8).copy()
+    returns = np.flatnonzero(codes == ord("\r"))
+    codes[returns] = np.where(codes.take(returns + 1, mode="clip") == ord("\n"), ord(" "), ord("\n"))
+    return codes.tobytes()
+
+
+def _count_lines(text: bytes) -> int:
+    # Several times faster than `bytes.count`.
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

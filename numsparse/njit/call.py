@@ -1,0 +1,167 @@
+"""Typing a kernel's call inside `numba.njit`, and choosing how it runs."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.core.registry import cpu_target
+from numba.extending import NativeValue, models, overload, register_model, unbox
+from numba.np.numpy_support import as_dtype
+
+from numsparse.calls.binding import SCALAR_DTYPES, in_order, scalar_value
+from numsparse.calls.caller import naming
+from numsparse.calls.variants import Signature, TensorType
+from numsparse.errors import ShapeError
+from numsparse.formats.format import Dense, Format, Host
+from numsparse.njit.host import compiled_call
+from numsparse.njit.interpreter import through_interpreter
+from numsparse.njit.tensor import NumbaTensor
+from numsparse.notation.program import Parameter
+from numsparse.storage.packed import Packed
+from numsparse.storage.tensor import as_packed_view, format_for
+
+_NUMBERS = (types.Number, types.Boolean)
+
+
+class _Call:
+    """One call's types. `passed` has those of the arguments that are given, `sizes` and `out` too, by name.
+
+    `is_direct` says that each argument reaches the loops as it is, with no conversion and no test of its value.
+    """
+
+    def __init__(self, kernel: Any, passed: Mapping[str, Any]) -> None:
+        self.kernel, self.passed = kernel, passed
+        parameters = kernel.program.parameters
+        self.extra = {name: kind for name, kind in passed.items() if name not in [p.name for p in parameters]}
+        self.is_direct = not self.extra
+        self.defaults: dict[str, Any] = {}
+        tensors = tuple((p.name, self._tensor(p, len(p.tensor.dims))) for p in parameters if p.tensor)
+        scalars = tuple((p.name, self._scalar(p)) for p in parameters if p.format is None)
+        self.signature = Signature(tensors, scalars)
+
+    def _held(self, parameter: Parameter) -> TensorType:
+        name, kind = parameter.name, self.passed.get(parameter.name)
+        if isinstance(kind, NumbaTensor):
+            return kind.kind
+        if isinstance(kind, types.Array) and isinstance(kind.dtype, _NUMBERS):
+            self.is_direct &= kind.aligned
+            return TensorType(Dense.of_rank(kind.ndim), as_dtype(kind.dtype))
+        if kind is not None:
+            raise TypeError(f"inside njit, {name} must be an ns.Tensor or a NumPy array of numbers, but is {kind}")
+        self.is_direct = False
+        default = as_packed_view(parameter.default, name)
+        return TensorType(default.format, default.values.dtype)
+
+    def _tensor(self, parameter: Parameter, rank: int) -> TensorType:
+        held = self._held(parameter)
+        if held.format.rank != rank:
+            raise ShapeError(f"{parameter.name} must have {rank} axes, but has {held.format.rank}")
+        declared: Format = self.kernel.variants.formats.get(parameter.name, parameter.format)
+        wanted = format_for(None, Packed(held.format, (0,) * rank, (), None), declared)
+        if wanted.layout == held.format.layout:
+            return held
+        self.is_direct = False
+        return TensorType(wanted, held.dtype)
+
+    def _scalar(self, parameter: Parameter) -> Any:
+        name, kind = parameter.name, self.passed.get(parameter.name)
+        if kind is None:
+            self.defaults[name] = scalar_value(parameter, parameter.default)
+            return SCALAR_DTYPES[type(self.defaults[name])]
+        number = kind.dtype if isinstance(kind, types.Array) and not kind.ndim else kind
+        if not isinstance(number, _NUMBERS):
+            raise TypeError(f"{name} must be one number, but is {kind}")
+        own = as_dtype(number)
+        dtype = SCALAR_DTYPES[type(scalar_value(parameter, own.type(0)))]
+        self.is_direct &= number is kind and np.can_cast(own, dtype)
+        return dtype
+
+    def result_type(self) -> Any:
+        program, _ = self.kernel.variants.typed_assuming_sparse(self.signature)
+        out, kinds = self.extra.get("out"), []
+        for number, result in enumerate(program.results):
+            if result.format.host is not Host.NUMPY:
+                raise TypeError(f"inside njit a kernel's results must be Dense or Scalar, but one is {result.format}")
+            given = out[number] if isinstance(out, types.BaseTuple) and number < len(out) else out
+            element = numba.from_dtype(np.dtype(np.float32) if result.expr.dtype == np.float16 else result.expr.dtype)
+            fresh = types.Array(element, len(result.axes), "C") if result.axes else element
+            kinds.append(given if isinstance(given, types.Array) else fresh)
+        return types.Tuple(kinds) if program.returns_tuple else kinds[0]
+
+    def in_python(self, *values: Any) -> Any:
+        """The ordinary call."""
+        try:
+            result = self.kernel(**dict(zip(self.passed, values, strict=True)))
+        except Exception as error:
+            if sys._getframe().f_back is None:  # one of Numba's own threads, with no Python caller to raise to
+                message = f"a prange loop stopped early, and Numba drops its error: {type(error).__name__}: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+            raise
+        return tuple(map(_for_numba, result)) if isinstance(result, tuple) else _for_numba(result)
+
+    def runner(self) -> Any:
+        """What compiled code calls with the tuple of passed arguments."""
+        interpreted = through_interpreter(self.in_python, self.result_type())
+        if not self.is_direct:
+            return interpreted
+        variants = self.kernel.variants
+        return compiled_call(variants, self.signature, self.passed, self.defaults, interpreted) or interpreted
+
+
+def _for_numba(result: Any) -> Any:
+    return result.astype(np.float32) if result.dtype == np.float16 else result
+
+
+def _implementations(kernel: Any) -> Callable[..., Any]:
+    """For Numba's `overload`: a function from a call's types to the Python function that is compiled for it."""
+    names = [parameter.name for parameter in kernel.program.parameters]
+    extras = [name for name in ("sizes", "out") if name not in names]
+
+    @functools.cache
+    def implementation(passed: tuple[tuple[str, Any], ...]) -> Any:
+        with naming(kernel.program.name):
+            scope = {"run__": _Call(kernel, dict(passed)).runner(), "__name__": __name__}
+        # Numba tells calls apart by their types in the order of the parameters, so each of them is listed.
+        parameters = ", ".join(f"{name}=None" for name in (*names, *extras))
+        exec(f"def call({parameters}):\n    return run__(({''.join(f'{name}, ' for name, _ in passed)}))", scope)
+        return scope["call"]
+
+    def for_types(*args: Any, **kwargs: Any) -> Any:
+        in_order(kernel.program, args, {name: kind for name, kind in kwargs.items() if name not in extras})
+        given = dict(zip(names, args, strict=False)) | kwargs
+        return implementation(
+            tuple((name, types.unliteral(given[name])) for name in (*names, *extras) if name in given)
+        )
+
+    return for_types
+
+
+class KernelType(types.Function):
+    """Each kernel has a type of its own, so its value holds nothing."""
+
+
+register_model(KernelType)(models.OpaqueModel)
+
+
+@unbox(KernelType)
+def _unbox(kind: KernelType, source: Any, c: Any) -> NativeValue:
+    return NativeValue(c.context.get_dummy_value())
+
+
+@functools.cache
+def kernel_type(kernel: Any) -> Any:
+    """The Numba type of a kernel: a function that is compiled for the types of each call."""
+
+    def stand_in() -> None: ...
+
+    stand_in.__name__ = stand_in.__qualname__ = kernel.program.name
+    overload(stand_in, strict=False)(_implementations(kernel))
+    cpu_target.typing_context.refresh()
+    return KernelType(cpu_target.typing_context.resolve_value_type(stand_in).templates)

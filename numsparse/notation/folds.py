@@ -1,0 +1,60 @@
+"""`Fold`: a reduction that visits present points only, which is what each `Reduce` is rewritten into."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numsparse.algebra import Operation
+from numsparse.notation.expr import INT64, Expr, IndexVar, Reduce
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(Expr):
+    """A reduction of the points where `body` is present; it is absent if there are none.
+
+    For argmax and its kin, `arg_index` numbers the points.
+    """
+
+    operation: Operation
+    body: Expr
+    over: tuple[IndexVar, ...]
+    arg_index: Expr | None = None
+
+    @property
+    def dtype(self) -> Any:  # type: ignore[override]
+        return INT64 if self.arg_index else self.body.dtype
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body, self.arg_index) if self.arg_index else (self.body,)
+
+    def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
+        return tuple(index for index in of_children if index not in self.over)
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
+        return replace(self, body=change(self.body), arg_index=self.arg_index and change(self.arg_index))
+
+    @property
+    def fills_row(self) -> bool:
+        """Whether it is scheduled into a workspace, which has entries at only some values of a free index."""
+        return False
+
+
+def rename_free(expr: Expr, names: Mapping[IndexVar, IndexVar]) -> Expr:
+    """Replace indices where they are free."""
+    done: dict[Expr, Expr] = {}
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            bound = node.over if isinstance(node, Fold | Reduce) else ()
+            if not any(index in names for index in node.free):
+                done[node] = node
+            elif any(index in names for index in bound):
+                done[node] = rename_free(node, {old: new for old, new in names.items() if old not in bound})
+            else:
+                done[node] = node.mapped(visit).renamed(names)
+        return done[node]
+
+    return visit(expr)

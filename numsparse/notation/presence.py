@@ -1,0 +1,193 @@
+"""Presence formulas: where an expression is present, as AND and OR over reads, folds and conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from numsparse import algebra
+from numsparse.algebra import Absence
+from numsparse.notation import expr as e
+from numsparse.notation.expr import BOOL, Absent, Apply, Expr, distinct
+from numsparse.notation.folds import Fold
+from numsparse.notation.node import Node, per_node
+
+
+@dataclass(frozen=True, eq=False)
+class And(Node):
+    parts: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Or(Node):
+    parts: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Condition(Node):
+    """A condition on values or indices."""
+
+    condition: Expr
+
+    @property
+    def free(self) -> tuple[e.IndexVar, ...]:
+        return self.condition.free
+
+
+ALWAYS, NEVER = And(()), Or(())
+
+
+def _join(kind: Any, dual: Any, parts: Iterable[Any]) -> Any:
+    flat = distinct(inner for part in parts for inner in (part.parts if isinstance(part, kind) else (part,)))
+    if dual(()) in flat:
+        return dual(())
+    # a & (a | b) is a, and a | (a & b) is a.
+    kept = tuple(part for part in flat if not (isinstance(part, dual) and any(inner in flat for inner in part.parts)))
+    return kept[0] if len(kept) == 1 else kind(kept)
+
+
+def all_of(parts: Iterable[Any]) -> Any:
+    return _join(And, Or, parts)
+
+
+def some_of(parts: Iterable[Any]) -> Any:
+    return _join(Or, And, parts)
+
+
+def can_be_absent(access: e.Access) -> bool:
+    return access.padded or not access.tensor.format.is_dense
+
+
+def opposite(condition: Expr) -> Expr:
+    """The negation of a bool expression."""
+    return Apply(algebra.LOGICAL_NOT, (condition,), BOOL)
+
+
+@per_node
+def presence(expr: Expr) -> Any:
+    """Where a typed expression is present. Leaves under a fold mention the fold's own indices."""
+    match expr:
+        case Absent():
+            return NEVER
+        case e.Access():
+            return expr if can_be_absent(expr) else ALWAYS
+        case Apply(operation, operands, _, presence_operands):
+            if operation.absence in (Absence.EITHER, Absence.FIRST):
+                return all_of(map(presence, operands if operation.absence is Absence.EITHER else operands[:1]))
+            return some_of(presence(operands[n]) for n in presence_operands) if presence_operands else ALWAYS
+        case e.Where(condition, yes, no):
+            if presence(yes) is presence(no):
+                return presence(yes)
+            chosen = all_of((true_where(condition), presence(yes)))
+            return some_of((chosen, all_of((Condition(opposite(condition)), presence(no)))))
+        case e.Select(value, keep):
+            return all_of((true_where(keep), presence(value)))
+        case e.Stored(value):
+            return presence(value)
+        case Fold():
+            inner = presence(expr.body)
+            own = set(expr.over)
+            return (
+                inner
+                if not expr.fills_row and all(own.isdisjoint(x.free) for x in leaves(inner))
+                else all_of((inner, expr))
+            )
+        case e.TopK(value):
+            return all_of((presence(value), expr))
+    return ALWAYS
+
+
+@per_node
+def true_where(condition: Expr) -> Any:
+    """Where a bool expression is true."""
+    match condition:
+        case e.Const(value):
+            return ALWAYS if value else NEVER
+        case e.Stored(value):
+            return presence(value)
+        case e.Select(value, keep):
+            return all_of((true_where(keep), true_where(value)))
+        case Apply(operation, operands) if all(operand.dtype == BOOL for operand in operands):
+            if operation in (algebra.AND, algebra.LOGICAL_AND, algebra.MULTIPLY):
+                return all_of(map(true_where, operands))
+            if operation in (algebra.OR, algebra.LOGICAL_OR, algebra.ADD):
+                return some_of(map(true_where, operands))
+    return all_of((presence(condition), Condition(condition)))
+
+
+def required(where: Any) -> tuple[Any, ...]:
+    """The leaves without which a formula is false."""
+    parts = where.parts if isinstance(where, And) else (where,)
+    return tuple(part for part in parts if not isinstance(part, Or))
+
+
+@per_node
+def leaves(where: Any) -> tuple[Any, ...]:
+    """All leaves of a formula."""
+    return distinct(leaf for part in where.parts for leaf in leaves(part)) if isinstance(where, And | Or) else (where,)
+
+
+def fold_formula(where: Any, leaf: Callable[[Any], Any], conjoin: Any, disjoin: Any) -> Any:
+    """Evaluate a formula in some algebra; `conjoin` and `disjoin` take lists."""
+    done: dict[Any, Any] = {}
+
+    def visit(part: Any) -> Any:
+        if part not in done:
+            if isinstance(part, And | Or):
+                done[part] = (conjoin if isinstance(part, And) else disjoin)([visit(inner) for inner in part.parts])
+            else:
+                done[part] = leaf(part)
+        return done[part]
+
+    return visit(where)
+
+
+def implies(given: Any, wanted: Any) -> bool:
+    """Whether one formula plainly implies another."""
+    if isinstance(given, Or):
+        return all(implies(part, wanted) for part in given.parts)
+    known = given.parts if isinstance(given, And) else (given,)
+    return wanted in known or fold_formula(wanted, known.__contains__, all, any)
+
+
+def _simplified_apply(node: Apply) -> Expr:
+    gone = [isinstance(operand, Absent) for operand in node.operands]
+    rule = node.operation.absence
+    if (rule is Absence.EITHER and any(gone)) or (rule is Absence.FIRST and gone[0]):
+        return Absent(node.dtype)
+    if node.presence_operands and all(gone[n] for n in node.presence_operands):
+        return Absent(node.dtype)
+    if node.operation in (algebra.ADD, algebra.SUBTRACT, algebra.OR) and any(gone):
+        rest = node.operands[gone[0]]
+        if node.presence_operands and not rest.constant:
+            negates = gone[0] and node.operation == algebra.SUBTRACT
+            return Apply(algebra.NEGATIVE, (rest,), node.dtype, (0,)) if negates else rest
+    return node
+
+
+def simplified(node: Expr) -> Expr:
+    """A node, given that some of its children are absent."""
+    match node:
+        case Apply():
+            return _simplified_apply(node)
+        case e.Where(Absent(), _, no):
+            return no
+        case e.Where(condition, yes, Absent()):
+            return simplified(e.Select(yes, condition))
+        case e.Select(Absent(), _) | e.Select(_, Absent()) | e.Stored(Absent()) | Fold(_, Absent()) | e.TopK(Absent()):
+            return Absent(node.dtype)
+    return node
+
+
+def without(expr: Expr, gone: Iterable[Expr], settled: Container[Expr] = ()) -> Expr:
+    """The expression where some nodes are absent. Nodes in `settled` are left as they are."""
+    done: dict[Expr, Expr] = {node: Absent(node.dtype) for node in gone}
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            changed = node if node in settled else node.mapped(visit)
+            done[node] = node if changed is node else simplified(changed)
+        return done[node]
+
+    return visit(expr) if done else expr

@@ -1,0 +1,218 @@
+"""The meaning of a typed `Program`, by plain dense NumPy on (value, present) pairs. For small inputs only."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numsparse import algebra
+from numsparse.algebra import Absence
+from numsparse.notation import expr as e
+from numsparse.notation.constants import compute, evaluate
+from numsparse.notation.dtypes import never_absent
+from numsparse.notation.program import Definition, Program
+from numsparse.notation.show import show
+from numsparse.runtime.memory import require
+
+
+class Grid(NamedTuple):
+    """Values, which are zero where absent, and where they are present."""
+
+    value: Any
+    present: Any
+
+
+def _masked(value: Any, present: Any) -> Grid:
+    value = np.asarray(value)
+    return Grid(np.where(present, value, value.dtype.type(0)), np.asarray(present))
+
+
+class _Interpreter:
+    """Every array has one axis for each index of a definition, of length 1 where it doesn't vary.
+
+    `keeps_empty` says that the zero of a reduction over no points is present.
+    """
+
+    def __init__(
+        self, definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+    ) -> None:
+        self.tensors, self.scalars, self.sizes, self.keeps_empty = tensors, scalars, sizes, True
+        found = [x for node in e.nodes(definition.expr) for x in (*node.free, *e.reduced_indices(node))]
+        self.indices = e.distinct((*definition.axes, *found))
+        self.done: dict[e.Expr, Grid] = {}
+
+    def shape(self, indices: tuple[e.IndexVar, ...]) -> tuple[int, ...]:
+        shape = tuple(self.sizes[index.name] if index in indices else 1 for index in self.indices)
+        require(math.prod(shape), 32)
+        return shape
+
+    def visit(self, node: e.Expr, wanted: Any = True) -> Grid:
+        """`wanted` marks the points that count; only there can a gather or a function raise."""
+        raises = any(_can_raise(part) for part in e.nodes(node))
+        if raises or node not in self.done:
+            shape = self.shape(node.free)
+            spare = tuple(axis for axis, length in enumerate(np.shape(wanted)) if self.indices[axis] not in node.free)
+            wanted = np.broadcast_to(np.any(wanted, axis=spare, keepdims=True) if raises else True, shape)
+            self.done[node] = Grid(*(np.broadcast_to(part, shape) for part in self.compute(node, wanted)))
+        return self.done[node]
+
+    def compute(self, node: e.Expr, wanted: Any) -> Grid:
+        match node:
+            case e.IndexVar():
+                return Grid(np.arange(self.sizes[node.name]).reshape(self.shape((node,))), True)
+            case e.Absent():
+                return Grid(node.dtype.type(0), False)
+            case e.Access():
+                return self.read(node, wanted)
+            case e.Apply():
+                return self.apply(node, wanted)
+            case e.Where():
+                chosen = self.visit(node.condition, wanted).value
+                yes, no = self.visit(node.yes, wanted & chosen), self.visit(node.no, wanted & ~chosen)
+                return Grid(*(np.where(chosen, *pair) for pair in zip(yes, no, strict=True)))
+            case e.Select():
+                keep = self.visit(node.keep, wanted).value
+                value, present = self.visit(node.value, wanted & keep)
+                return _masked(value, present & keep)
+            case e.Stored():
+                present = self.visit(node.value, wanted).present
+                return Grid(present, present)
+            case e.Reduce():
+                return self.reduce(node, wanted)[0]
+            case e.TopK():
+                return self.top(node)
+        return Grid(evaluate(node, self.scalars, self.sizes), True)
+
+    def read(self, node: e.Access, wanted: Any) -> Grid:
+        tensor = node.tensor
+        key = tensor.producer or tensor.name
+        if key not in self.tensors:
+            self.tensors[key] = interpret_definition(tensor.producer, self.tensors, self.scalars, self.sizes)
+        value, present = self.tensors[key]
+        inside, places = np.ones(wanted.shape, bool), []
+        for subscript, size in zip(node.subscripts, value.shape, strict=True):
+            parts = (*subscript.terms, *subscript.atoms)
+            place = subscript.constant + sum(scale * self.visit(part, wanted).value for part, scale in parts)
+            places.append(np.broadcast_to(place, wanted.shape))
+            inside &= (place >= 0) & (place < size)
+        if not node.padded and (wanted & ~inside).any() and _can_raise(node):
+            raise IndexError(f"{show(node)} reads outside {tensor.name}")
+        found = Grid(np.zeros(inside.shape, value.dtype), np.zeros(inside.shape, bool))
+        picked = tuple(place[inside] for place in places)
+        found.value[inside], found.present[inside] = value[picked], present[picked]
+        return found
+
+    def apply(self, node: e.Apply, wanted: Any) -> Grid:
+        operands = [self.visit(operand, wanted) for operand in node.operands]
+        flags = np.broadcast_arrays(*(operand.present for operand in operands))
+        if node.operation.absence in (Absence.EITHER, Absence.FIRST):
+            present = np.all(flags, axis=0) if node.operation.absence is Absence.EITHER else flags[0]
+        else:
+            present = (
+                np.any([flags[n] for n in node.presence_operands], axis=0)
+                if node.presence_operands
+                else np.ones_like(flags[0])
+            )
+        counted = wanted & present
+        value = np.zeros(counted.shape, node.dtype)
+        value[counted] = compute(node, [np.broadcast_to(part.value, counted.shape)[counted] for part in operands])
+        return Grid(value, present)
+
+    def lined_up(self, array: Any, node: e.Expr, over: tuple[e.IndexVar, ...]) -> Any:
+        """The array with the points of `over` flattened into one last axis."""
+        axes = [self.indices.index(index) for index in over]
+        full = np.broadcast_to(array, self.shape((*node.free, *over)))
+        moved = np.moveaxis(full, axes, range(-len(axes), 0)) if axes else full
+        outer = tuple(index for index in node.free if index not in over)
+        return moved.reshape((*self.shape(outer), math.prod(self.sizes[index.name] for index in over)))
+
+    def reduce(self, node: e.Reduce, wanted: Any) -> tuple[Grid, Any]:
+        """The reduction, and where it met any point."""
+        everywhere = np.broadcast_to(wanted, self.shape((*node.free, *node.over)))
+        mask, offered = self.visit(node.where, everywhere) if node.where else (True, True)
+        body = self.visit(node.body, everywhere & mask)
+        values, present, mask, offered = (self.lined_up(array, node, node.over) for array in (*body, mask, offered))
+        rounds_once = node.operation == algebra.ADD and node.dtype.char in "fF"
+        running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
+        start = self.visit(node.initial, wanted).value if node.initial else _identity(node)
+        result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
+        for place in np.ndindex(result.shape):
+            points = np.flatnonzero(mask[place] & wanted[place])
+            if len(points) and node.operation in algebra.PLACE_REDUCTIONS:
+                result[place] = points[node.operation.compute(values[place][points])]
+            elif len(points):
+                row = list(values[place][points])
+                total = result[place] if node.initial else row.pop(0)
+                for value in row:
+                    total = compute(e.Apply(node.operation, (), running), [np.asarray(total, running), value])
+                result[place] = compute(e.Apply(algebra.CAST, (), node.dtype), [total])
+        met = mask.any(axis=-1)
+        has_mask = offered.any(axis=-1) | (node.where is None or never_absent(node.where))
+        counts = (present & mask).any(axis=-1) | (result != 0) | (~met & has_mask & self.keeps_empty)
+        return _masked(result, counts), met
+
+    def sparse_result(self, expr: e.Expr) -> Grid:
+        if not isinstance(expr, e.Reduce):
+            return self.visit(expr)
+        (value, present), met = self.reduce(expr, np.ones(self.shape(expr.free), bool))
+        return _masked(value, present & met)
+
+    def without_empty_zeros(self, expr: e.Expr, read: Callable[[_Interpreter, e.Expr], Grid]) -> Grid:
+        """What `read` gives, less the zeros that only reductions over no points make present."""
+        value, present = grid = read(self, expr)
+        if not (self.keeps_empty and any(isinstance(node, e.Reduce) for node in e.nodes(expr))):
+            return grid
+        plain = copy.copy(self)
+        plain.keeps_empty, plain.done = False, {}
+        return Grid(value, present & (read(plain, expr).present | (value != 0)))
+
+    def top(self, node: e.TopK) -> Grid:
+        axis, shape = self.indices.index(node.over), self.shape(node.free)
+        value, present = (
+            np.broadcast_to(part, shape) for part in self.without_empty_zeros(node.value, _Interpreter.visit)
+        )
+        place = np.broadcast_to(self.visit(node.over).value, shape)
+        order = np.lexsort((-place, value, present), axis=axis)
+        rank = shape[axis] - 1 - np.argsort(order, axis=axis)
+        return _masked(value, present & (rank < self.visit(node.count).value))
+
+
+def _identity(node: e.Reduce) -> Any:
+    assert node.operation.identity
+    return node.operation.identity(node.dtype)
+
+
+def _can_raise(node: e.Expr) -> bool:
+    if isinstance(node, e.Access):
+        return any(subscript.gathers for subscript in node.subscripts)
+    return isinstance(node, e.Apply) and (bool(node.operation.function) or node.operation == algebra.POWER)
+
+
+def interpret_definition(
+    definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+) -> Grid:
+    """A result or temporary, with `present` marking what its format stores."""
+    interpreter = _Interpreter(definition, tensors, scalars, sizes)
+    expr, format = definition.expr, definition.format
+    grid = (
+        interpreter.visit(expr)
+        if format.is_dense
+        else interpreter.without_empty_zeros(expr, _Interpreter.sparse_result)
+    )
+    shape = tuple(sizes[axis.name] for axis in definition.axes)
+    value, present = (np.broadcast_to(part, interpreter.shape(definition.axes)).reshape(shape) for part in grid)
+    if format.is_dense:
+        return Grid(value.copy(), np.ones(shape, bool))
+    return _masked(value, present & (value != 0) if format.has_fill or value.dtype == bool else present)
+
+
+def interpret(
+    program: Program, tensors: Mapping[str, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+) -> list[Grid]:
+    """Each result of a typed program."""
+    known: dict[Any, Grid] = dict(tensors)
+    return [interpret_definition(result, known, scalars, sizes) for result in program.results]

@@ -1,0 +1,233 @@
+"""The cost model: how each loop of a given order would run, and what that takes. A unit is about a nanosecond."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Access, Expr, IndexVar
+from numsparse.notation.folds import Fold
+from numsparse.notation.node import per_node
+from numsparse.notation.presence import all_of, fold_formula, presence, required
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
+from numsparse.plan.nests import LevelPath, Loop, SizeName, Stream, Transposed, WorkspaceSpec, paths
+from numsparse.plan.options import Options
+from numsparse.plan.streams import is_bound, iterables, streams_of
+from numsparse.transform.bounds import bounds_on, interval_conditions, unbound_terms
+
+ENTER_SPARSE, ENTER_DENSE = 3.0, 1.0
+STEP, MERGE_STEP, GUARDED_STEP, WINDOW_STEP = 0.4, 2.5, 6.0, 14.0
+SEARCH, NARROWING, WINDOWING, LOOKUP = 10.0, 40.0, 250.0, 0.8  # WINDOWING is fitted to the convolution sweep
+LOAD, STRIDED_LOAD, ACCUMULATE = 0.25, 1.0, 1.0
+DENSE_CELL, APPEND, WORKSPACE_UPDATE, HASHED_UPDATE, ROW_ENTRY = 0.4, 1.5, 2.5, 8.0, 5.0
+TRANSPOSE_ROWS, SORT = 8.0, 30.0
+LAUNCH, LANE_GAIN = 1000.0, 5.0
+ONE_THREAD = 2.0  # what work counts for if threads can't share it
+WIDE_TOTALS = 3.0  # what adding a float32 to memory counts for if that takes 64-bit totals
+_GALLOP_RATIO = 16
+
+Chain = tuple[IndexVar, ...]
+
+
+class Step(NamedTuple):
+    """A loop, the cost of running it apart from its body, how often that body runs, and the coordinates it tries."""
+
+    loop: Loop
+    cost: float
+    points: float
+    visits: float
+
+
+@per_node
+def direct_nodes(expr: Expr) -> tuple[Expr, ...]:
+    """The nodes of an expression that lie under no fold, and the folds themselves."""
+    inner = () if isinstance(expr, Fold) else (node for child in expr.children for node in direct_nodes(child))
+    return (*e.distinct(inner), expr)
+
+
+def suited_order(access: Access, chain: Chain) -> tuple[int, ...] | None:
+    """The order of levels that a chain of loops needs, or None if the access has one that works."""
+    format = access.tensor.format
+    times = [
+        max((chain.index(index) if index in chain else len(chain) for index in subscript.free), default=-1)
+        for subscript in access.subscripts
+    ]
+    latest = -1
+    for level, axis in zip(format.levels, format.order, strict=True):
+        if not level.full and 0 <= times[axis] < latest:
+            return tuple(sorted(format.order, key=times.__getitem__))
+        latest = max(latest, times[axis])
+    return None
+
+
+class CostModel:
+    """Costs under one set of estimates and facts."""
+
+    def __init__(self, estimates: Estimates, facts: Facts, options: Options, size_name: SizeName) -> None:
+        self.estimates, self.facts, self.options, self.size_name = estimates, facts, options, size_name
+        self.step = functools.cache(self._step)
+
+    def transposed(self, expr: Expr, chain: Chain, reads: Sequence[Expr]) -> tuple[Expr, float]:
+        """The expression with those of `reads` that don't suit the chain replaced by reads of copies."""
+        copies: dict[Expr, Expr] = {}
+        costs: dict[e.Operand, float] = {}
+        for read in reads:
+            order = suited_order(read, chain) if isinstance(read, Access) else None
+            if isinstance(read, Access) and order:
+                tensor, entries = read.tensor, self.estimates.entries(read.tensor)
+                format = self.estimates.sparse_format(order, tensor.dims, entries)
+                copy = e.Operand(f"{tensor.name}_T", tensor.dims, format, tensor.dtype, producer=Transposed(tensor))
+                copies[read] = replace(read, tensor=copy)
+                counting = format.levels[0].full and tensor.format.levels[0].full
+                rows = sum(
+                    self.estimates.size(tensor.dims[f.order[0]]) for f in (format, tensor.format) if f.levels[0].full
+                )
+                costs[copy] = 2 * LAUNCH + rows * 2 * ENTER_SPARSE + entries * (TRANSPOSE_ROWS if counting else SORT)
+        return e.substitute(expr, copies), sum(costs.values())
+
+    def _is_narrow(self, forms: Sequence[e.Affine], index: IndexVar, bound: Chain) -> bool:
+        """Whether some form ties the index to a window that is smaller than its range."""
+        rests = (unbound_terms(form, index, bound) for form in forms)
+        return any(rest and self.estimates.volume(rest) < self.estimates.size(index) for rest in rests)
+
+    def _length(self, nodes: list[Expr], index: IndexVar, bound: Chain) -> float:
+        """How many coordinates a stream gives each time the loop runs."""
+        estimates, where = self.estimates, presence(nodes[0])
+        before = estimates.chance(where, frozenset(bound))
+        return estimates.size(index) * estimates.chance(where, frozenset((*bound, index))) / max(before, 1e-300)
+
+    def _can_look_up(self, source: LevelPath | WorkspaceSpec) -> bool:
+        if isinstance(source, WorkspaceSpec):
+            return True
+        plain = source.whole_index(self.size_name)
+        simple = not (source.tensor.view or source.tensor.format.repeats(source.number) or source.level.holds_fill)
+        return bool(plain) and simple and self.estimates.affordable(self.estimates.size(source.dim))
+
+    def _lookups(
+        self, where: Any, streams: dict[Stream, list[Expr]], bound: Chain
+    ) -> tuple[LevelPath | WorkspaceSpec, ...]:
+        """Fibres that a merge would walk again and again, and workspaces that another operand already confines."""
+        needed = [d for d, nodes in streams.items() if not d.windowed and set(nodes) & set(required(where))]
+        if len(streams) < 2 or not needed or self.options.merge != "auto":
+            return ()
+        leader = max(needed, key=lambda stream: (isinstance(stream.storage, LevelPath), _depth(stream, bound)))
+        return tuple(
+            stream.storage
+            for stream in streams
+            if stream is not leader and not stream.windowed and self._can_look_up(stream.storage)
+            if isinstance(stream.storage, WorkspaceSpec) or _depth(stream, bound) < _depth(leader, bound)
+        )
+
+    def _step(self, body: Expr, masks: tuple[Any, ...], chain: Chain) -> Step:
+        """The last loop of a chain, under `masks` that outer loops have already applied."""
+        estimates, bound, index, own = self.estimates, chain[:-1], chain[-1], presence(body)
+        where = all_of((own, *masks))
+        before, after = estimates.points(where, bound), estimates.points(where, chain)
+        constraints = bounds_on(own, index, bound, loosely=True)
+        tight = [c for c in constraints if not unbound_terms(c.form, index, bound)]
+        subscripts = [s for read in iterables(body) if isinstance(read, Access) for s in read.subscripts if not s.bare]
+        affine = self.options.affine
+        loop = Loop(
+            index,
+            solved=any(constraint.exact for constraint in tight),
+            slices=affine == "slice" or (affine != "filter" and self._is_narrow(subscripts, index, bound)),
+            filters=affine == "filter",
+            narrows=self._is_narrow([c.form for c in constraints if c.exact], index, bound),
+        )
+        streams = streams_of(body, loop, bound)
+        loop = replace(loop, lookups=self._lookups(own, streams, bound))
+        tables = sum(
+            estimates.points(where, bound[: _depth(stream, bound)]) * self._length(nodes, index, bound)
+            for stream, nodes in streams.items()
+            if stream.storage in loop.lookups and isinstance(stream.storage, LevelPath)
+        )
+        streams = {stream: nodes for stream, nodes in streams.items() if stream.storage not in loop.lookups}
+        lengths = {stream: self._length(nodes, index, bound) for stream, nodes in streams.items()}
+        by_leaf: dict[Any, float] = {node: lengths[stream] for stream, nodes in streams.items() for node in nodes}
+        size = estimates.size(index)
+        for leaf, found in interval_conditions(own, index, bound).items():
+            by_leaf[leaf] = 1.0 if found[0].exact else size * estimates.chance(leaf, frozenset(chain))
+        visits = min(size, fold_formula(own, lambda leaf: by_leaf.get(leaf, size), lambda x: min(x, default=size), sum))
+        uneven = len(streams) > 1 and sum(lengths.values()) > _GALLOP_RATIO * (visits + 1)
+        rewalks = len(streams) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in streams)
+        guarded = any(d.windowed for d in streams) or (self.options.merge == "auto" and (uneven or rewalks))
+        if loop.solved:
+            visits = 1.0
+        elif loop.narrows or len(tight) > 1:
+            visits = min(visits, max(after / max(before, 1e-300), 1.0) * 2)
+        elif tight:
+            visits /= 2
+        if guarded:
+            each = sum(WINDOW_STEP * 2 ** _height(d) if d.windowed else GUARDED_STEP for d in streams)
+            walking = visits * each + each
+        elif len(streams) > 1 or (streams and visits >= size > sum(lengths.values())):
+            walking = max(visits, sum(lengths.values())) * MERGE_STEP
+        else:
+            walking = visits * STEP
+        shifts = [
+            d.storage.subscript for d in streams if isinstance(d.storage, LevelPath) and not d.storage.subscript.bare
+        ]
+        windows = any(len(subscript.terms) > 1 for subscript in shifts)
+        confined = WINDOWING if windows else NARROWING if shifts or tight or loop.narrows else 0.0
+        entering = len(streams) * (ENTER_SPARSE + confined) or (0 if loop.solved else ENTER_DENSE)
+        searches = _searches(body, chain, [stream.storage for stream in streams] + list(loop.lookups))
+        cost = before * (entering + walking + visits * (searches * SEARCH + len(loop.lookups) * LOOKUP)) + tables
+        return Step(replace(loop, streams=tuple(streams), guarded=guarded), cost, after, before * visits)
+
+    def arithmetic(self, body: Expr, chain: Chain, points: Sequence[float], lanes: IndexVar | None) -> float:
+        """The cost of the loads and operations, each at the depth it is hoisted to. `points` has one per depth."""
+        total = 0.0
+        for node in direct_nodes(body):
+            depth = max((chain.index(index) + 1 for index in node.free if index in chain), default=0)
+            if isinstance(node, Access) and depth:
+                last = node.subscripts[node.tensor.format.order[-1]]
+                fastest = lanes if lanes in node.free else chain[depth - 1]
+                each = STRIDED_LOAD if node.tensor.format.is_dense and fastest not in last.free else LOAD
+            else:
+                each = node.operation.cost if isinstance(node, e.Apply) else 0.0
+            total += each * points[depth] / self.lane_gain(chain[:depth], lanes, varies=lanes in node.free)
+        return total
+
+    def lane_gain(self, chain: Chain, lanes: IndexVar | None, varies: bool = False) -> float:
+        """By how much SIMD divides work under a chain: control runs once a tile, arithmetic once a register."""
+        if lanes is None or lanes not in chain:
+            return 1.0
+        return min(self.estimates.size(lanes), LANE_GAIN if varies else 32.0)
+
+
+def _depth(stream: Stream, bound: Chain) -> int:
+    """How many loops are open when a stream's fibre becomes known."""
+    if isinstance(stream.storage, WorkspaceSpec):
+        return 0
+    above = (index for subscript in stream.storage.subscripts for index in subscript.free)
+    return max((bound.index(index) + 1 for index in above if index in bound), default=0)
+
+
+def repeats(stream: Stream, bound: Chain) -> bool:
+    """Whether the same fibre is walked for several values of the outer indices."""
+    if isinstance(stream.storage, WorkspaceSpec):
+        return False
+    return not set(bound) <= {index for subscript in stream.storage.subscripts for index in subscript.free}
+
+
+def _height(stream: Stream) -> int:
+    return stream.storage.number if isinstance(stream.storage, LevelPath) else 0
+
+
+def _searches(body: Expr, chain: Chain, iterated: Sequence[LevelPath | WorkspaceSpec]) -> int:
+    """How many sparse levels are found by binary search once the chain's last index is bound."""
+    found = set()
+    for read in iterables(body):
+        if isinstance(read, Access) and chain[-1] in read.free:
+            new = False
+            for path in paths(read):
+                if not is_bound(path, chain):
+                    break
+                new |= chain[-1] in path.subscript.free
+                if new and not path.level.full and path not in iterated:
+                    found.add(path)
+    return len(found)

@@ -1,0 +1,48 @@
+"""Pushing masks into a fold that is computed apart, so that it never computes what its reader would discard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Expr
+from numsparse.notation.folds import Fold
+from numsparse.notation.node import per_node
+from numsparse.notation.presence import Condition, presence, required, true_where
+from numsparse.plan.nests import PresenceFlags
+from numsparse.plan.search.cost import direct_nodes
+
+
+def _is_plain(leaf: Any) -> bool:
+    """Whether a leaf is cheap enough to test twice."""
+    parts = e.nodes(leaf.condition if isinstance(leaf, Condition) else leaf)
+    return not any(
+        isinstance(part, Fold | e.TopK)
+        or (isinstance(part, e.Access) and isinstance(part.tensor.producer, PresenceFlags))
+        for part in parts
+    )
+
+
+@per_node
+def masks_of_folds(expr: Expr) -> dict[Expr, tuple[Any, ...]]:
+    """For each outermost fold, the leaves that must hold wherever its value matters."""
+    masks: dict[Expr, tuple[Any, ...]] = {expr: ()}
+    for node in reversed(direct_nodes(expr)):
+        if not isinstance(node, Fold):
+            # A top-k looks at a whole row, whatever is kept of it afterwards.
+            around = () if isinstance(node, e.TopK) else (*masks[node], *required(presence(node)))
+            for number, child in enumerate(node.children):
+                chosen = required(true_where(node.condition)) if isinstance(node, e.Where) and number == 1 else ()
+                here = e.distinct((*around, *chosen))
+                masks[child] = tuple(leaf for leaf in masks[child] if leaf in here) if child in masks else here
+    return {node: tuple(filter(_is_plain, found)) for node, found in masks.items() if isinstance(node, Fold)}
+
+
+def with_masks(node: Fold, masks: Iterable[Any]) -> Fold:
+    """The fold, skipping the points where a mask over its free indices fails."""
+    body = node.body
+    for leaf in masks:
+        if leaf.free and set(leaf.free) <= set(node.free) and leaf not in required(presence(body)):
+            body = e.Select(body, leaf.condition if isinstance(leaf, Condition) else e.Stored(leaf))
+    return Fold(node.operation, body, node.over, node.arg_index)

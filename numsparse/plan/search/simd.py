@@ -1,0 +1,59 @@
+"""Which loops can run in SIMD lanes, and how wide."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numsparse import algebra
+from numsparse.ir.statements import VectorHint
+from numsparse.notation import expr as e
+from numsparse.notation.folds import Fold
+from numsparse.plan import precision
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
+from numsparse.plan.nests import ScheduledFold
+
+_TILE_BYTES = 256  # eight AVX2 registers
+_WHOLE_BYTES = 448  # up to here, the whole loop is one tile
+_ANY_WIDTH_BYTES = 64
+
+
+def _is_float(dtype: Any) -> bool:
+    return dtype.kind == "f"
+
+
+def _runs_in_lanes(node: e.Expr, index: e.IndexVar) -> bool:
+    match node:
+        case e.Access(tensor, subscripts, padded):
+            *outer, last = (subscripts[axis] for axis in tensor.format.order)
+            plain = tensor.format.is_dense and not (padded or tensor.view) and tensor.dtype.kind in "fiu"
+            return plain and last.coefficient(index) == 1 and not any(index in above.free for above in outer)
+        case e.Apply(operation, operands):
+            converts = operation == algebra.CAST and isinstance(operands[0], e.Access)
+            real = converts or all(_is_float(operand.dtype) for operand in operands)
+            own = operation.function or operation in (algebra.BITCAST, algebra.REAL, algebra.IMAG)
+            plain = operation.keeps_dtype(node.dtype) or len(operation.spelled_for(node.dtype)) == 1
+            return real and _is_float(node.dtype) and not own and plain
+        case e.Select(_, condition) | e.Where(condition):
+            return index not in condition.free and _is_float(node.dtype)
+        case Fold():
+            fills_row = isinstance(node, ScheduledFold) and node.row
+            return node.operation == algebra.ADD and _is_float(node.dtype) and not fills_row
+    return False
+
+
+def vectorisable(body: e.Expr, index: e.IndexVar) -> bool:
+    """Whether a loop over `index` only does float arithmetic on consecutive elements, with the same control flow."""
+    varying = [node for node in e.nodes(body) if index in node.free]
+    return bool(varying) and _is_float(body.dtype) and all(_runs_in_lanes(node, index) for node in varying)
+
+
+def lanes_for(index: e.IndexVar, dtype: Any, estimates: Estimates, facts: Facts) -> VectorHint | None:
+    """The tiles for a loop. They fit its size if that is a fact; an estimate only picks their width."""
+    size, itemsize = facts.size(index), max(dtype.itemsize, 4)
+    if size is None:
+        return VectorHint((_TILE_BYTES if estimates.measured else _ANY_WIDTH_BYTES) // itemsize)
+    if size.value < 2:
+        return None
+    width = size.value if size.value <= _WHOLE_BYTES // itemsize else _TILE_BYTES // itemsize
+    return VectorHint(width, size, size.value // width <= precision.BLOCK)

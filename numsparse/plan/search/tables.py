@@ -1,0 +1,50 @@
+"""Finding functions of dense operands that inner loops would compute again and again, such as `exp(x[j])` in SpMV."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from numsparse import algebra
+from numsparse.formats.format import MAX_RANK
+from numsparse.notation import expr as e
+from numsparse.notation.folds import Fold
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.nests import ScheduledFold
+from numsparse.plan.search.cost import LAUNCH, LOAD, Chain, direct_nodes
+from numsparse.transform.counting import bounds_an_index
+
+_WORTH_A_TABLE = 0.7  # the cost of a few additions
+
+
+def _is_tabulable(node: e.Expr, may_raise: bool) -> bool:
+    if isinstance(node, e.Access):
+        return node.tensor.format.is_dense
+    risky = isinstance(node, e.Apply) and (node.operation.function or node.operation == algebra.POWER)
+    return not isinstance(node, ScheduledFold | e.TopK) and (may_raise or not risky or _is_float_power(node))
+
+
+def _is_float_power(node: Any) -> bool:
+    return node.operation == algebra.POWER and node.dtype.kind in "fc"
+
+
+def worth_tabulating(body: e.Expr, where: Any, chain: Chain, estimates: Estimates) -> Iterator[e.Expr]:
+    """The largest parts of a body that are cheaper to compute once for each value of their indices."""
+    parts = direct_nodes(body)
+    if all(not isinstance(node, e.Apply) or set(node.free) == set(chain[: len(node.free)]) for node in parts):
+        return
+    unconditional = not any(isinstance(node, e.Where | e.Select) for node in parts)
+
+    def pays(node: e.Expr) -> bool:
+        if not isinstance(node, e.Apply | e.Where) or node.dtype.kind == "b" or not 0 < len(node.free) <= MAX_RANK:
+            return False
+        own, depth = direct_nodes(node), max(map(chain.index, node.free)) + 1
+        each = sum(part.operation.cost for part in own if isinstance(part, e.Apply) and not part.constant)
+        if depth == len(node.free) or each < _WORTH_A_TABLE or not all(_is_tabulable(p, unconditional) for p in own):
+            return False
+        return estimates.points(where, chain[:depth]) * each > estimates.volume(node.free) * (each + 4 * LOAD) + LAUNCH
+
+    def stays(node: e.Expr) -> bool:
+        return isinstance(node, Fold | e.TopK) or bounds_an_index(node)  # a table would hide the bound
+
+    yield from (node for node in e.outermost(body, lambda node: stays(node) or pays(node)) if not stays(node))

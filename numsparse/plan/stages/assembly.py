@@ -1,0 +1,76 @@
+"""Choosing how a stage stores its values."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from numsparse.notation.expr import Access, nodes
+from numsparse.notation.presence import ALWAYS, Condition, fold_formula, presence, required
+from numsparse.plan.nests import ScheduledFold, paths
+from numsparse.plan.plan import Assembly, Partition, Stage
+from numsparse.plan.search.cost import CostModel
+
+
+def _is_plain(read: Access, stage: Stage) -> bool:
+    """Whether each entry of a read is met at most once, for one place of the target."""
+    indices = {path.subscript.bare for path in paths(read) if path.subscript.bare}
+    return not read.tensor.format.is_dense and not read.tensor.view and indices.issuperset(stage.axes)
+
+
+def _has_pattern_of(read: Any, stage: Stage, model: CostModel) -> bool:
+    if not (isinstance(read, Access) and _is_plain(read, stage)) or read.tensor.format.has_fill:
+        return False
+    levels = [(path.level.layout, path.whole_index(model.size_name)) for path in paths(read)]
+    return levels == [(level.layout, x) for level, x in zip(stage.target.format.levels, stage.axes, strict=True)]
+
+
+def _bounding_reads(stage: Stage, model: CostModel) -> tuple[Access, ...] | None:
+    """Reads that have, between them, an entry for each entry of the target."""
+
+    def of_leaf(leaf: Any) -> tuple[Access, ...] | None:
+        if not (isinstance(leaf, Access) and _is_plain(leaf, stage)):
+            return None
+        aligned = paths(leaf)[0].whole_index(model.size_name) is stage.axes[0]
+        return (leaf,) if aligned and all(path.level.contiguous for path in paths(leaf)) else None
+
+    def tightest(parts: list[Any]) -> Any:
+        bounded = (part for part in parts if part is not None)
+        return min(bounded, key=lambda reads: sum(model.estimates.entries(r.tensor) for r in reads), default=None)
+
+    def together(parts: list[Any]) -> Any:
+        return None if None in parts else tuple(dict.fromkeys(read for part in parts for read in part))
+
+    return fold_formula(presence(stage.body), of_leaf, tightest, together)
+
+
+def _covers(stage: Stage) -> bool:
+    """Whether nothing would be saved by skipping places of a dense target."""
+    conditions = (leaf for leaf in required(presence(stage.body)) if isinstance(leaf, Condition))
+    prunes = any(set(leaf.free) <= set(stage.axes) for leaf in conditions)
+    return not (stage.accumulates or stage.flags or prunes or any(loop.streams or loop.solved for loop in stage.loops))
+
+
+def with_method(stage: Stage, model: CostModel) -> Stage:
+    """The stage with its way of storing values."""
+    order, split = tuple(loop.index for loop in stage.loops), stage.split
+    confined = {tiling.index for tiling in stage.tilings} | set(stage.shared_indices)
+    accumulates = stage.accumulates or not confined.union(order) <= set(stage.axes)
+    stage = replace(stage, accumulates=accumulates)
+    if stage.target.format.is_dense:
+        return replace(stage, writes_all_once=_covers(stage))
+    where = presence(stage.body)
+    if not accumulates and not stage.top and _has_pattern_of(where, stage, model):
+        return replace(stage, method=Assembly.PATTERN, pattern_reads=(where,))
+    if order != stage.axes or not confined <= {order[0]} or (split and split.cut is Partition.CYCLIC):
+        return replace(stage, method=Assembly.SORT)
+    if stage.top:
+        fits = model.estimates.affordable(model.estimates.volume(order[:-1]))
+        small = model.estimates.entries(stage.target) <= 1024 * model.estimates.volume(order[:-1])
+        return replace(stage, method=Assembly.BOUND if fits and small else Assembly.COUNT)
+    reads = () if where is ALWAYS else _bounding_reads(stage, model) or None
+    if reads is None and len(order) == 1 and model.estimates.affordable(model.estimates.size(order[0])):
+        reads = ()
+    if reads and split and not any(isinstance(node, ScheduledFold) for node in nodes(stage.body)):
+        stage = replace(stage, split=replace(split, in_blocks=True))
+    return replace(stage, method=Assembly.COUNT if reads is None else Assembly.BOUND, pattern_reads=reads or ())

@@ -1,0 +1,97 @@
+"""Deciding which dense temporaries must note where they are present. Most readers can take a zero for absence."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numsparse import algebra
+from numsparse.algebra import Absence
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Access, Apply, Expr, Operand, Select
+from numsparse.notation.presence import implies, presence, true_where
+from numsparse.plan.nests import PresenceFlags
+from numsparse.plan.plan import Stage
+
+_KEEP_ZERO = (algebra.ADD, algebra.SUBTRACT, algebra.CAST, algebra.FILL)
+_DEEPEST = 16
+
+
+def _is_converted_integer(node: Expr) -> bool:
+    if not (isinstance(node, Apply) and node.dtype.char in "fd"):
+        return False
+    return node.operation == algebra.CAST and node.operands[0].dtype.kind in "iu"
+
+
+def _is_count(node: Expr) -> bool:
+    """Whether a node is finite and not negative, so that zero times it is zero."""
+    return isinstance(node, Apply) and node.operation == algebra.ABSOLUTE and _is_converted_integer(node.operands[0])
+
+
+def _is_positive(node: Expr) -> bool:
+    """Whether a node is a finite number above zero. The core has put a constant in place of each size of 0."""
+    if isinstance(node, Apply) and node.operation == algebra.CAST and node.dtype.char in "fd":
+        return isinstance(node.operands[0], e.Size)
+    return isinstance(node, e.Const) and node.dtype.kind in "iuf" and 0 < node.value < math.inf
+
+
+def _as_values(node: Expr, signless: bool = False) -> Expr:
+    """A node for a reader that takes absence as zero. A `signless` one can't tell -0.0 from it either."""
+    if (
+        isinstance(node, Select)
+        and isinstance(node.keep, Access)
+        and isinstance(node.keep.tensor.producer, PresenceFlags)
+    ):
+        return node.value if node.value == replace(node.keep, tensor=node.keep.tensor.producer.of) else node
+    if isinstance(node, Select):
+        return Select(_as_values(node.value, signless), node.keep)
+    if (
+        not isinstance(node, Apply)
+        or node.depth >= _DEEPEST
+        or (node.dtype.kind == "c" and node.operation not in _KEEP_ZERO)
+    ):
+        return node
+    operation, last = node.operation, node.operands[-1]
+    squares = operation == algebra.POWER and isinstance(last, e.Const) and last.value == 2
+    if squares or operation in (algebra.SQUARE, algebra.ABSOLUTE):
+        return node.mapped(lambda operand: _as_values(operand, True))
+    factors = {algebra.MULTIPLY: node.operands, algebra.DIVIDE: (last,)}.get(operation, ())
+    scales = any(map(_is_positive, factors)) or (operation == algebra.MULTIPLY and any(map(_is_count, factors)))
+    if operation in _KEEP_ZERO or scales or (signless and operation == algebra.NEGATIVE):
+        return node.mapped(lambda operand: _as_values(operand, signless))
+    return node
+
+
+def _without_idle_flags(node: Expr) -> Expr:
+    """A node that is present where it was, and reads fewer flags."""
+    if isinstance(node, Select) and implies(true_where(node.keep), presence(node.value)):
+        return Select(_as_values(node.value), node.keep)
+    if isinstance(node, Apply) and node.operation.absence is Absence.FIRST:
+        return replace(node, operands=(node.operands[0], _as_values(node.operands[1])))
+    if isinstance(node, Apply) and node.operation.absence is not Absence.EITHER and not node.presence_operands:
+        return node.mapped(_as_values)
+    return node
+
+
+def _flags_read(body: Expr) -> dict[Operand, Operand]:
+    return {
+        read.tensor.producer.of: read.tensor
+        for read in e.accesses(body)
+        if isinstance(read.tensor.producer, PresenceFlags)
+    }
+
+
+def with_flags(stages: Sequence[Stage]) -> list[Stage]:
+    """The stages, each of which keeps flags only if a later one still reads them."""
+    wanted: dict[Operand, Operand] = {}
+    finished = []
+    for stage in reversed(stages):
+        body, seen = stage.body, wanted.get(stage.target)
+        if _flags_read(body):
+            body = e.rewrite(body, _without_idle_flags)
+            if stage.target.format.is_dense and not (seen or stage.operation):
+                body = _as_values(body)
+            wanted |= _flags_read(body)
+        finished.append(replace(stage, body=body, flags=seen))
+    return finished[::-1]

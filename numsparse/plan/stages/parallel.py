@@ -1,0 +1,75 @@
+"""Choosing the loop that threads share, and applying `tile` and `grid`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numsparse.notation.expr import accesses, nodes
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths, shown_name
+from numsparse.plan.plan import Partition, Split, Stage, Tiling
+from numsparse.plan.search.cost import CostModel
+
+_FEW = 4  # an outer loop this short can't keep threads busy
+
+
+def _runs_a_fold_first(stage: Stage) -> bool:
+    """Whether a fold runs before the first loop, so that every chunk would repeat it."""
+    folds = (node for node in nodes(stage.body) if isinstance(node, ScheduledFold) and not node.needs)
+    return any(node.row or node is not stage.body or not stage.body_is_own_fold for node in folds)
+
+
+def _eligible(stage: Stage, model: CostModel) -> tuple[Loop | None, str]:
+    strategy, splittable_loops = model.options.parallel, stage.splittable_loops
+    if strategy == "auto":
+        short = (
+            len(splittable_loops) > 1
+            and model.estimates.size(splittable_loops[0].index) < _FEW
+            and stage.target.format.is_dense
+        )
+        if short and splittable_loops[1].index in stage.axes and not splittable_loops[1].solved:
+            return splittable_loops[1], "the outermost loop is too short to share"
+        return splittable_loops[0], "the outermost loop, when a call has enough work"
+    candidates = () if strategy == "none" else splittable_loops if "any-loop" in strategy else splittable_loops[:1]
+    found = next((loop for loop in candidates if strategy.startswith("any-storage") or not loop.streams), None)
+    return (
+        found,
+        f"the outermost loop that parallel={strategy!r} allows" if found else f"parallel={strategy!r} allows none",
+    )
+
+
+def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Partition, LevelPath | None]:
+    """Cut by the entries of the largest operand that the loop runs down."""
+    if model.options.partition != "balanced":
+        return (Partition.EVEN if model.options.partition == "block" else Partition.CYCLIC), None
+    sparse = [read for read in accesses(stage.body) if not read.tensor.format.is_dense and not read.tensor.view]
+    for read in sorted(sparse, key=lambda read: -model.estimates.entries(read.tensor)):
+        top, *below = paths(read)
+        if top.whole_index(model.size_name) is loop.index:
+            if not top.level.full:
+                return Partition.STORED, top
+            if below[0].level.kind in ("compressed", "blocked"):
+                return Partition.ROWS, below[0]
+    return Partition.EVEN, None
+
+
+def shared_out(stage: Stage, model: CostModel) -> Stage:
+    """The stage with its split and tilings."""
+    options, splittable_loops = model.options, stage.splittable_loops
+    tiles, grids = dict(options.tile), dict(options.grid)
+    named = [(loop.index, shown_name(loop.index) or "") for loop in splittable_loops]
+    tilings = tuple(Tiling(x, tiles.get(n, 1), grids.get(n, ())) for x, n in named if n in tiles or n in grids)
+    if not splittable_loops or (options.parallel in ("auto", "none") and _runs_a_fold_first(stage) and not tilings):
+        return stage
+    loop, reason = _eligible(stage, model)
+    threads = "never" if loop is None else "auto" if options.parallel == "auto" else "prange"
+    gridded = [tiling.index for tiling in tilings if tiling.grid]
+    if gridded:
+        threads = {"none": "never", "auto": "always"}.get(options.parallel, "prange")
+        split = Split(gridded[0], Partition.CYCLIC, threads, "grid= deals it over processors")
+    elif loop is None and _runs_a_fold_first(stage):
+        return replace(stage, tilings=tilings)
+    else:
+        # A serial loop is cut into chunks too: they stay in cache after their check, and let Ctrl-C through.
+        cut, path = _weighing(stage, loop or splittable_loops[0], model)
+        split = Split((loop or splittable_loops[0]).index, cut, threads, reason, path)
+    return replace(stage, split=split, tilings=tilings)

@@ -1,0 +1,48 @@
+"""Which sparse loops we unroll and jam, and which LLVM must leave as they are."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.plan.estimates import Estimates
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold
+from numsparse.plan.plan import Stage
+
+_TINY_FIBRE, _MEDIUM_FIBRE, _LONG_FIBRE = 5, 24, 64
+
+
+def _usual_length(path: LevelPath, estimates: Estimates) -> float:
+    tensor = path.tensor
+    fibres = estimates.volume(tensor.dims[axis] for axis in tensor.format.order[: path.number])
+    return estimates.entries(tensor) / fibres
+
+
+def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
+    """Whether to add up several entries before touching the accumulator.
+
+    A scalar accumulator is a chain of dependent additions, and one in memory a load and a store for each entry.
+    """
+    if len(loop.streams) > 1 or loop.guarded or loop.lookups or body.dtype.kind != "f":
+        return False
+    if isinstance(body, ScheduledFold) and loop in body.loops:
+        scalar = not (body.row or any(other.lanes for other in stage.all_loops()))
+        return scalar and body.operation == algebra.ADD and loop is body.loops[-1]
+    return stage.loops[-2:-1] == (loop,) and bool(stage.loops[-1].lanes) and loop.index not in stage.axes
+
+
+def unrolled(loop: Loop, body: e.Expr, stage: Stage, estimates: Estimates) -> Loop:
+    """A loop with its unrolling."""
+    lengths = [
+        _usual_length(stream.storage, estimates) for stream in loop.streams if isinstance(stream.storage, LevelPath)
+    ]
+    if not lengths:
+        return replace(loop, short=bool(loop.streams))
+    if len(lengths) == 2 and estimates.measured:
+        return replace(loop, reads_ahead=True, short=max(lengths) < _LONG_FIBRE)
+    length = max(lengths)
+    if not (estimates.measured and _jams(loop, body, stage)):
+        return replace(loop, short=length < _LONG_FIBRE)
+    tiny = 1 < length < _TINY_FIBRE
+    return replace(loop, jam=4 if tiny or length >= _MEDIUM_FIBRE else 2, masked=tiny, short=True)

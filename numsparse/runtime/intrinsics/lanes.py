@@ -1,0 +1,219 @@
+"""Explicit SIMD: a value with several lanes, which LLVM keeps in vector registers on any CPU.
+
+Un-jitted, lanes are small NumPy arrays.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin, models, register_model
+
+from numsparse.runtime.intrinsics.scalar import emit_float_extreme, maximum, minimum
+from numsparse.runtime.jit.pointer import address, mark_constant
+from numsparse.runtime.jit.primitive import declare, primitive
+
+_LANE = ir.IntType(32)
+_FUSE = ("contract",)
+
+
+class VectorType(types.Type):
+    """`count` numbers of one dtype, as vectors whose widths are powers of two: LLVM breaks others into scalars."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        self.widths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
+        super().__init__(f"{dtype}x{count}")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.LiteralStructType([ir.VectorType(element, n) for n in kind.widths]))
+
+
+def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes))
+
+
+def _vectors(builder: Any, value: Any, kind: VectorType) -> list[Any]:
+    """The vectors of some lanes, or a scalar spread over the same widths."""
+    if isinstance(value.type, ir.LiteralStructType):
+        return cgutils.unpack_tuple(builder, value, len(kind.widths))
+    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), ir.Undefined), value, _LANE(0))
+    return [_pick(builder, single, [0] * width) for width in kind.widths]
+
+
+def _mapped(builder: Any, emit: Any, kind: VectorType, args: Any) -> Any:
+    """`emit` applied to the operands' vectors of each width."""
+    groups = zip(*(_vectors(builder, value, kind) for value in args), strict=True)
+    return cgutils.make_anonymous_struct(builder, [emit(builder, *group) for group in groups])
+
+
+def _vector_addresses(context: Any, builder: Any, args: Any, kind: VectorType) -> Iterator[Any]:
+    place = address(context, builder, args[0], args[1], types.intp)
+    for vector in context.get_value_type(kind).elements:
+        yield builder.bitcast(place, vector.as_pointer())
+        place = builder.gep(place, [_LANE(vector.count)])
+
+
+def _type_load(buffer: Any, start: Any, count: Any) -> tuple[Any, ...] | None:
+    literal = isinstance(count, types.IntegerLiteral)
+    return (VectorType(buffer.dtype, count.literal_value), buffer, types.intp, count) if literal else None
+
+
+def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.return_type
+    loads = (builder.load(at, align=kind.dtype.bitwidth // 8) for at in _vector_addresses(context, builder, args, kind))
+    return cgutils.make_anonymous_struct(builder, [mark_constant(builder, load, signature.args[0]) for load in loads])
+
+
+@primitive(_type_load, _emit_load, literal=True)
+def load_lanes(buffer: Any, start: int, count: int) -> Any:
+    """`count` consecutive elements."""
+    return np.array([buffer[start + lane] for lane in range(count)])
+
+
+def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[2]
+    for vector, at in zip(
+        _vectors(builder, args[2], kind), _vector_addresses(context, builder, args, kind), strict=True
+    ):
+        builder.store(vector, at, align=kind.dtype.bitwidth // 8)
+    return context.get_dummy_value()
+
+
+@primitive(lambda buffer, start, lanes: (types.none, buffer, types.intp, lanes), _emit_store)
+def store_lanes(buffer: Any, start: int, lanes: Any) -> None:
+    """Write the lanes to consecutive elements."""
+    for lane, value in enumerate(lanes):
+        buffer[start + lane] = value
+
+
+def _type_splat(value: Any, count: Any) -> tuple[Any, ...] | None:
+    value = types.unliteral(value)
+    return (VectorType(value, count.literal_value), value, count) if isinstance(count, types.IntegerLiteral) else None
+
+
+@primitive(
+    _type_splat,
+    lambda context, builder, signature, args: _mapped(builder, lambda _, v: v, signature.return_type, args[:1]),
+    literal=True,
+)
+def splat(value: Any, count: int) -> Any:
+    """`value` in each of `count` lanes."""
+    return np.full(count, value)
+
+
+def _emit_total(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    # Halve the widest vector until it meets the next one: every step adds whole registers.
+    total, *pieces = _vectors(builder, args[0], signature.args[0])
+    while total.type.count > 1:
+        half = total.type.count // 2
+        halves = _pick(builder, total, range(half)), _pick(builder, total, range(half, 2 * half))
+        total = builder.fadd(*halves, flags=_FUSE)
+        if pieces and pieces[0].type.count == half:
+            total = builder.fadd(total, pieces.pop(0), flags=_FUSE)
+    return builder.extract_element(total, _LANE(0))
+
+
+@primitive(lambda lanes: (lanes.dtype, lanes), _emit_total)
+def total(lanes: Any) -> Any:
+    """The sum of the lanes."""
+    return lanes.sum()
+
+
+def _scalar_call(function: Any, operands: Any) -> Any:
+    scalars = tuple(kind.dtype if isinstance(kind, VectorType) else kind for kind in operands)
+    return cpu_target.typing_context.resolve_function_type(function, scalars, {})
+
+
+def _type_each(function: Any, *operands: Any) -> tuple[Any, ...]:
+    operands = tuple(map(types.unliteral, operands))
+    count = next(kind.count for kind in operands if isinstance(kind, VectorType))
+    return VectorType(_scalar_call(function, operands).return_type, count), function, *operands
+
+
+def _llvm_function(name: str) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
+        kind = ir.FunctionType(vector.type, [vector.type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), [vector])
+
+    return emit
+
+
+_WHOLE_VECTORS: dict[Any, Any] = {
+    maximum: functools.partial(emit_float_extreme, ">"),
+    minimum: functools.partial(emit_float_extreme, "<"),
+    np.absolute: _llvm_function("fabs"),
+    np.sqrt: _llvm_function("sqrt"),
+    np.square: lambda builder, vector: builder.fmul(vector, vector),
+}
+
+
+def _emit_each(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    function, *operands = signature.args
+    whole = _WHOLE_VECTORS.get(getattr(function, "typing_key", None))
+    if whole and all(getattr(kind, "dtype", kind) == signature.return_type.dtype for kind in operands):
+        return _mapped(builder, whole, signature.return_type, args[1:])
+    source, target = operands[0].dtype if isinstance(operands[0], VectorType) else None, signature.return_type.dtype
+    if isinstance(function, types.NumberClass) and {source, target} == {types.float32, types.float64}:
+        convert, element = builder.fpext if target == types.float64 else builder.fptrunc, context.get_value_type(target)
+        return _mapped(builder, lambda _, v: convert(v, ir.VectorType(element, v.type.count)), operands[0], args[1:])
+    scalar = _scalar_call(function, operands)
+    call, elements = context.get_function(function, scalar), [getattr(kind, "dtype", kind) for kind in operands]
+
+    def lane_by_lane(builder: Any, *vectors: Any) -> Any:
+        width = vectors[0].type.count
+        result = ir.Constant(ir.VectorType(context.get_value_type(scalar.return_type), width), ir.Undefined)
+        for lane in map(_LANE, range(width)):
+            given = zip(vectors, elements, scalar.args, strict=True)
+            values = [context.cast(builder, builder.extract_element(v, lane), kind, to) for v, kind, to in given]
+            result = builder.insert_element(result, call(builder, values), lane)
+        return result
+
+    return _mapped(builder, lane_by_lane, signature.return_type, args[1:])
+
+
+@primitive(_type_each, _emit_each)
+def each(function: Any, *operands: Any) -> Any:
+    """A NumPy ufunc or cast, lane by lane."""
+    return function(*operands)
+
+
+def _type_arithmetic(*operands: Any) -> tuple[Any, ...] | None:
+    kind = next((operand for operand in operands if isinstance(operand, VectorType)), None)
+    return kind and (kind, *(operand if operand == kind else kind.dtype for operand in operands))
+
+
+def _define_arithmetic(instruction: str, *operators: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operate = getattr(ir.IRBuilder, instruction)
+        return _mapped(builder, functools.partial(operate, flags=_FUSE), signature.return_type, args)
+
+    shapes = (
+        [(VectorType,)]
+        if instruction == "fneg"
+        else [(VectorType, VectorType), (VectorType, types.Float), (types.Float, VectorType)]
+    )
+    for function in operators:
+        declare(function, _type_arithmetic)
+        for shape in shapes:
+            lower_builtin(function, *shape)(emit)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub)
+_define_arithmetic("fmul", operator.mul)
+_define_arithmetic("fdiv", operator.truediv)
+_define_arithmetic("fneg", operator.neg)

@@ -1,0 +1,111 @@
+"""Sorting the distinct coordinates of one row without comparisons that branch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from numsparse.runtime.intrinsics.scalar import lowest_bit
+from numsparse.runtime.jit.compiling import jitable
+from numsparse.runtime.jit.primitive import primitive
+
+_WORD, _BYTE, _LANE = ir.IntType(64), ir.IntType(8), ir.IntType(32)
+
+
+def _emit_ranks(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    keys, count, _ = args
+    key, lanes = keys.type.pointee, signature.args[2].literal_value
+    vector_type = ir.VectorType(key, lanes)
+    vector = builder.load(builder.bitcast(keys, vector_type.as_pointer()), align=key.width // 8)
+    copy, ranks = cgutils.alloca_once_value(builder, vector), cgutils.alloca_once(builder, vector_type)
+    running = cgutils.alloca_once_value(builder, vector_type(None))
+    with cgutils.for_range(builder, count) as loop:
+        one = builder.insert_element(vector_type(None), builder.load(builder.gep(keys, [loop.index])), _LANE(0))
+        below = builder.icmp_signed("<", builder.shuffle_vector(one, one, ir.VectorType(_LANE, lanes)(None)), vector)
+        builder.store(builder.sub(builder.load(running), builder.sext(below, vector_type)), running)
+    builder.store(builder.load(running), ranks)
+    with cgutils.for_range(builder, count) as loop:
+        value, rank = (builder.load(builder.gep(builder.bitcast(a, keys.type), [loop.index])) for a in (copy, ranks))
+        builder.store(value, builder.gep(keys, [rank]))
+    return context.get_dummy_value()
+
+
+def _type_ranks(keys: Any, count: Any, lanes: Any) -> tuple[Any, ...] | None:
+    return (types.none, keys, types.int64, lanes) if isinstance(lanes, types.IntegerLiteral) else None
+
+
+@primitive(_type_ranks, _emit_ranks, literal=True)
+def sort_by_rank(keys: Any, count: int, lanes: int) -> None:
+    """Move each of `count` distinct keys to the number of smaller ones. The buffer must hold `lanes` keys."""
+    keys[:count] = sorted(keys[:count])
+
+
+def _emit_mark(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.store(_BYTE(-1), builder.gep(builder.bitcast(args[0], _BYTE.as_pointer()), [args[1]]))
+    return context.get_dummy_value()
+
+
+@primitive(lambda words, byte: (types.none, words, types.int64), _emit_mark)
+def mark(words: Any, byte: int) -> None:
+    """Set one byte. Unlike setting a bit, it doesn't wait for the last store to the same word."""
+    words.view("i1")[byte] = -1
+
+
+def _emit_take(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    block = ir.VectorType(_BYTE, 64)
+    place = builder.bitcast(builder.gep(builder.bitcast(args[0], _BYTE.as_pointer()), [args[1]]), block.as_pointer())
+    marks = builder.load(place, align=8)
+    builder.store(block(None), place, align=8)
+    return builder.bitcast(builder.icmp_signed("<", marks, block(None)), _WORD)
+
+
+@primitive(lambda words, byte: (types.int64, words, types.int64), _emit_take)
+def take_marks(words: Any, byte: int) -> int:
+    """Clear 64 bytes, and give a word with a bit for each that was set."""
+    block = words.view("i1")[byte : byte + 64]
+    found, block[:] = sum(1 << n for n in range(64) if block[n]), 0
+    return found
+
+
+def bitmap_words(size: int) -> int:
+    """The length of the bitmap that `sort_row` needs for coordinates below `size`."""
+    return (size >> 6) + (size >> 9) + (size >> 15) + 32
+
+
+@jitable
+def sort_row(touched: Any, count: int, bits: Any, size: int) -> None:
+    """Short rows are ranked in SIMD lanes. Longer ones are set in a three-level bitmap, which reading clears."""
+    if count <= 8:
+        sort_by_rank(touched, count, 8)
+        return
+    if count <= 32:
+        sort_by_rank(touched, count, 32)
+        return
+    middle = 8 * ((size >> 6) + 1)
+    top = middle + 64 * ((size >> 12) + 1)
+    lowest = size
+    for n in range(count):
+        coordinate = touched[n]
+        bits[coordinate >> 6] |= 1 << (coordinate & 63)
+        mark(bits, middle + (coordinate >> 6))
+        mark(bits, top + (coordinate >> 12))
+        lowest = coordinate if coordinate < lowest else lowest
+    done, high = 0, lowest >> 18 << 6
+    while done < count:
+        high_word = take_marks(bits, top + high)
+        while high_word:
+            mid = (high + lowest_bit(high_word)) << 6
+            high_word &= high_word - 1
+            mid_word = take_marks(bits, middle + mid)
+            while mid_word:
+                low = mid + lowest_bit(mid_word)
+                mid_word &= mid_word - 1
+                word = bits[low]
+                bits[low] = 0
+                while word:
+                    touched[done] = (low << 6) + lowest_bit(word)
+                    done += 1
+                    word &= word - 1
+        high += 64

@@ -1,0 +1,41 @@
+"""Searching sorted coordinates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numsparse.runtime.intrinsics.scalar import choose, greatest, least
+from numsparse.runtime.jit.compiling import inlined, jitable
+
+
+@jitable
+def search(crd: Any, start: int, stop: int, target: int) -> int:
+    """The first position in [start, stop) whose coordinate is at least `target`, else `stop`."""
+    first, count = start + 0, stop - start
+    while count > 1:
+        half = count >> 1
+        first = choose(crd[first + half - 1] < target, first + half, first)
+        count -= half
+    return first + 1 if count == 1 and crd[first] < target else first
+
+
+@inlined
+def gallop(crd: Any, start: int, stop: int, target: int) -> int:
+    """`search`, in time logarithmic in the distance moved."""
+    first, step = start + 0, 1
+    while first < stop and crd[first] < target:
+        if first + step >= stop or crd[first + step] >= target:
+            return first + 1 if step == 1 else search(crd, first + 1, least(first + step, stop), target)
+        first += step
+        step *= 2
+    return first
+
+
+@inlined
+def search_blocks(crd: Any, start: int, stop: int, target: int, width: int) -> int:
+    """`search` where each stored coordinate stands for `width` consecutive ones, and positions count those."""
+    block = search(crd, start // width, (stop + width - 1) // width, target // width)
+    found = block * width
+    if found < stop and crd[block] == target // width:
+        found += target % width
+    return least(greatest(found, start), stop)

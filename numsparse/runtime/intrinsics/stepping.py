@@ -1,0 +1,56 @@
+"""`range` for loops of a few, unpredictable steps.
+
+LLVM unrolls a counted loop eight times and adds a remainder loop. On a sparse row that is two mispredicted exits in
+place of one, so this counter passes through an empty assembly statement that hides the trip count.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
+
+from numsparse.runtime.jit.primitive import primitive
+
+_WORD = ir.IntType(64)
+
+
+class _Steps(types.SimpleIteratorType):
+    def __init__(self) -> None:
+        super().__init__("steps", types.int64)
+
+
+@register_model(_Steps)
+class _StepsModel(models.StructModel):
+    def __init__(self, manager: Any, kind: _Steps) -> None:
+        fields = [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64), ("step", types.int64)]
+        super().__init__(manager, kind, fields)
+
+
+def _emit_steps(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    state = context.make_helper(builder, signature.return_type)
+    state.next, state.stop = cgutils.alloca_once_value(builder, args[0]), args[1]
+    state.step = args[2] if len(args) > 2 else _WORD(1)
+    return state._getvalue()
+
+
+@primitive(lambda *bounds: (_Steps(), *(types.int64,) * len(bounds)), _emit_steps)
+def steps(start: int, stop: int, step: int = 1) -> range:
+    """`range(start, stop, step)` for a positive step."""
+    return range(start, stop, step)
+
+
+@lower_builtin("iternext", _Steps)
+@iternext_impl(RefType.UNTRACKED)
+def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    state = context.make_helper(builder, signature.args[0], value=args[0])
+    current = builder.load(state.next)
+    is_valid = builder.icmp_signed("<", current, state.stop)
+    result.set_valid(is_valid)
+    with builder.if_then(is_valid):
+        result.yield_(current)
+        hidden = builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [current], side_effect=False)
+        builder.store(builder.add(hidden, state.step), state.next)

@@ -1,0 +1,78 @@
+"""A loop body with its parameter types, compiled at its first launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from numsparse.runtime.jit import cache
+from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached, renamed
+from numsparse.runtime.jit.entry import SCHEDULE_TYPE, entry_function
+from numsparse.runtime.jit.pointer import Pointer
+
+
+class Slot(NamedTuple):
+    """The type of one argument of a body."""
+
+    dtype: np.dtype[Any]
+    buffer: bool = False
+    written: bool = False
+    holds_indices: bool = False
+
+    def numba_type(self) -> Any:
+        element = numba.from_dtype(self.dtype)
+        return numba.types.Array(element, 1, "C", readonly=not self.written) if self.buffer else element
+
+    def type_in_body(self) -> Any:
+        element = numba.from_dtype(self.dtype)
+        return Pointer(element, not self.written, self.holds_indices) if self.buffer else element
+
+
+class Body:
+    """`function(lo, hi, chunk, worker, *arguments)` handles one chunk and returns a status.
+
+    `identity` is text that decides the machine code, given the slots; None keeps the code off the disk.
+    """
+
+    def __init__(self, function: Callable[..., int], slots: Sequence[Slot], identity: str | None) -> None:
+        self.function, self.slots, self.identity = function, tuple(slots), identity
+        self.entry: Any = self._compile_and_run
+        self._dispatcher: Any = None
+
+    def compile(self) -> Any:
+        """The Numba dispatcher `(schedule, extent, *arguments)`. It refuses arguments of other types."""
+        if self._dispatcher is None:
+            parameters = tuple(slot.numba_type() for slot in self.slots)
+            inside = tuple(slot.type_in_body() for slot in self.slots)
+            key = None if self.identity is None else cache.key_of(self.identity, str(inside))
+            function = renamed(self.function, f"body_{key}") if key else self.function
+            entry = entry_function(function, inside, {"_nrt": False})
+            dispatcher = cacheable_dispatcher(entry, key)
+            compile_cached(dispatcher, (SCHEDULE_TYPE, numba.int64, *parameters), key)
+            self.entry = self._dispatcher = dispatcher
+        return self._dispatcher
+
+    def _compile_and_run(self, *arguments: Any) -> int:
+        return self.compile()(*arguments)
+
+
+class SharedBody:
+    """A body of the runtime's own, compiled for the dtypes that it meets. `written` numbers the arrays it fills."""
+
+    def __init__(self, function: Callable[..., int], written: tuple[int, ...] = ()) -> None:
+        self.function, self.written = function, written
+        self._bodies: dict[tuple[Any, ...], Body] = {}
+
+    def entry(self, schedule: Any, extent: int, *arguments: Any) -> int:
+        kinds = tuple([getattr(argument, "dtype", None) for argument in arguments])
+        body = self._bodies.get(kinds)
+        if body is None:
+            slots = [
+                Slot(np.dtype(np.int64)) if kind is None else Slot(kind, True, number in self.written)
+                for number, kind in enumerate(kinds)
+            ]
+            body = self._bodies[kinds] = Body(self.function, slots, self.function.__qualname__)
+        return body.entry(schedule, extent, *arguments)

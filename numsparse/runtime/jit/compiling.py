@@ -1,0 +1,146 @@
+"""Compiling with Numba through our disk cache, and the two kinds of runtime helper."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.core import compiler, serialize
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.runtime import rtsys
+from numba.extending import register_jitable
+
+from numsparse.runtime.jit import cache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
+
+# Numba holds its lock while it types an njit caller, and plans our kernels under it. A second lock around planning
+# could be taken in either order, so all our planning, loading and compiling use this one.
+COMPILER_LOCK = global_compiler_lock
+# Numba makes this context on first use, taking a lock of its own and then that one. Made now, it can't deadlock us.
+_CONTEXT = cpu_target.target_context
+
+# A child forked while another thread compiles would wait for ever on the lock that thread held.
+if hasattr(os, "register_at_fork"):
+    _release = COMPILER_LOCK.release
+    os.register_at_fork(before=COMPILER_LOCK.acquire, after_in_parent=_release, after_in_child=_release)
+
+
+def dispatcher_of(function: Callable[..., Any], **options: Any) -> Any:
+    """A Numba dispatcher with the project's flags. Unlike `njit`, it ignores NUMBA_DISABLE_JIT."""
+    flags = {"nopython": True, "nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
+    return CPUDispatcher(function, locals={}, targetoptions=flags | options)
+
+
+def renamed(function: Any, name: str, namespace: dict[str, Any] | None = None) -> Any:
+    """A copy of `function` under another name. Symbols of equal names would collide when code is loaded."""
+    scope = function.__globals__ if namespace is None else namespace
+    copy = types.FunctionType(function.__code__, scope, name, function.__defaults__, function.__closure__)
+    copy.__qualname__ = name
+    return copy
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Hold Numba's lock, and let it compile our helpers even under NUMBA_DISABLE_JIT."""
+    with COMPILER_LOCK:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None) -> Any:
+    """Give `dispatcher` its one signature, from disk if `key` is there. A key of None bypasses the disk."""
+    with compiling():
+        payload = cache.load(key) if key else None
+        if payload is not None:
+            rtsys.initialize(_CONTEXT)
+            result = compiler.CompileResult._rebuild(_CONTEXT, *pickle.loads(payload))
+            dispatcher.add_overload(result)
+        else:
+            dispatcher.compile(signature)
+            result = dispatcher.overloads[signature]
+            if key and not result.library.has_dynamic_globals:
+                cache.save(key, serialize.dumps(result._reduce()))
+        dispatcher.disable_compile()
+        return result
+
+
+def cacheable_dispatcher(function: Callable[..., Any], key: str | None, **options: Any) -> Any:
+    """A dispatcher for `compile_cached`, whose symbols are unique to `key`."""
+    return dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
+
+
+def llvm_addresses(define: Callable[[ir.Module], list[ir.Function]]) -> list[int]:
+    """Compile the functions that `define` adds to a module, and give their addresses."""
+    with COMPILER_LOCK:
+        library = _CONTEXT.codegen().create_library("runtime")
+        module = library.create_ir_module("runtime")
+        functions = define(module)
+        library.add_ir_module(module)
+        return [library.get_pointer_to_function(function.name) for function in functions]
+
+
+@functools.cache
+def _folder_digest(module: str) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(sys.modules[module].__file__ or "").parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class CachedJit:
+    """A function that Python calls, compiled on demand for each set of argument types and kept on disk."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self._compiled: dict[tuple[Any, ...], Any] = {}
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args: Any) -> Any:
+        kinds = tuple([int if type(arg) is int else _kind_of(arg) for arg in args])
+        entry = self._compiled.get(kinds)
+        if entry is None:
+            signature = tuple(map(numba.typeof, args))
+            name, module = self.function.__qualname__, self.function.__module__
+            key = cache.key_of(module, name, _folder_digest(module), str(signature))
+            entry = cacheable_dispatcher(self.function, key)
+            compile_cached(entry, signature, key)
+            self._compiled[kinds] = entry
+        return entry(*args)
+
+
+def _kind_of(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_kind_of, value))
+    flags = getattr(value, "flags", None)
+    return type(value) if flags is None else (type(value), value.dtype, value.ndim, flags.num & _LAYOUT_FLAGS)
+
+
+def helper(function: Callable[..., Any]) -> CachedJit:
+    """Decorate a function that is called from Python. It may call `jitable` and `inlined` functions."""
+    return CachedJit(function)
+
+
+def jitable(function: Function) -> Function:
+    """Decorate a function that compiled code calls. It must not allocate; from Python it runs as written."""
+    return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Like `jitable`, for the few lines that sit in an inner loop."""
+    return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function)

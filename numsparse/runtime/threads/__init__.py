@@ -1,0 +1,1 @@
+"""Teams, threads and Ctrl-C."""

@@ -1,0 +1,72 @@
+"""Ctrl-C inside compiled loops.
+
+Python runs its signal handlers only between bytecodes. During a launch that may be long, a few instructions of machine
+code stand in for its SIGINT handler and raise a flag, which every loop around another loop polls.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import types
+
+from numsparse.runtime.jit.compiling import llvm_addresses
+from numsparse.runtime.jit.primitive import primitive
+
+_SYMBOL = "numsparse_interrupted"
+_WORD = ir.IntType(64)
+_flag = np.zeros(32, np.int64)[16:17]  # alone on its cache line
+binding.add_symbol(_SYMBOL, _flag.ctypes.data)
+_set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
+
+
+def _flag_in(module: Any) -> Any:
+    return module.globals.get(_SYMBOL) or ir.GlobalVariable(module, _WORD, _SYMBOL)
+
+
+def _emit_poll(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.icmp_signed("!=", builder.load_atomic(_flag_in(builder.module), "monotonic", 8), _WORD(0))
+
+
+@primitive(lambda: (types.boolean,), _emit_poll)
+def interrupted() -> bool:
+    """Whether Ctrl-C was pressed."""
+    return bool(_flag[0])
+
+
+def _define_handler(module: ir.Module) -> list[ir.Function]:
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.store_atomic(_WORD(1), _flag_in(module), "monotonic", 8)
+    builder.ret_void()
+    return [function]
+
+
+@functools.cache
+def _handler() -> list[int]:
+    return llvm_addresses(_define_handler)
+
+
+@contextlib.contextmanager
+def watching_for_interrupts() -> Iterator[None]:
+    """Raise KeyboardInterrupt as soon as the loops notice Ctrl-C. A program's own handler is left in place."""
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not is_default or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    own = _set_handler(signal.SIGINT, _handler()[0])
+    try:
+        yield
+    finally:
+        _set_handler(signal.SIGINT, own)
+        if _flag[0]:
+            _flag[0] = 0
+            raise KeyboardInterrupt

@@ -1,0 +1,88 @@
+"""Launching a body: on how many threads, on which, and in batches if it is long."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from numsparse.runtime.jit.entry import FIRST, LAST, RUNNER
+from numsparse.runtime.status import ERRORS
+from numsparse.runtime.threads import pool
+from numsparse.runtime.threads.interrupts import watching_for_interrupts
+from numsparse.runtime.threads.numba_threads import numba_thread_count, prange_runner
+
+_BATCH_SECONDS = 0.2
+_local = threading.local()
+
+
+def thread_count() -> int:
+    """How many threads a call from this thread may use."""
+    return 1 if getattr(_local, "serial", False) else numba_thread_count()
+
+
+@contextlib.contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's calls off the pool, for callers that are themselves one of many workers."""
+    before = getattr(_local, "serial", False)
+    _local.serial = True
+    try:
+        yield
+    finally:
+        _local.serial = before
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError from this thread's long calls, between batches, once they have run for this long."""
+    before = getattr(_local, "seconds_left", math.inf)
+    _local.seconds_left = seconds
+    try:
+        yield
+    finally:
+        _local.seconds_left = before
+
+
+def _spend(seconds: float) -> None:
+    _local.seconds_left = getattr(_local, "seconds_left", math.inf) - seconds
+    if _local.seconds_left < 0:
+        raise TimeoutError("the call ran past its time limit")
+
+
+def runner_of(team: Any) -> int:
+    """The address of the function that runs a team's workers side by side."""
+    return (team.uses_prange and prange_runner()) or pool.runner_for(team.workers)
+
+
+def launch(body: Any, team: Any, extent: int, *arguments: Any) -> None:
+    """Run `body` on each of the team's chunks of `range(extent)`."""
+    if team.threaded:
+        team.schedule[RUNNER] = runner_of(team)
+    if not team.is_watched:
+        status = body.entry(team.schedule, extent, *arguments)
+    else:
+        with watching_for_interrupts():
+            if team.is_long:
+                status = _in_batches(body, team, extent, arguments)
+            else:
+                status = body.entry(team.schedule, extent, *arguments)
+    if status:
+        raise ERRORS[status]()
+
+
+def _in_batches(body: Any, team: Any, extent: int, arguments: tuple[Any, ...]) -> int:
+    """A program's own signal handlers run between batches. Whole rounds let pinned workers keep their chunks."""
+    schedule, first, rounds, status = team.schedule, 0, 2, 0
+    while first < team.chunks and not status:
+        last = min(first + rounds * team.workers, team.chunks)
+        schedule[FIRST], schedule[LAST] = first, last
+        started = time.perf_counter()
+        status = body.entry(schedule, extent, *arguments)
+        elapsed = time.perf_counter() - started
+        _spend(elapsed if first else 0.0)  # the first batch may compile
+        pace = _BATCH_SECONDS / max(elapsed, 1e-6)
+        first, rounds = last, max(1, int(rounds * min(pace, 8)))
+    return status

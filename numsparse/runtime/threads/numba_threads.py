@@ -1,0 +1,78 @@
+"""Numba's threads: their count rules every launch, and the named `parallel` strategies run on them with `prange`."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import os
+from pathlib import Path
+
+import numba
+from numba import prange
+from numba.np.ufunc import parallel
+
+from numsparse.runtime.jit import cache
+from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached
+from numsparse.runtime.jit.entry import call_task
+
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+def _was_forked() -> bool:
+    """Whether this process is a fork of another; only Linux tells."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+_is_fork = _was_forked()  # the fork may have come before this import
+
+
+def _note_fork() -> None:
+    global _is_fork
+    _is_fork = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def numba_thread_count() -> int:
+    """What `numba.get_num_threads` would say. That starts Numba's threads, and takes a lock at each call."""
+    return parallel._get_num_threads() or 1 if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS
+
+
+def start_numba_threads() -> None:
+    """Start them, and undo what that does to OpenMP's thread count, which is PyTorch's and scikit-learn's too."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(ImportError, OSError, AttributeError):
+            openmp = ctypes.CDLL(importlib.import_module("numba.np.ufunc.omppool").__file__)
+            undo.callback(openmp.omp_set_num_threads, openmp.omp_get_max_threads())
+        numba.get_num_threads()
+
+
+def _run_workers(task: int, frame: int, workers: int) -> int:
+    for worker in prange(workers):
+        call_task(task, frame, worker)
+    return 0
+
+
+@functools.cache
+def _prange_address() -> int:
+    start_numba_threads()
+    # The workqueue layer aborts the process if another thread is in any `prange`, which we can't know.
+    if numba.threading_layer() == "workqueue":
+        return 0
+    key = cache.key_of("run_workers")
+    dispatcher = cacheable_dispatcher(_run_workers, key, parallel=True, no_cfunc_wrapper=False)
+    result = compile_cached(dispatcher, (numba.int64,) * 3, key)
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+
+
+def prange_runner() -> int:
+    """The address of the one `prange` loop that all kernels share, or 0 where that is not safe to run."""
+    # OpenMP hangs or kills a forked child if any library has used it in the parent.
+    return 0 if _is_fork else _prange_address()

@@ -1,0 +1,65 @@
+"""Our own threads, which share nothing with OpenMP, BLAS or Numba's pool. `pool_code.py` has what they do."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+
+import numba
+
+from numsparse.runtime.jit.compiling import COMPILER_LOCK, llvm_addresses
+from numsparse.runtime.threads.pool_code import DONE, HELPERS, ROW, SIGNAL, define_helper, define_runner
+
+_MOST_THREADS = max(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
+
+
+def _python_api(name: str, arguments: int, result: type = ctypes.c_size_t) -> Callable[..., int]:
+    return ctypes.PYFUNCTYPE(result, *[ctypes.c_size_t] * arguments)((name, ctypes.pythonapi))
+
+
+_new_lock = _python_api("PyThread_allocate_lock", 0)
+_acquire = _python_api("PyThread_acquire_lock", 2, ctypes.c_int)
+_start_thread = _python_api("PyThread_start_new_thread", 2, ctypes.c_long)
+
+# Never freed: a helper may wake while the interpreter shuts down.
+_state = (ctypes.c_int64 * (ROW * _MOST_THREADS)).from_address(
+    _python_api("PyMem_RawCalloc", 2)(ROW * _MOST_THREADS, 8)
+)
+
+
+def _held_lock() -> int:
+    lock = _new_lock()
+    _acquire(lock, 1)
+    return lock
+
+
+def _reset() -> None:
+    """No helpers and no launch: how a process starts, and all that a forked child has."""
+    _state[:] = [0] * len(_state)
+    _state[DONE] = _held_lock()
+
+
+_reset()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset)
+
+
+@functools.cache
+def _addresses() -> list[int]:
+    state = ctypes.addressof(_state)
+    return llvm_addresses(lambda module: [define_runner(module, state), define_helper(module, state)])
+
+
+def runner_for(workers: int) -> int:
+    """The address of the function `(task, frame, workers)`, once there are helpers for this many workers."""
+    runner, helping = _addresses()
+    if _state[HELPERS] < workers - 1:
+        with COMPILER_LOCK:
+            for helper in range(_state[HELPERS] + 1, min(workers, _MOST_THREADS)):
+                _state[ROW * helper + SIGNAL] = _state[ROW * helper + SIGNAL] or _held_lock()
+                if _start_thread(helping, helper) == -1:
+                    break  # the caller does the work of the helpers that the system refuses
+                _state[HELPERS] = helper
+    return runner

@@ -1,0 +1,1 @@
+"""Rewrites of a typed `Program` that need no costs."""

@@ -1,0 +1,295 @@
+"""Rewriting a user's reduction, in which absent points count, into folds that visit present points only."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from numsparse import algebra
+from numsparse.algebra import Operation
+from numsparse.notation import expr as e
+from numsparse.notation.constants import gives_zero
+from numsparse.notation.dtypes import cast
+from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
+from numsparse.notation.folds import Fold
+from numsparse.notation.presence import ALWAYS, NEVER, fold_formula, implies, presence, simplified, true_where, without
+from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
+
+_FLOAT: Any = np.dtype(np.float64)
+_MOST_EXCLUSIONS = 3  # each doubles the counts to make
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat(Expr):
+    """`value` combined with itself `count` times, for a positive count."""
+
+    operation: Operation
+    value: Expr
+    count: Expr
+
+    @property
+    def dtype(self) -> Any:  # type: ignore[override]
+        return self.value.dtype
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.value, self.count
+
+    def mapped(self, change: Any) -> Expr:
+        return Repeat(self.operation, change(self.value), change(self.count))
+
+
+def filled(expr: Expr) -> Expr:
+    """The expression with zeros in place of absence."""
+    if isinstance(expr, Absent):
+        return Const(0, expr.dtype)
+    return expr if presence(expr) is ALWAYS else Apply(algebra.FILL, (expr,), expr.dtype)
+
+
+def operate(operation: Operation, *operands: Expr) -> Expr:
+    """An operation on operands of one dtype. Unless it is a product, it is never absent."""
+    return simplified(Apply(operation, operands, BOOL if operation in algebra.COMPARISONS else operands[0].dtype))
+
+
+def united(operation: Operation, left: Expr, right: Expr) -> Expr:
+    """An operation for which zero is neutral; it is absent where both operands are."""
+    return simplified(Apply(operation, (left, right), left.dtype, (0, 1)))
+
+
+def masked(value: Expr, keep: Expr | None) -> Expr:
+    return value if keep is None else simplified(Select(value, keep))
+
+
+def only_true(expr: Expr) -> Expr:
+    """A bool expression that is absent where it is false."""
+    inner = expr.body if isinstance(expr, Fold) and expr.operation == algebra.LOGICAL_OR else expr
+    return expr if implies(presence(inner), true_where(inner)) else masked(expr, expr)
+
+
+def volume(indices: tuple[e.IndexVar, ...], dtype: Any) -> Expr:
+    """The number of points of some indices."""
+    sizes = [cast(e.Size(index.name), dtype) for index in indices] or [Const(1, dtype)]
+    return functools.reduce(functools.partial(operate, algebra.MULTIPLY), sizes)
+
+
+def fold(operation: Operation, body: Expr, over: tuple[e.IndexVar, ...]) -> Expr:
+    """A fold, without loops over indices that the body doesn't use."""
+    unused = tuple(index for index in over if index not in body.free)
+    if operation == algebra.ADD and body.dtype != BOOL and unused:
+        used = tuple(index for index in over if index not in unused)
+        return operate(algebra.MULTIPLY, fold(operation, body, used), volume(unused, body.dtype))
+    if operation.idempotent:
+        over = tuple(index for index in over if index not in unused)
+    return simplified(Fold(operation, body, over)) if over else body
+
+
+def _either(hits: Expr, other: Expr, both: Expr) -> Expr:
+    """`both` where both are present, else the one that is."""
+    if isinstance(hits, Absent):
+        return other
+    met = both if presence(other) is ALWAYS else Where(Stored(other), both, hits)
+    return met if presence(hits) is ALWAYS else simplified(Where(Stored(hits), met, other))
+
+
+def _start(node: e.Reduce) -> Expr:
+    """The result over no points."""
+    identity = node.operation.identity
+    return node.initial or Const(identity(node.dtype) if identity else 0, node.dtype)
+
+
+def may_start_at_zero(node: e.Reduce) -> bool:
+    start = _start(node)
+    return not isinstance(start, Const) or start.value == 0
+
+
+class _Reduction:
+    def __init__(self, node: e.Reduce, empty: Container[str]) -> None:
+        self.node, self.empty = node, empty
+        self.operation, self.body, self.over, self.where = node.operation, node.body, node.over, node.where
+        sources = e.outermost(node.body, lambda part: isinstance(part, e.Access | Fold | e.TopK))
+        self.varying = [part for part in sources if presence(part) is not ALWAYS and self.varies(part)]
+        self.background = without(node.body, self.varying)
+        mask = true_where(node.where) if node.where else ALWAYS
+        self.all_present = implies(mask, presence(node.body))
+        sparse_mask = not fold_formula(mask, lambda leaf: not self.is_sparse(leaf), all, any)
+        self.countable = any(map(self.is_sparse, self.varying)) and not (sparse_mask or self.varies(self.background))
+
+    def is_sparse(self, leaf: Any) -> bool:
+        """Whether a leaf lets the reduction's loops skip points."""
+        reads = e.accesses(leaf) if isinstance(leaf, Expr) else ()
+        return any(not read.tensor.format.is_dense and self.varies(read) for read in reads)
+
+    def varies(self, expr: Expr) -> bool:
+        return any(index in self.over for index in expr.free)
+
+    @functools.cached_property
+    def visited(self) -> Expr:
+        """The points at which the body is not just the background."""
+        if isinstance(self.background, Absent):
+            return masked(Stored(self.body), self.where)
+        stored: list[Expr] = list(map(Stored, self.varying))
+        return masked(functools.reduce(functools.partial(united, algebra.OR), stored), self.where)
+
+    def skipped(self, dtype: Any) -> Expr:
+        """How many points are not visited."""
+        count = fold(algebra.ADD, Select(Const(1, INT64), self.visited), self.over)
+        if self.where is None:
+            # A float32 can't hold every count, and the volume of several huge axes would overflow an integer.
+            exact = _FLOAT if len(self.over) > 1 and dtype.kind in "fc" else INT64
+            return cast(operate(algebra.SUBTRACT, volume(self.over, exact), cast(count, exact)), dtype)
+        return cast(operate(algebra.SUBTRACT, self.points(list(conjuncts(self.where))), count), dtype)
+
+    def points(self, conditions: list[Expr]) -> Expr:
+        """How many points meet some conditions. A denied equality is counted by the few points that it rules out."""
+        for number, condition in enumerate(conditions[:_MOST_EXCLUSIONS]):
+            if equality := excluded_by(condition):
+                rest = conditions[:number] + conditions[number + 1 :]
+                return operate(algebra.SUBTRACT, self.points(rest), self.points([equality, *rest]))
+        bounds = [condition for condition in conditions if bounds_an_index(condition)]
+        others = [condition for condition in conditions if condition not in bounds]
+        one = (
+            cast(functools.reduce(functools.partial(operate, algebra.AND), others), INT64)
+            if others
+            else Const(1, INT64)
+        )
+        return expand(e.Reduce(algebra.ADD, functools.reduce(masked, bounds, one), self.over, dtype=INT64), self.empty)
+
+    @property
+    def skips_some(self) -> Expr:
+        dtype = INT64 if len(self.over) == 1 else _FLOAT
+        return operate(algebra.GREATER, self.skipped(dtype), Const(0, dtype))
+
+    def of_skipped(self) -> Expr:
+        """The reduction of the points that are not visited, if there are any."""
+        operation, value, dtype = self.operation, self.background, self.body.dtype
+        if operation == algebra.ADD and dtype != BOOL:
+            count = self.skipped(dtype)
+            # The absolute value changes nothing, but lets `flags.py` see that zero times the count is zero.
+            return operate(algebra.MULTIPLY, value, operate(algebra.ABSOLUTE, count) if dtype.kind == "f" else count)
+        if operation.idempotent or (operation == algebra.MULTIPLY and isinstance(value, Absent)):
+            return value
+        return Repeat(operation, filled(value), self.skipped(INT64))
+
+    def numbering(self) -> Expr:
+        def flatten(place: Expr, index: e.IndexVar) -> Expr:
+            return operate(algebra.ADD, operate(algebra.MULTIPLY, place, e.Size(index.name)), index)
+
+        first: Expr = self.over[0] if self.over else Const(0, INT64)
+        return functools.reduce(flatten, self.over[1:], first)
+
+    def best_place(self) -> Expr:
+        operation, place = self.operation, self.numbering()
+        if not (self.countable and self.where is None):
+            return simplified(Fold(operation, masked(filled(self.body), self.where), self.over, place))
+        larger = operation == algebra.ARGMAX
+        seen, rest = self.visited_values, filled(self.background)
+        best = fold(algebra.MAXIMUM if larger else algebra.MINIMUM, seen, self.over)
+        found = simplified(Fold(operation, seen, self.over, place))
+        gap = filled(simplified(Fold(algebra.FIRST_GAP, self.visited, self.over, place)))
+        rest_is_nan, best_is_nan = (operate(algebra.NOT_EQUAL, value, value) for value in (rest, best))
+        ties = operate(algebra.OR, operate(algebra.EQUAL, rest, best), operate(algebra.AND, rest_is_nan, best_is_nan))
+        wins = operate(algebra.OR, operate(algebra.GREATER if larger else algebra.LESS, rest, best), rest_is_nan)
+        both = Where(ties, operate(algebra.MINIMUM, found, gap), Where(wins, gap, found))
+        return _either(found, Select(gap, self.skips_some), both)
+
+    @property
+    def visited_values(self) -> Expr:
+        if isinstance(self.background, Absent):
+            return masked(self.body, self.where)
+        return Select(filled(self.body), self.visited)
+
+    def of_all_points(self) -> Expr:
+        """The reduction without `initial`; it is absent only where there are no points."""
+        if self.operation in algebra.PLACE_REDUCTIONS:
+            return self.best_place()
+        if not self.countable:
+            body = self.body if self.all_present else filled(self.body)
+            return fold(self.operation, masked(body, self.where), self.over)
+        hits = fold(self.operation, self.visited_values, self.over)
+        rest = Select(filled(self.of_skipped()), self.skips_some)
+        return _either(hits, rest, operate(self.operation, hits, rest))
+
+    def met_present(self) -> Expr | None:
+        """Whether a point was present; None if one always is."""
+        if self.where is None and presence(self.body) is ALWAYS:
+            return None
+        return expand(e.Reduce(algebra.LOGICAL_OR, Stored(self.body), self.over, self.where, None, BOOL), self.empty)
+
+    def ignoring_zeros(self, left_out: bool) -> Expr:
+        """The reduction for an operation that absent points don't change."""
+        if self.countable and not isinstance(self.background, Absent):
+            hits = fold(self.operation, Select(self.body, self.visited), self.over)
+            rest = masked(self.of_skipped(), self.skips_some)
+            if self.operation != algebra.ADD:
+                rest = masked(rest, Stored(self.background))
+            return united(self.operation, hits, rest)
+        # A sparse result stores only True, so `any` may skip the false points.
+        body = only_true(self.body) if left_out and self.operation == algebra.LOGICAL_OR else self.body
+        return fold(self.operation, masked(body, self.where), self.over)
+
+    def zero_for_zeros(self) -> bool:
+        """Whether points that are all absent give zero."""
+        if self.operation in algebra.PLACE_REDUCTIONS:
+            return self.where is None
+        zero, initial = Const(0, self.node.dtype), self.node.initial
+        if initial and not (isinstance(initial, Const) and gives_zero(operate(self.operation, zero, initial), {}, {})):
+            return False
+        return gives_zero(operate(self.operation, zero, zero), {}, {})
+
+    def with_start(self, raw: Expr) -> Expr:
+        """`initial` folded into a reduction, where that is present."""
+        initial, identity = self.node.initial, self.operation.identity
+        neutral = identity and isinstance(initial, Const) and initial.value == identity(self.node.dtype)
+        if initial is None or neutral or self.operation in algebra.PLACE_REDUCTIONS:
+            return raw
+        return masked(filled(operate(self.operation, filled(initial), filled(raw))), Stored(raw))
+
+    def expanded(self, left_out: bool) -> Expr:
+        start = _start(self.node)
+        starts_at_zero = isinstance(start, Const) and start.value == 0
+        no_points = self.where is not None and true_where(self.where) is NEVER
+        if no_points or any(index.name in self.empty for index in self.over):
+            return Absent(self.node.dtype) if left_out or starts_at_zero else unless_zero(start, None)
+        if algebra.ignores_zero(self.operation) and starts_at_zero:
+            return self.ignoring_zeros(left_out)
+        if algebra.ignores_zero(self.operation) and not (left_out and self.where):
+            rest = self.ignoring_zeros(left_out=False)
+            total = operate(self.operation, filled(start), filled(rest))
+            return total if presence(rest) is ALWAYS else unless_zero(total, Stored(rest))
+        raw = self.of_all_points()
+        value = self.with_start(raw)
+        points_suffice = left_out or starts_at_zero or self.where is None
+        if self.all_present and points_suffice:
+            return value
+        total = value if left_out or self.where is None else _either(value, filled(start), value)
+        if self.all_present and isinstance(start, Const):
+            return total
+        met = self.met_present()
+        if met is None:
+            return total
+        return masked(total, met) if points_suffice and self.zero_for_zeros() else unless_zero(total, met)
+
+
+def unless_zero(value: Expr, met: Expr | None) -> Expr:
+    """A value that is absent where it is zero, except where `met` holds."""
+    if isinstance(value, Const) and met is None:
+        return value
+    nonzero = operate(algebra.NOT_EQUAL, value, Const(0, value.dtype))
+    return masked(value, operate(algebra.OR, met, nonzero) if met else nonzero)
+
+
+def expand(node: e.Reduce, empty: Container[str], left_out: bool = False) -> Expr:
+    """A reduction in terms of folds. With `left_out` it is absent over no points, as a sparse result is."""
+    reduction = _Reduction(node, empty)
+    splits = node.where is None and node.initial is None and node.operation not in algebra.PLACE_REDUCTIONS
+    if splits and reduction.varying and not any(index.name in empty for index in node.over):
+        # The background may vary along only some of the indices; the others can still be counted.
+        outer = tuple(index for index in node.over if index in reduction.background.free)
+        inner = replace(node, over=tuple(index for index in node.over if index not in outer))
+        if outer and inner.over and _Reduction(inner, empty).countable:
+            return expand(replace(node, body=expand(inner, empty), over=outer), empty, left_out)
+    return reduction.expanded(left_out)

@@ -1,0 +1,7 @@
+"""Comparing a kernel's variants, and keeping the fastest."""
+
+from numsparse.tuning.comparing import compare
+from numsparse.tuning.comparison import Comparison
+from numsparse.tuning.tune import tune
+
+__all__ = ["Comparison", "compare", "tune"]

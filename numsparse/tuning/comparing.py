@@ -1,0 +1,173 @@
+"""`compare`: run a kernel's variants on one call, check them against each other, and time them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import math
+import numbers
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import scipy.sparse as sp
+
+from numsparse.calls.caller import naming
+from numsparse.errors import EfficiencyWarning, KernelError
+from numsparse.formats.format import Format, Host
+from numsparse.kernel import Kernel
+from numsparse.runtime.threads import launch as threads
+from numsparse.storage.tensor import as_packed_view, format_for, tensor
+from numsparse.tuning import choices
+from numsparse.tuning.agreement import difference
+from numsparse.tuning.comparison import Comparison, Row
+from numsparse.tuning.progress import progress_bar
+from numsparse.tuning.timing import show_seconds, time_calls
+
+_MEASURED = ("seconds", "median", "upper")
+
+
+def checked_call(
+    kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A call's values by name, and its `sizes=`. A mistake in them is the user's to see, not a variant's failure."""
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"the first argument must be a kernel made by @sparse_kernel, not {kernel!r:.60}")
+    values, sizes, out = kernel.split_call(args, kwargs or {})
+    if out is not None:
+        raise TypeError("each variant runs many times, and needs a result of its own; leave out= out")
+    named = {parameter.name: value for parameter, value in zip(kernel.program.parameters, values, strict=True)}
+    return named, {"sizes": sizes} if sizes else {}
+
+
+def _held_as(value: Any, format: Format) -> Any:
+    """An operand in another format. A SciPy array stays one where it can, so that every variant checks its input."""
+    held = as_packed_view(value, "the argument")
+    wanted = format_for(value, held, format)
+    if wanted.layout == held.format.layout:
+        return value
+    converted = tensor(value, wanted)
+    if wanted.host is Host.NUMPY:
+        return converted.toarray()
+    return converted.to_scipy() if sp.issparse(value) and wanted.host is not Host.TENSOR else converted
+
+
+def _blank_row(options: Mapping[str, Any], label: str) -> Row:
+    row = {"options": options, "label": label, "kernel": None, "loop_order": (), **dict.fromkeys(_MEASURED, math.inf)}
+    return row | {"compile_seconds": math.nan, "agrees": None, "same_as": None, "note": ""}
+
+
+def _baseline_call(baseline: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Callable[[], Any]:
+    """The baseline takes the kernel's arguments, only its positional ones, or none."""
+    if not callable(baseline):
+        raise TypeError(f"baseline takes a function, such as lambda A, x: A @ x, not {baseline!r:.60}")
+    for positional, named in ((args, kwargs), (args, {}), ((), {})):
+        with contextlib.suppress(TypeError, ValueError):
+            inspect.signature(baseline).bind(*positional, **named)
+            return functools.partial(baseline, *positional, **named)
+    return functools.partial(baseline, *args)
+
+
+class _Trials:
+    """The variants of one comparison, each run once. `runnable` holds the rows to time, with their calls."""
+
+    def __init__(self, kernel: Kernel, values: dict[str, Any], keywords: dict[str, Any], time_limit: float) -> None:
+        self.kernel, self.values, self.keywords, self.time_limit = kernel, values, keywords, time_limit
+        self.held_as = functools.cache(lambda name, format: _held_as(values[name], format))
+        self.plans: dict[Any, Row] = {}
+        self.twins: list[tuple[Row, Row]] = []
+        self.runnable: list[tuple[Row, Callable[[], Any]]] = []
+        self.expected: Any = None
+
+    def add(self, options: dict[str, Any]) -> Row:
+        row = _blank_row(options, choices.label(options))
+        try:
+            self._try(row)
+        except TimeoutError:
+            row["note"] = f"stopped: it ran for longer than time_limit={self.time_limit:g}"
+        except Exception as error:
+            reason = error.message if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
+            row["note"] = "failed: " + reason.strip().split("\n")[0]
+        return row
+
+    def _try(self, row: Row) -> None:
+        formats = row["options"].get("formats", {})
+        values = self.values | {name: self.held_as(name, format) for name, format in formats.items()}
+        started = time.perf_counter()
+        kernel = row["kernel"] = self.kernel.with_options(**row["options"])
+        variant = kernel.variant_for(**values, **self.keywords)[0]
+        row["loop_order"] = variant.plan.loop_order
+        first = self.plans.setdefault((variant.source.text, variant.signature), row)
+        expected_seconds = sum(variant.work) * 1e-9
+        if first is not row:
+            self.twins.append((row, first))
+        elif expected_seconds > self.time_limit:
+            row["note"] = f"skipped: would take about {show_seconds(expected_seconds)}; time_limit={self.time_limit:g}"
+        else:
+            args = [values.pop(p.name) for p in kernel.program.parameters if not p.keyword_only]
+            call = functools.partial(kernel, *args, **values, **self.keywords)
+            with threads.time_limit(self.time_limit):
+                result = call()
+            row["compile_seconds"] = time.perf_counter() - started
+            self.admit(row, call, result)
+
+    def admit(self, row: Row, call: Callable[[], Any], result: Any) -> None:
+        """Check a first result, and line its call up for timing."""
+        found = difference(result, self.expected) if self.runnable else None
+        row.update(agrees=not found, note=f'differs from "{self.runnable[0][0]["label"]}": {found}' if found else "")
+        self.expected = self.expected if self.runnable else result
+        self.runnable.append((row, call))
+
+    def time(self, seconds: float) -> None:
+        timings = time_calls([call for _, call in self.runnable], seconds)
+        for (row, _), timing in zip(self.runnable, timings, strict=True):
+            row.update(zip(_MEASURED, timing, strict=True))
+            row["compile_seconds"] -= min(timing.best, row["compile_seconds"])
+        for row, first in self.twins:
+            row.update({key: first[key] for key in (*_MEASURED, "compile_seconds", "agrees", "note")})
+            row["same_as"] = first["label"]
+
+
+def compare(
+    kernel: Kernel,
+    /,
+    *args: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    baseline: Callable[..., Any] | None = None,
+    seconds: float = 0.1,
+    time_limit: float = 5.0,
+    progress: bool = True,
+    **lists: Any,
+) -> Comparison:
+    """Time `kernel(*args, **kwargs)` with each combination of the listed option values, and check that all agree.
+
+    With no lists it tries a sensible set. `formats={"A": [CSR, CSC]}` converts outside the clock. `baseline` is a
+    function of the same arguments to time beside the variants. Each plan is timed for about `seconds`; one whose call
+    would take longer than `time_limit` seconds, or that fails, gets a row that says so.
+    """
+    values, keywords = checked_call(kernel, args, kwargs)
+    for name, number in (("seconds", seconds), ("time_limit", time_limit)):
+        if not (isinstance(number, numbers.Real) and number > 0) or (name == "seconds" and math.isinf(number)):
+            raise ValueError(f"{name} must be a positive number of seconds, not {number!r}")
+    combinations = choices.listed(kernel, lists) if lists else choices.sensible(kernel)
+    rival = None if baseline is None else _baseline_call(baseline, args, kwargs or {})
+    with naming(kernel.__name__):
+        kernel.variant_for(**values, **keywords)[1].checked()
+    trials, rows, rival_row = _Trials(kernel, values, keywords, time_limit), [], None
+    # Poor variants are tried on purpose, and their rows say what they cost.
+    quiet = warnings.catch_warnings(action="ignore", category=EfficiencyWarning)
+    with quiet, progress_bar(len(combinations) + 1, progress) as show:
+        for done, options in enumerate(combinations):
+            show(done, f"compiling {choices.label(options)}")
+            rows.append(trials.add(options))
+        show(len(combinations), "timing")
+        if rival and trials.runnable:
+            rival_row = _blank_row({}, "baseline")
+            trials.admit(rival_row, rival, rival())
+        trials.time(seconds)
+    for row, _ in trials.runnable:
+        if not row["agrees"]:
+            warnings.warn(f"{kernel.__name__}: {row['label']} {row['note']}", RuntimeWarning, stacklevel=2)
+    return Comparison(kernel.__name__, rows, rival_row, threads.thread_count())
