@@ -14,12 +14,13 @@ from numsparse.calls.caller import RUN_ERRORS, Caller, naming
 from numsparse.calls.decoration import check_options, checked_representative
 from numsparse.calls.probes import PROBE_ERRORS, PROBES
 from numsparse.calls.reference_call import reference_results
-from numsparse.calls.variants import Variant, Variants, deep_stack
+from numsparse.calls.variants import Variant, Variants
 from numsparse.errors import KernelError, warn_inefficient
 from numsparse.frontend.nesting import call_inside_kernel
 from numsparse.frontend.serial import dump_program, load_program
 from numsparse.frontend.trace import trace_function
 from numsparse.frontend.traced import Traced
+from numsparse.notation.node import deep_stack
 from numsparse.notation.program import NoDefault, Program
 from numsparse.plan.options import Options
 

@@ -101,6 +101,16 @@ def test_index_arrays_of_two_widths_give_results_of_one(format, widths):
     assert total == (M * (M @ M)).sum()
 
 
+def test_odd_arguments_fare_the_same_after_an_ordinary_call():
+    pandas = pytest.importorskip("pandas")
+    A = sp.csr_array(M)
+    expected = spmv(A, M[0])
+    A.indices = pandas.Series(A.indices)
+    assert (spmv(A, M[0]) == expected).all()
+    with pytest.raises(MemoryError, match=r"spmv: .* are available"):
+        spmv(sp.csr_array(M), np.broadcast_to(1.0, 2**45))
+
+
 class Rows:
     """A container whose items are containers like itself."""
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import numsparse as ns
 from numsparse import CSR, Dense, sparse_kernel
 from numsparse.tuning import comparing, winners
-from numsparse.tuning import tune as tuning
+from numsparse.tuning import tuner as tuning
 from numsparse.tuning.timing import Timing
 
 i, j = ns.indices("i j")

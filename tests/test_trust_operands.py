@@ -12,7 +12,7 @@ from numba.core import event
 
 import numsparse as ns
 from numsparse import BSR, COO, CSC, CSR, Dense, Scalar, Sparse, SparseVector, sparse_kernel
-from numsparse.storage.tensor import native
+from numsparse.storage.tensor import as_packed_view
 
 pytestmark = pytest.mark.filterwarnings("ignore::numsparse.EfficiencyWarning")
 i, j = ns.indices("i j")
@@ -174,7 +174,7 @@ def state(value):
 
 
 def arrays_of(value):
-    held = native(value, "value")
+    held = as_packed_view(value, "value")
     return [*held.arrays, held.values]
 
 

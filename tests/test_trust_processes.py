@@ -1,6 +1,7 @@
 """Threads, fork, spawn and joblib under each of Numba's threading layers."""
 
 import os
+import platform
 import subprocess
 import sys
 import textwrap
@@ -167,6 +168,18 @@ def test_many_callers_and_changing_thread_counts_lose_no_work(tmp_path):
     run(tmp_path, main, NUMBA_NUM_THREADS="8")
 
 
+@pytest.mark.skipif(sys.platform != "linux" or platform.machine() != "x86_64", reason="needs glibc's FE_UPWARD")
+def test_helpers_round_as_their_caller_does(tmp_path):
+    main = """
+        import ctypes
+        kernel = scatter.with_options(parallel="auto")
+        nearest = bits(kernel)
+        ctypes.CDLL(None).fesetround(0x800)
+        assert len({bits(kernel) for _ in range(100)} - {nearest}) == 1
+    """
+    run(tmp_path, main)
+
+
 def test_an_njit_caller_compiles_while_another_thread_decorates(tmp_path):
     main = """
         import faulthandler, itertools
@@ -202,7 +215,7 @@ def test_import_and_decoration_leave_the_pool_alone(tmp_path):
 def test_a_fork_while_another_thread_compiles(lock, tmp_path):
     main = f"""
         import time
-        from numsparse.calls.variants import deep_stack
+        from numsparse.notation.node import deep_stack
         inside = threading.Event()
         def compile_slowly():
             with {lock}:

@@ -139,7 +139,7 @@ class Caller:
         """Whether the fast path stopped at a failed check. An error that the general path would repeat is raised."""
         if isinstance(error, status.StoppedError):
             self._explain(error, ready)
-        elif all(is_plain(buffer) for buffer in buffers if isinstance(buffer, np.ndarray)):
+        elif all(np.isscalar(buffer) or is_plain(buffer) for buffer in buffers):
             with naming(self.program.name):
                 raise error
         return isinstance(error, status.SuspectOperandError)

@@ -15,7 +15,8 @@ import scipy.sparse as sp
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor
 
-PROBE_ERRORS = (KeyError, AttributeError, TypeError, IndexError, OverflowError)  # a probe met something unusual
+# What a probe raises for something unusual.
+PROBE_ERRORS = (KeyError, AttributeError, TypeError, IndexError, OverflowError, MemoryError)
 Probe = Callable[[Any], tuple[Any, tuple[Any, ...]]]
 
 

@@ -12,7 +12,7 @@ from numsparse.plan.estimates import Estimates
 from numsparse.storage.packed import Packed
 
 _LONG, _WIDE, _WINDOW, _PER_ROW = 1 << 14, 32, 3, 16
-_UNROUNDED = 4096
+_UNROUNDED = 4096  # sizes up to here are estimated as they are
 _SMALL_CALL = 200_000  # points in the whole index space, below which any plan will do
 
 

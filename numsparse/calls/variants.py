@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,6 +20,7 @@ from numsparse.frontend.elementwise import UncompilableError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate, gives_zero
 from numsparse.notation.dtypes import Typing
+from numsparse.notation.node import deep_stack, remembered
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 from numsparse.notation.sizes import SizeRules
@@ -31,12 +30,10 @@ from numsparse.plan.options import Options
 from numsparse.plan.plan import Plan
 from numsparse.plan.planner import make_plan
 from numsparse.runtime.assembly import NARROW_LIMIT
-from numsparse.runtime.jit.compiling import COMPILER_LOCK
 from numsparse.storage.packed import Packed
 from numsparse.transform.normalise import reduce_to_core
 
 _MOST_KEPT = 256
-_STACK_DEPTH = 6000
 
 
 class TensorType(NamedTuple):
@@ -76,38 +73,20 @@ class Variant:
     signature: Signature
     source: PrintedModule
 
-    @property
+    @remembered
     def run(self) -> Callable[..., Any]:
-        # Not a cached_property, which has a lock of its own in Python 3.11.
-        if "driver" not in vars(self):
-            with COMPILER_LOCK:
-                vars(self).setdefault("driver", load(self.source))
-        return vars(self)["driver"]
+        return load(self.source)
 
-    @property
+    @remembered
     def warning(self) -> str | None:
         """What a caller should hear before the first run."""
-        if "message" not in vars(self):
-            with deep_stack():
-                vars(self)["message"] = call_warning(self.plan)
-        return vars(self)["message"]
+        with deep_stack():
+            return call_warning(self.plan)
 
     @property
     def work(self) -> tuple[float, ...]:
         """The expected work of each launch; nothing, for a small call."""
         return tuple(launch.work * self.plan.estimates.measured for launch in self.plan.launches)
-
-
-@contextlib.contextmanager
-def deep_stack() -> Generator[None, None, None]:
-    """Room for the compiler's walks over the deepest expression that tracing allows."""
-    with COMPILER_LOCK:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _STACK_DEPTH))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 def _remembered(table: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:
@@ -116,7 +95,7 @@ def _remembered(table: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any
         if len(table) >= _MOST_KEPT:
             table.clear()
         with deep_stack():
-            found = table[key] = make()
+            found = table.setdefault(key, make())
     return found
 
 

@@ -14,13 +14,14 @@ import scipy.sparse as sp
 from numsparse import algebra
 from numsparse.calls.binding import SCALAR_DTYPES, scalar_value
 from numsparse.calls.caller import naming
-from numsparse.calls.variants import Signature, TensorType, deep_stack
+from numsparse.calls.variants import Signature, TensorType
 from numsparse.dask.reductions import Splitter
 from numsparse.dask.stages import BlockSource, Job, stage
 from numsparse.dask.tasks import sliceable
 from numsparse.errors import ShapeError
 from numsparse.formats.format import Dense, Format, Host, Sparse
 from numsparse.notation import expr as e
+from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Definition, Parameter
 from numsparse.storage.tensor import as_packed_view
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from numsparse.calls.variants import deep_stack
 from numsparse.formats.format import Format, Sparse
 from numsparse.frontend.serial import dump_program, load_program
+from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Program
 from numsparse.plan.options import Options
 from numsparse.runtime.threads.launch import single_threaded

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from numsparse.calls.variants import Variant, deep_stack
+from numsparse.calls.variants import Variant
 from numsparse.explain.document import Block, Facts, Figures, Formula, Listing, Note, Table, Title, as_html
 from numsparse.explain.memory import held_bytes
 from numsparse.explain.operands import format_name, formulas, tensor_table
 from numsparse.explain.picture import sparsity_figures
 from numsparse.explain.wording import Labels, counted, in_bytes
+from numsparse.notation.node import deep_stack
 from numsparse.plan.plan import Plan
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor

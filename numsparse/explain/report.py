@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Mapping
 
 from numsparse.calls.binding import Arguments
-from numsparse.calls.variants import Variant, deep_stack
+from numsparse.calls.variants import Variant
 from numsparse.compiler import generate
 from numsparse.explain.cards import kernel_summary
 from numsparse.explain.document import Block, Heading, Listing, as_html, as_text
 from numsparse.explain.forecast import Forecast
 from numsparse.explain.stages import stage_blocks
 from numsparse.explain.wording import Labels
+from numsparse.notation.node import deep_stack, remembered
 
 
 class Report:
@@ -32,7 +32,7 @@ class Report:
         with deep_stack():
             self._forecast = Forecast(variant, arguments, sizes or {}, self._labels) if arguments else None
 
-    @functools.cached_property
+    @remembered
     def plain_loops(self) -> str:
         """The loop nests before the tuning passes unroll and vectorise them."""
         with deep_stack():
@@ -48,7 +48,7 @@ class Report:
         yield Listing("The loops, before the tuning passes", self.plain_loops, main=True)
         yield Listing("The generated module", self.source)
 
-    @functools.cached_property
+    @remembered
     def _blocks(self) -> list[Block]:
         with deep_stack():
             return list(self._sections())

@@ -21,6 +21,7 @@ from numsparse.algebra import user_operation
 from numsparse.errors import FormatError, KernelError, Location
 from numsparse.frontend.freezing import UserFunction, describe, holds_loops, names_wide_floats, with_values
 from numsparse.frontend.traced import Traced, apply
+from numsparse.notation.node import remembered
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import compiling, dispatcher_of, renamed
 
@@ -71,7 +72,7 @@ class Elementwise(UserFunction):
             fresh._snapshot = self._snapshot = fresh
         return self._snapshot
 
-    @functools.cached_property
+    @remembered
     def fingerprint(self) -> str | None:
         """A hash of all that decides the machine code, or None if it refers to something that can't be hashed."""
         try:
@@ -79,17 +80,17 @@ class Elementwise(UserFunction):
         except LookupError:
             return None
 
-    @functools.cached_property
+    @remembered
     def may_run_long(self) -> bool:
         """Whether one call may take any time at all, whatever the planner expects."""
         return holds_loops(self.original)
 
-    @functools.cached_property
+    @remembered
     def asks_for_width(self) -> bool:
         """Whether a float64 result is the user's doing, and not just that of a Python number beside float32."""
         return self.dtype is not None or names_wide_floats(self.original)
 
-    @functools.cached_property
+    @remembered
     def compiled(self) -> Any:
         """The Numba dispatcher that generated code calls."""
         function = with_values(self.original, lambda value: value.compiled if isinstance(value, Elementwise) else value)

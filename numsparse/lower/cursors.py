@@ -145,7 +145,7 @@ class Cursors:
         """Scatter a fibre's positions by coordinate."""
         code, arrays = self.code, self.frame.arrays(path)
         dtype: Any = self.frame.plan.index_type
-        table = self.frame.scratch(path, self.label(path, "where"), arrays.size, dtype, "vacant", indices=True)
+        table = self.frame.scratch(path, self.label(path, "where"), arrays.size, dtype, "minus_ones", indices=True)
         start, stop = self.fibre(path, self.above(path, scope))
         start, stop = code.let(self.label(path, "start"), start), code.let(self.label(path, "end"), stop)
         with code.count(

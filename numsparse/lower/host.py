@@ -264,7 +264,7 @@ class _Driver:
         else:
             self.fill_entries(first, counter, body, extent)
         if launch.gather is not None:
-            self.code.do(call("refuse_strays", frame.values(first.target)[0], launch.gather))
+            self.code.do(call("refuse_out_of_range", frame.values(first.target)[0], launch.gather))
 
 
 def lower(plan: Plan, scalar_types: dict[str, Any], reserved: Iterable[str]) -> Module:

@@ -54,7 +54,7 @@ _COMPILED = {
     "len": len,
     "empty": np.empty,
     "zeros": np.zeros,
-    "vacant": _minus_ones,
+    "minus_ones": _minus_ones,
     "private_copies": _private_copies,
     "padded": register_jitable(memory.padded),
     **{f.__name__: f for f in (pool.form_team, pool.split_evenly, pool.split_rows, pool.split_stored)},
@@ -77,7 +77,7 @@ class _Translation(ast.NodeTransformer):
         match node.value:
             case ast.Call(func=ast.Name(id="launch"), args=[body, *arguments]):
                 return _statement(f"if {ast.unparse(ast.Call(body, arguments, []))}: break")
-            case ast.Call(func=ast.Name(id="refuse_strays"), args=[found, _]):
+            case ast.Call(func=ast.Name(id="refuse_out_of_range"), args=[found, _]):
                 return _statement(f"if {ast.unparse(found)}: break")
             case ast.Call(func=ast.Name(id="check_rows" | "check_coordinates")):
                 return ast.Pass()  # a Tensor was checked when it was made

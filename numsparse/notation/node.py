@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import os
+import sys
 import threading
 import weakref
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 _pool: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 _pool_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child would inherit the lock from a thread that it doesn't have
+    os.register_at_fork(
+        before=_pool_lock.acquire, after_in_parent=_pool_lock.release, after_in_child=_pool_lock.release
+    )
+_STACK_DEPTH = 6000
+_outer_limits: list[int] = []
 Result = TypeVar("Result")
 
 
@@ -49,10 +58,28 @@ def per_node(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
     slot = f"{function.__module__}.{function.__qualname__}"
 
     @functools.wraps(function)
-    def remembered(node: Any) -> Result:
+    def recalled(node: Any) -> Result:
         cache = node.__dict__
         if slot not in cache:
             cache[slot] = function(node)
         return cache[slot]
 
-    return remembered
+    return recalled
+
+
+def remembered(method: Callable[[Any], Result]) -> Result:
+    """`functools.cached_property`, without the lock that it shares between all instances in Python 3.11."""
+    return cast(Result, property(per_node(method)))
+
+
+@contextlib.contextmanager
+def deep_stack() -> Iterator[None]:
+    """Room for the compiler's walks over the deepest expression that tracing allows, while any thread needs it."""
+    with _pool_lock:
+        _outer_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_outer_limits[-1], _STACK_DEPTH))
+    try:
+        yield
+    finally:
+        with _pool_lock:
+            sys.setrecursionlimit(_outer_limits.pop())

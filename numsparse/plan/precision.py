@@ -21,6 +21,11 @@ def total_dtype(operation: algebra.Operation | None, dtype: np.dtype[Any]) -> np
     return _WIDER.get(dtype.char, dtype) if operation in (None, algebra.ADD) else dtype
 
 
+def is_narrow(operation: algebra.Operation | None, dtype: np.dtype[Any]) -> bool:
+    """Whether combining many values takes a wider total."""
+    return total_dtype(operation, dtype) != dtype
+
+
 def has_few_terms(definition: Definition, facts: Facts) -> bool:
     """Whether, duplicate entries aside, at most a block of values are known to meet in each place."""
     sizes = map(facts.size, definition.expr.over) if isinstance(definition.expr, Fold) else ()

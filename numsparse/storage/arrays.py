@@ -86,8 +86,8 @@ def index_array(data: Any, name: str) -> Any:
     return _flat(array, np.int32 if np.can_cast(array.dtype, np.int32) else np.int64)
 
 
-def is_plain(array: np.ndarray[Any, Any]) -> bool:
-    """Whether compiled code can read an array as it is."""
-    return (
-        type(array) in (np.ndarray, np.memmap) and array.ndim == 1 and array.flags.c_contiguous and array.flags.aligned
-    )
+def is_plain(array: object) -> bool:
+    """Whether compiled code can read an object as it is."""
+    if not (isinstance(array, np.ndarray) and type(array) in (np.ndarray, np.memmap)):
+        return False
+    return array.ndim == 1 and array.flags.c_contiguous and array.flags.aligned

@@ -16,6 +16,7 @@ from numsparse.notation.constants import gives_zero
 from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
 from numsparse.notation.folds import Fold
+from numsparse.notation.node import remembered
 from numsparse.notation.presence import ALWAYS, NEVER, fold_formula, implies, presence, simplified, true_where, without
 from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
 
@@ -126,7 +127,7 @@ class _Reduction:
     def varies(self, expr: Expr) -> bool:
         return any(index in self.over for index in expr.free)
 
-    @functools.cached_property
+    @remembered
     def visited(self) -> Expr:
         """The points at which the body is not just the background."""
         if isinstance(self.background, Absent):

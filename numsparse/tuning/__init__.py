@@ -2,6 +2,6 @@
 
 from numsparse.tuning.comparing import compare
 from numsparse.tuning.comparison import Comparison
-from numsparse.tuning.tune import tune
+from numsparse.tuning.tuner import tune
 
 __all__ = ["Comparison", "compare", "tune"]

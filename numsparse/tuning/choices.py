@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numsparse.calls.decoration import check_options
-from numsparse.calls.variants import Variants, deep_stack
+from numsparse.calls.variants import Variants
 from numsparse.errors import KernelError
 from numsparse.frontend.traced import Index
 from numsparse.kernel import Kernel
 from numsparse.notation.expr import accesses
+from numsparse.notation.node import deep_stack
 from numsparse.plan.options import CHOICES
 
 _FEW_INDICES = 3

@@ -17,7 +17,7 @@ from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.presence import ALWAYS, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
-from numsparse.plan.precision import has_few_terms, total_dtype
+from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.plan.search import cost, rewrites
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
 from numsparse.plan.search.graph import explicit_rank
@@ -330,7 +330,7 @@ class Search:
             cells = self.estimates.volume(axes) * cost.DENSE_CELL
             strided = order[-1:] != axes[-1:] and not any(loop.lanes for loop in placed.loops)
             writes = placed.points * ((len(order) > len(axes)) * cost.ACCUMULATE + strided * cost.STRIDED_LOAD)
-            narrow = total_dtype(None, placed.expr.dtype) != placed.expr.dtype
+            narrow = isinstance(definition.expr, Fold) and is_narrow(definition.expr.operation, placed.expr.dtype)
             if narrow and order[-1:] != axes[-1:] and not has_few_terms(definition, self.model.facts):
                 writes *= cost.WIDE_TOTALS
             # Threads that share a reduction each need a copy of the result.

@@ -11,7 +11,7 @@ from numsparse.notation.expr import Access, Expr
 from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Loop, ScheduledFold, SizeName, Stream, paths
 from numsparse.plan.plan import Partition, Stage
-from numsparse.plan.precision import has_few_terms, total_dtype
+from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.storage.packed import is_coordinate_list
 from numsparse.transform.bounds import constraints_of
 
@@ -81,7 +81,7 @@ def with_unordered_reads(stage: Stage, size_name: SizeName, facts: Facts) -> Sta
             stage.target.format.is_dense and whole is not None and _walks_plainly(stage, (*stage.loops, *whole), read)
         )
         # Checking that rows are sorted costs less than the 64-bit totals that any number of duplicates would need.
-        narrow = total_dtype(stage.operation, stage.target.dtype) != stage.target.dtype
+        narrow = is_narrow(stage.operation, stage.target.dtype)
         outer &= listed or not (narrow and has_few_terms(stage.target.producer, facts))
         if inner or outer:
             stage = replace(stage, unordered=(*stage.unordered, read), accumulates=stage.accumulates or not inner)

@@ -14,7 +14,7 @@ from numsparse.plan import precision
 from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Intermediate, ScheduledFold
 from numsparse.plan.plan import Assembly, Stage
-from numsparse.plan.precision import has_few_terms, total_dtype
+from numsparse.plan.precision import has_few_terms, is_narrow, total_dtype
 from numsparse.storage.packed import is_coordinate_list
 from numsparse.transform.bounds import bounds_on
 
@@ -24,9 +24,7 @@ def _with_blocks(stage: Stage) -> Stage:
 
     def rule(node: Expr) -> Expr:
         if isinstance(node, ScheduledFold) and not node.row and in_lanes.intersection(node.free):
-            return (
-                node if total_dtype(node.operation, node.dtype) == node.dtype else replace(node, block=precision.BLOCK)
-            )
+            return replace(node, block=precision.BLOCK) if is_narrow(node.operation, node.dtype) else node
         return node
 
     return replace(stage, body=e.rewrite(stage.body, rule))
@@ -35,7 +33,7 @@ def _with_blocks(stage: Stage) -> Stage:
 def _sums_in_memory(stage: Stage, facts: Facts) -> bool:
     """Whether more than a block of terms may be added to one place of a dense float32 target."""
     dtype, listed = stage.target.dtype, any(is_coordinate_list(read.tensor.format) for read in stage.unordered)
-    narrow = stage.method is Assembly.DENSE and stage.accumulates and total_dtype(stage.operation, dtype) != dtype
+    narrow = stage.method is Assembly.DENSE and stage.accumulates and is_narrow(stage.operation, dtype)
     return narrow and (listed or not has_few_terms(stage.target.producer, facts))
 
 

@@ -26,8 +26,8 @@ from numsparse.runtime.jit import cache
 Function = TypeVar("Function", bound=Callable[..., Any])
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
 
-# Numba holds its lock while it types an njit caller, and plans our kernels under it. A second lock around planning
-# could be taken in either order, so all our planning, loading and compiling use this one.
+# Numba holds this lock while it types an njit caller, and plans our kernels under it. So no lock of ours may be held
+# while we compile: the two could be taken in either order.
 COMPILER_LOCK = global_compiler_lock
 # Numba makes this context on first use, taking a lock of its own and then that one. Made now, it can't deadlock us.
 _CONTEXT = cpu_target.target_context

@@ -48,9 +48,11 @@ def numba_thread_count() -> int:
 def start_numba_threads() -> None:
     """Start them, and undo what that does to OpenMP's thread count, which is PyTorch's and scikit-learn's too."""
     with contextlib.ExitStack() as undo:
-        with contextlib.suppress(ImportError, OSError, AttributeError):
-            openmp = ctypes.CDLL(importlib.import_module("numba.np.ufunc.omppool").__file__)
-            undo.callback(openmp.omp_set_num_threads, openmp.omp_get_max_threads())
+        # Numba links to one copy of OpenMP, but calls that of a library that has loaded another for the whole process.
+        for library in (lambda: importlib.import_module("numba.np.ufunc.omppool").__file__, lambda: None):
+            with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):
+                openmp = ctypes.CDLL(library())
+                undo.callback(openmp.omp_set_num_threads, openmp.omp_get_max_threads())
         numba.get_num_threads()
 
 

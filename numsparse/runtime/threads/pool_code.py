@@ -21,7 +21,8 @@ from numba.core import cgutils
 from numsparse.runtime.jit.entry import RUNNER_TYPE, TASK_TYPE
 
 # The words of the shared state. Helpers count from 1, and each has ROW words that start with IDLE and SIGNAL.
-BUSY, HELPERS, TASK, FRAME, WORKERS, TICKETS, UNFINISHED, DONE, CPU = range(9)
+# FLOAT_MODES, a fenv_t, takes the rest of the first row.
+BUSY, HELPERS, TASK, FRAME, WORKERS, TICKETS, UNFINISHED, DONE, CPU, FLOAT_MODES = range(10)
 IDLE, SIGNAL = range(2)
 ROW = 16
 
@@ -100,13 +101,17 @@ class _Thread(ir.IRBuilder):
     def run(self, task: ir.Value, frame: ir.Value, worker: Word) -> None:
         self.call(self.inttoptr(task, TASK_TYPE.as_pointer()), [frame, _word(worker)])
 
-    def use_tickets(self) -> None:
+    def use_tickets(self, helper: ir.Value | None = None) -> None:
         with self.repeat(lambda: self.holds(self.read(TICKETS), ">", 0)):
             ticket = self.read(TICKETS)
             with self.if_then(self.holds(ticket, ">", 0)):
                 taken = self.cmpxchg(self.word(TICKETS), ticket, self.sub(ticket, _WORD(1)), "seq_cst")
                 # A launch can't end before its tickets are used, so its words are read only once one is ours.
                 with self.if_then(self.extract_value(taken, 1)):
+                    if helper:
+                        self.wake_next(helper)
+                        # Such as flushing denormals to zero: the bits must not depend on which thread ran a chunk.
+                        self.call_c("fesetenv", self.word(FLOAT_MODES))
                     self.run(self.read(TASK), self.read(FRAME), self.sub(self.read(WORKERS), ticket))
                     with self.if_then(self.holds(self.update("sub", UNFINISHED, 1), "==", 1)):
                         self.release(self.read(DONE))
@@ -139,6 +144,7 @@ def define_runner(module: ir.Module, state: int) -> ir.Function:
         with taken, cgutils.for_range(code, workers) as loop:
             code.run(task, frame, loop.index)
         with free:
+            code.call_c("fegetenv", code.word(FLOAT_MODES))
             launch = {CPU: code.current_cpu(), TASK: task, FRAME: frame, WORKERS: workers, UNFINISHED: workers}
             for field, value in (*launch.items(), (TICKETS, code.sub(workers, _WORD(1)))):
                 code.update("xchg", field, value)
@@ -162,7 +168,6 @@ def define_helper(module: ir.Module, state: int) -> ir.Function:
             code.wake(helper)
         code.wait(code.read(SIGNAL, helper), _HELPER_SPINS)
         code.leave_callers_cpu()
-        code.wake_next(helper)
-        code.use_tickets()
+        code.use_tickets(helper)
     code.ret_void()
     return function
