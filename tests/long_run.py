@@ -5,8 +5,8 @@ import gc
 import sys
 import traceback
 
-from random_check import check
-from random_kernels import draw
+from support.random_check import check
+from support.random_kernels import draw
 
 
 def main():

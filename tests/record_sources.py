@@ -6,9 +6,9 @@ import gc
 import warnings
 from pathlib import Path
 
-from forcing import forced
-from random_check import kernel_of
-from random_kernels import draw
+from support.forcing import forced
+from support.random_check import kernel_of
+from support.random_kernels import draw
 
 import numsparse as ns
 

@@ -14,7 +14,7 @@ import warnings
 
 import numpy as np
 import scipy.sparse as sp
-from guard_pages import guarded, guarded_allocation
+from support.guard_pages import guarded, guarded_allocation
 
 import numsparse as ns
 from numsparse import CSF, CSR, Dense, sparse_kernel

@@ -1,0 +1,97 @@
+"""Random expressions, formats, dtypes, options and data against the reference. `long_run.py` runs many more."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from support.cases import REGRESSIONS, Case
+from support.random_check import check
+from support.random_kernels import THEMES, cases, draw
+from support.tuned_paths import PATHS, recording
+from support.unjitted import unjitted
+
+import numsparse as ns
+from numsparse.ir.statements import ExactSize
+from numsparse.plan import planner
+from numsparse.plan.facts import Facts
+from numsparse.plan.search import search, simd
+
+TUNED_SHARE = range(300)
+
+
+@pytest.mark.parametrize("themes", [THEMES, ["tuned"]], ids=["all", "tuned"])
+def test_kernels_that_hypothesis_draws_match_the_reference(themes):
+    accepted = []
+
+    @settings(max_examples=100, report_multiple_bugs=False)
+    @given(cases(themes))
+    def run(case):
+        accepted.append(check(case))
+
+    run()
+    assert sum(accepted) >= 0.7 * len(accepted)  # a refused kernel brings its variations along
+
+
+@pytest.mark.parametrize("first", [0, 150])
+def test_seeded_kernels_match_the_reference(first):
+    # Hypothesis spends half its cases on variations of the one before, so seeds cover more ground in the same time.
+    assert sum(check(draw(seed)) for seed in range(first, first + 150)) >= 0.85 * 150
+
+
+def test_the_tuned_share_matches_the_reference_on_every_tuned_path():
+    with recording() as reached:
+        accepted = [check(draw(seed, ["tuned"])) for seed in TUNED_SHARE]
+    assert sum(accepted) >= 0.85 * len(accepted)
+    assert [path for path in PATHS if path not in reached] == []
+
+
+def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
+    def trusting(index, dtype, estimates, facts):
+        if estimates.measured and not facts.size(index):
+            facts = Facts((ExactSize(index.name, int(estimates.size(index))),))
+        return simd.lanes_for(index, dtype, estimates, facts)
+
+    monkeypatch.setattr(search, "lanes_for", trusting)
+    with pytest.raises(AssertionError, match=r"subscript|Not equal"):
+        for seed in TUNED_SHARE:
+            check(draw(seed, ["tuned"]))
+
+
+@pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
+def test_kernels_that_once_failed(path):
+    assert check(Case.read(path.read_text()))
+
+
+def test_a_case_is_read_back_from_its_text():
+    def held(value):
+        if isinstance(value, ns.Tensor):
+            return value.format, value.shape, value.packed.view, *map(held, (*value.packed.arrays, value.packed.values))
+        if sp.issparse(value):
+            indices = value.coords if value.format == "coo" else (value.indptr, value.indices)
+            return type(value), value.shape, *map(held, (*indices, value.data))
+        return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else (type(value), value)
+
+    def whole(case):
+        return vars(case) | {"arguments": {name: held(value) for name, value in case.arguments.items()}}
+
+    for case in map(draw, range(300)):
+        assert whole(Case.read(str(case))) == whole(case)
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_jitted_kernels_match_the_reference(first):
+    assert sum(check(draw(seed), jitted=True) for seed in range(first, first + 10)) >= 8
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_call_does_not_refuse_a_large_lattice(monkeypatch, size):
+    i, j = ns.indices("i j")
+
+    @ns.sparse_kernel(merge="lattice")
+    def add(A: ns.CSR[i, j], B: ns.CSR[i, j]) -> ns.CSR[i, j]:
+        return A + B
+
+    monkeypatch.setitem(planner._MOST_BODIES, "lattice", 1)
+    A = sp.eye_array(size, format="csr", dtype=np.float32)
+    with unjitted():
+        assert abs(add(A, A) - 2 * A).max() == 0

@@ -1,0 +1,80 @@
+"""Holding one random kernel against the reference, in values and in pattern."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import scipy.sparse as sp
+
+import numsparse as ns
+from support.forcing import forced
+from support.random_kernels import PRELUDE
+from support.unjitted import unjitted
+
+_SCOPE = {}
+
+
+def stored_pattern(result):
+    """The stored coordinates, which must be sorted and distinct."""
+    matrix = result if sp.issparse(result) else result.to_scipy()
+    if matrix.format == "bsr":
+        assert matrix.copy().sorted_indices().indices.tolist() == matrix.indices.tolist()
+        return np.argwhere(matrix.toarray()).tolist()  # its zeros are only fill
+    if isinstance(result, ns.Tensor) and not result.format.has_fill:
+        return [array.tolist() for array in result.packed.arrays]
+    return [array.tolist() for array in (matrix.coords if matrix.format == "coo" else (matrix.indptr, matrix.indices))]
+
+
+def assert_same(found, expected):
+    assert type(found) is type(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    if hasattr(found, "toarray"):
+        assert stored_pattern(found) == stored_pattern(expected)
+        found, expected = found.toarray(), expected.toarray()
+    if found.dtype.kind in "fc":
+        # Factoring may turn inf into NaN, where a sum is multiplied by an infinity.
+        finite = np.isfinite(expected)
+        np.testing.assert_array_equal(np.isfinite(found), finite)
+        rtol, atol = {"e": (2e-3, 1e-9), "F": (1e-5, 1e-5)}.get(found.dtype.char, (1e-5, 1e-9))  # complex signs round
+        np.testing.assert_allclose(found[finite], expected[finite], rtol=rtol, atol=atol)
+    else:
+        np.testing.assert_array_equal(found, expected)
+
+
+def kernel_of(case):
+    if not _SCOPE:
+        exec(PRELUDE, _SCOPE)
+    scope = dict(_SCOPE)
+    exec(case.source, scope)
+    return ns.sparse_kernel(scope["kernel"], **case.options)
+
+
+def check(case, jitted=False):
+    """Whether the kernel was accepted. It raises, with the case's text, if the kernel and the reference disagree."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            return _check(case, jitted)
+        except Exception as error:
+            error.add_note(f"\n{case}")
+            raise
+
+
+def _check(case, jitted):
+    try:
+        with forced(case.knobs, jitted):
+            kernel = kernel_of(case)
+        sizes = {name: size for name, size in case.sizes.items() if name in kernel.variants.rules.names}
+        expected = kernel.reference(**case.arguments, sizes=sizes)
+    except (ns.KernelError, ns.ShapeError):
+        return False
+    except TypeError as error:
+        if any(words in str(error) for words in ("not defined for", "real values", "not fit", "can't compile")):
+            return False
+        raise
+    with forced(case.knobs, jitted), contextlib.nullcontext() if jitted else unjitted(case.knobs.get("workers")):
+        calls = [kernel(**case.arguments, sizes=sizes) for _ in range(1 + case.knobs.get("again", False))]
+    for found in calls:
+        for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
+            assert_same(*pair)
+    return True
