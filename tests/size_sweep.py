@@ -24,9 +24,7 @@ from numsparse.lower.host import _HUGE
 from numsparse.lower.sinks.stores import _CLEARED_BY_WORKERS
 from numsparse.plan.estimates import _ALWAYS_AFFORDABLE
 from numsparse.plan.facts import EXACT_SIZES
-from numsparse.plan.search.cost import _GALLOP_RATIO
-from numsparse.plan.search.simd import _ANY_WIDTH_BYTES, _TILE_BYTES, _WHOLE_BYTES
-from numsparse.plan.stages.unrolling import _LONG_FIBRE, _MEDIUM_FIBRE, _TINY_FIBRE
+from numsparse.plan.machine import CPU
 from numsparse.runtime.assembly import _WORTH_KEEPING
 from numsparse.runtime.threads import team
 
@@ -201,7 +199,8 @@ def _around_counts(*limits):
 
 
 def _widths(dtype):
-    lanes = [count // np.dtype(dtype).itemsize for count in (16, 32, _ANY_WIDTH_BYTES, _TILE_BYTES, _WHOLE_BYTES)]
+    widths = 16, 32, CPU.any_width_bytes, CPU.tile_bytes, CPU.whole_tile_bytes
+    lanes = [count // np.dtype(dtype).itemsize for count in widths]
     rounded = EXACT_SIZES + EXACT_SIZES // 8
     return _around(1, *lanes, 2 * lanes[3], 3 * lanes[3], EXACT_SIZES, EXACT_SIZES + lanes[3], rounded, 2 * EXACT_SIZES)
 
@@ -213,10 +212,10 @@ def _cases_of(dtype):
         if width < 200:  # small calls share a plan for any width
             yield spmm, {"width": width, "rows": 7, "columns": 8}
             yield dense_sums, {"width": width, "rows": 3}
-    for length in _around_counts(2, _TINY_FIBRE, _MEDIUM_FIBRE, _LONG_FIBRE):
+    for length in _around_counts(2, CPU.tiny_fibre, CPU.medium_fibre, CPU.long_fibre):
         by_length = (spmv, total, spmm, transposed_spmm, sddmm, mttkrp, add, multiply, convolve)
         yield from ((make, {"length": length}) for make in by_length)
-    for other, make in itertools.product(_around_counts(2 * _GALLOP_RATIO, 8 * _GALLOP_RATIO), (add, multiply)):
+    for other, make in itertools.product(_around_counts(2 * CPU.gallop_ratio, 8 * CPU.gallop_ratio), (add, multiply)):
         yield make, {"length": 2, "other": other}
         yield make, {"length": other, "other": 2}
     # A row is ranked in 8 or 32 lanes, or else sorted in a bitmap with levels of 2**6, 2**12 and 2**18 columns.

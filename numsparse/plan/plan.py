@@ -13,9 +13,10 @@ from numsparse.notation.expr import Access, Expr, IndexVar, Operand, nodes
 from numsparse.notation.program import Program
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
+from numsparse.plan.machine import Machine
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, shown_name
 from numsparse.plan.options import Options
-from numsparse.plan.search.cost import Chain
+from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.search import flat_order
 from numsparse.transform.normalise import Gather
 
@@ -172,23 +173,40 @@ class Launch:
 
 @dataclass(frozen=True)
 class Plan:
-    """`size_names` maps each index name to the one that stands for all those that must have its size.
+    """`model` is what the plan was chosen by.
 
     `aliases` maps a temporary to the later target in whose array it is computed, and which then overwrites it.
     """
 
     program: Program
-    options: Options
-    estimates: Estimates
-    facts: Facts
+    model: CostModel
     launches: tuple[Launch, ...]
     results: tuple[Operand, ...]
     gathers: tuple[Gather, ...]
-    size_names: Mapping[str, str]
     index_types: Mapping[str, Mapping[str, Any]]
     index_type: Any
     fills: bool
     aliases: Mapping[Operand, Operand]
+
+    @property
+    def machine(self) -> Machine:
+        return self.model.machine
+
+    @property
+    def options(self) -> Options:
+        return self.model.options
+
+    @property
+    def estimates(self) -> Estimates:
+        return self.model.estimates
+
+    @property
+    def facts(self) -> Facts:
+        return self.model.facts
+
+    @property
+    def size_names(self) -> Mapping[str, str]:
+        return self.model.size_names
 
     @property
     def stages(self) -> list[Stage]:

@@ -15,6 +15,7 @@ from numsparse.notation.program import Definition, Program
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
+from numsparse.plan.machine import CPU
 from numsparse.plan.nests import Loop, PresenceFlags, ScheduledFold, Transposed
 from numsparse.plan.options import Options
 from numsparse.plan.plan import Launch, Plan, Stage
@@ -74,8 +75,8 @@ def _with_merges(stage: Stage, options: Options, program: Program, refuses: bool
     return _with_loops(stage, lambda loop, _: replace(loop, guarded=bool(loop.streams)))
 
 
-def _tuned(stage: Stage, estimates: Estimates) -> Stage:
-    return _with_loops(stage, lambda loop, body: unrolled(loop, body, stage, estimates))
+def _tuned(stage: Stage, model: CostModel) -> Stage:
+    return _with_loops(stage, lambda loop, body: unrolled(loop, body, stage, model))
 
 
 class _Stages:
@@ -120,7 +121,7 @@ def make_plan(
     at_decoration: bool,
 ) -> Plan:
     """The plan for a typed program. `index_types` are its arguments', and `index_type` that of what it builds."""
-    model = CostModel(estimates, facts, options, lambda index: size_names[index.name])
+    model = CostModel(CPU, estimates, facts, options, size_names)
     collected = _Stages(Search(model, core.next_tag, _shared_folds(core)))
     tests = [_target(f"strays{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
@@ -130,7 +131,7 @@ def make_plan(
 
     def finished(stage: Stage) -> Stage:
         stage = _with_merges(shared_out(stage, model), options, program, refuses=at_decoration)
-        return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), estimates)
+        return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), model)
 
     stages = [finished(stage) for stage in with_flags(list(collected.stages.values()))]
     stages = with_wide_totals(stages, facts, lambda target, values: finished(collected.stage(target, values)))
@@ -138,17 +139,5 @@ def make_plan(
     checked = with_checks(fused(launches, model.size_name), model.size_name)
     ordered = tuple(with_watch(launch, estimates.measured) for launch in checked)
     fills, aliases = any(core.fills), aliases_of(ordered, results, model.size_name)
-    return Plan(
-        program,
-        options,
-        estimates,
-        facts,
-        ordered,
-        results,
-        core.gathers,
-        size_names,
-        index_types,
-        index_type,
-        fills,
-        aliases,
-    )
+    model.step.cache_clear()  # the plan keeps the model, but not all that the search tried
+    return Plan(program, model, ordered, results, core.gathers, index_types, index_type, fills, aliases)

@@ -15,7 +15,6 @@ from numsparse.notation.presence import Condition, leaves, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Plan
-from numsparse.plan.search.cost import CostModel
 from numsparse.plan.sites import Site, sites_of
 from numsparse.transform.bounds import constraints_of
 from numsparse.transform.normalise import Gather
@@ -110,7 +109,6 @@ def waste_of(plan: Plan) -> Waste | None:
     estimates = plan.estimates
     if not estimates.measured:
         return None
-    model = CostModel(estimates, plan.facts, plan.options, lambda index: plan.size_names[index.name])
     entries = sum(map(estimates.entries, plan.program.tensors))
     entries += sum(_sure_entries(result, estimates) for result in plan.results)
     own_work = sum(launch.work for launch in plan.launches if launch.gather is None)
@@ -123,7 +121,9 @@ def waste_of(plan: Plan) -> Waste | None:
     for stage in plan.stages:
         sites = sites_of(stage)
         chains = [(*site.outer, site.loop.index) for site in sites]
-        visits = [model.step(site.body, site.masks, chain).visits for site, chain in zip(sites, chains, strict=True)]
+        visits = [
+            plan.model.step(site.body, site.masks, chain).visits for site, chain in zip(sites, chains, strict=True)
+        ]
         for site, chain, own in zip(sites, chains, visits, strict=True):
             steps = max(count for inner, count in zip(chains, visits, strict=True) if inner[: len(chain)] == chain)
             scans = own >= _SCANNED_SHARE * site.entrances(estimates) * estimates.size(site.loop.index)

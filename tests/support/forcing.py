@@ -5,13 +5,14 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
     workers      how many share even the least work
     measured     plan for the call's own numbers, as for a large call
     estimates    what the planner is told in their place; see `_misled`
-    thresholds   values for the package's constants, by name
+    thresholds   values for the fields of `Machine` and the package's constants, by name
     huge         no dense scratch array is affordable, so workspaces are hashed
     two passes   an argmax is a max and then its lowest place
     again        call twice, which takes the fast path and the spare buffers
 """
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import itertools
@@ -24,18 +25,20 @@ import pytest
 from numsparse.backend.numba.imports import IMPORTS
 from numsparse.calls import size_estimates
 from numsparse.calls.caller import Caller
+from numsparse.plan import planner
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.machine import CPU
 from numsparse.plan.search.search import Search
 from numsparse.runtime import assembly, spares
 
 # The constants of a row are lowered together, to one of its settings.
 THRESHOLDS = {
-    "_TILE_BYTES _WHOLE_BYTES _ANY_WIDTH_BYTES": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
+    "tile_bytes whole_tile_bytes any_width_bytes": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
-    "_TINY_FIBRE _MEDIUM_FIBRE _LONG_FIBRE": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
+    "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
     "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
-    "_GALLOP_RATIO": [(0,), (1,)],
+    "gallop_ratio": [(0,), (1,)],
     "_CLEARED_BY_WORKERS": [(0,), (8,)],
     "_ALWAYS_AFFORDABLE": [(0,), (-40,), (-1e30,)],
     "_FIRST_ROOM": [(2,), (4,)],
@@ -46,8 +49,8 @@ THRESHOLDS = {
     "NARROW_LIMIT": [(3,), (7,), (18,)],
     "_HUGE": [(0,), (3,)],
     "_WORTH_CHECKING": [(64,)],
-    "_FEW": [(0,), (99,)],
-    "LAUNCH _WORTH_A_TABLE": [(0.0, 0.0)],
+    "too_short_to_share": [(0,), (99,)],
+    "launch worth_a_table": [(0.0, 0.0)],
     "_THOROUGH_LOOPS _PATIENT_LOOPS": [(0, 0), (5, 20)],
     "_MOST_BODIES": [({"auto": 2, "lattice": 700},)],
 }
@@ -67,7 +70,7 @@ def draw_knobs(choices, often):
     thresholds, lowers = {}, chance(0.85)
     for names, settings in THRESHOLDS.items():
         values = pick(settings)
-        if chance(0.8 if names.startswith(("_TILE_BYTES", "BLOCK")) else often) and lowers:
+        if chance(0.8 if names.startswith(("tile_bytes", "BLOCK")) else often) and lowers:
             thresholds.update(zip(names.split(), values, strict=True))
     measured = chance(0.8)
     knobs = {
@@ -122,7 +125,8 @@ def _keep_poisoned(buffer):
 @contextlib.contextmanager
 def forced(knobs, jitted=False):
     thresholds = {"_MOST_CHUNKS": 12} | knobs.get("thresholds", {})  # a huge estimate would ask for thousands
-    patches = [(assembly, "keep_spare", _keep_poisoned)]
+    machine = dataclasses.replace(CPU, **{name: thresholds.pop(name) for name in vars(CPU) if name in thresholds})
+    patches = [(assembly, "keep_spare", _keep_poisoned), (planner, "CPU", machine)]
     for name, value in thresholds.items():
         if not (jitted and name in _COMPILED_IN):
             patches += [(module, name, value) for module in _holders(name)]

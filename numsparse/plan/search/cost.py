@@ -1,9 +1,9 @@
-"""The cost model: how each loop of a given order would run, and what that takes. A unit is about a nanosecond."""
+"""The cost model: how each loop of a given order would run, and what that takes."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,21 +14,11 @@ from numsparse.notation.node import per_node
 from numsparse.notation.presence import all_of, fold_formula, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
-from numsparse.plan.nests import LevelPath, Loop, SizeName, Stream, Transposed, WorkspaceSpec, paths
+from numsparse.plan.machine import Machine
+from numsparse.plan.nests import LevelPath, Loop, Stream, Transposed, WorkspaceSpec, paths
 from numsparse.plan.options import Options
 from numsparse.plan.streams import is_bound, iterables, streams_of
 from numsparse.transform.bounds import bounds_on, interval_conditions, unbound_terms
-
-ENTER_SPARSE, ENTER_DENSE = 3.0, 1.0
-STEP, MERGE_STEP, GUARDED_STEP, WINDOW_STEP = 0.4, 2.5, 6.0, 14.0
-SEARCH, NARROWING, WINDOWING, LOOKUP = 10.0, 40.0, 250.0, 0.8  # WINDOWING is fitted to the convolution sweep
-LOAD, STRIDED_LOAD, ACCUMULATE = 0.25, 1.0, 1.0
-DENSE_CELL, APPEND, WORKSPACE_UPDATE, HASHED_UPDATE, ROW_ENTRY = 0.4, 1.5, 2.5, 8.0, 5.0
-TRANSPOSE_ROWS, SORT = 8.0, 30.0
-LAUNCH, LANE_GAIN = 1000.0, 5.0
-ONE_THREAD = 2.0  # what work counts for if threads can't share it
-WIDE_TOTALS = 3.0  # what adding a float32 to memory counts for if that takes 64-bit totals
-_GALLOP_RATIO = 16
 
 Chain = tuple[IndexVar, ...]
 
@@ -65,14 +55,24 @@ def suited_order(access: Access, chain: Chain) -> tuple[int, ...] | None:
 
 
 class CostModel:
-    """Costs under one set of estimates and facts."""
+    """Costs under one set of estimates and facts.
 
-    def __init__(self, estimates: Estimates, facts: Facts, options: Options, size_name: SizeName) -> None:
-        self.estimates, self.facts, self.options, self.size_name = estimates, facts, options, size_name
+    `size_names` maps each index name to the one that stands for all those that must have its size.
+    """
+
+    def __init__(
+        self, machine: Machine, estimates: Estimates, facts: Facts, options: Options, size_names: Mapping[str, str]
+    ) -> None:
+        self.machine, self.estimates, self.facts, self.options = machine, estimates, facts, options
+        self.size_names = size_names
         self.step = functools.cache(self._step)
+
+    def size_name(self, index: IndexVar) -> str:
+        return self.size_names[index.name]
 
     def transposed(self, expr: Expr, chain: Chain, reads: Sequence[Expr]) -> tuple[Expr, float]:
         """The expression with those of `reads` that don't suit the chain replaced by reads of copies."""
+        machine = self.machine
         copies: dict[Expr, Expr] = {}
         costs: dict[e.Operand, float] = {}
         for read in reads:
@@ -86,7 +86,8 @@ class CostModel:
                 rows = sum(
                     self.estimates.size(tensor.dims[f.order[0]]) for f in (format, tensor.format) if f.levels[0].full
                 )
-                costs[copy] = 2 * LAUNCH + rows * 2 * ENTER_SPARSE + entries * (TRANSPOSE_ROWS if counting else SORT)
+                each = machine.transpose if counting else machine.sort
+                costs[copy] = 2 * machine.launch + rows * 2 * machine.enter_sparse + entries * each
         return e.substitute(expr, copies), sum(costs.values())
 
     def _is_narrow(self, forms: Sequence[e.Affine], index: IndexVar, bound: Chain) -> bool:
@@ -125,7 +126,7 @@ class CostModel:
     def _step(self, body: Expr, masks: tuple[Any, ...], chain: Chain) -> Step:
         """The last loop of a chain, under `masks` that outer loops have already applied."""
         estimates, bound, index, own = self.estimates, chain[:-1], chain[-1], presence(body)
-        where = all_of((own, *masks))
+        machine, where = self.machine, all_of((own, *masks))
         before, after = estimates.points(where, bound), estimates.points(where, chain)
         constraints = bounds_on(own, index, bound, loosely=True)
         tight = [c for c in constraints if not unbound_terms(c.form, index, bound)]
@@ -152,7 +153,7 @@ class CostModel:
         for leaf, found in interval_conditions(own, index, bound).items():
             by_leaf[leaf] = 1.0 if found[0].exact else size * estimates.chance(leaf, frozenset(chain))
         visits = min(size, fold_formula(own, lambda leaf: by_leaf.get(leaf, size), lambda x: min(x, default=size), sum))
-        uneven = len(streams) > 1 and sum(lengths.values()) > _GALLOP_RATIO * (visits + 1)
+        uneven = len(streams) > 1 and sum(lengths.values()) > machine.gallop_ratio * (visits + 1)
         rewalks = len(streams) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in streams)
         guarded = any(d.windowed for d in streams) or (self.options.merge == "auto" and (uneven or rewalks))
         if loop.solved:
@@ -162,20 +163,21 @@ class CostModel:
         elif tight:
             visits /= 2
         if guarded:
-            each = sum(WINDOW_STEP * 2 ** _height(d) if d.windowed else GUARDED_STEP for d in streams)
+            each = sum(machine.window_step * 2 ** _height(d) if d.windowed else machine.guarded_step for d in streams)
             walking = visits * each + each
         elif len(streams) > 1 or (streams and visits >= size > sum(lengths.values())):
-            walking = max(visits, sum(lengths.values())) * MERGE_STEP
+            walking = max(visits, sum(lengths.values())) * machine.merge_step
         else:
-            walking = visits * STEP
+            walking = visits * machine.step
         shifts = [
             d.storage.subscript for d in streams if isinstance(d.storage, LevelPath) and not d.storage.subscript.bare
         ]
         windows = any(len(subscript.terms) > 1 for subscript in shifts)
-        confined = WINDOWING if windows else NARROWING if shifts or tight or loop.narrows else 0.0
-        entering = len(streams) * (ENTER_SPARSE + confined) or (0 if loop.solved else ENTER_DENSE)
+        confined = machine.windowing if windows else machine.narrowing if shifts or tight or loop.narrows else 0.0
+        entering = len(streams) * (machine.enter_sparse + confined) or (0 if loop.solved else machine.enter_dense)
         searches = _searches(body, chain, [stream.storage for stream in streams] + list(loop.lookups))
-        cost = before * (entering + walking + visits * (searches * SEARCH + len(loop.lookups) * LOOKUP)) + tables
+        finding = searches * machine.search + len(loop.lookups) * machine.lookup
+        cost = before * (entering + walking + visits * finding) + tables
         return Step(replace(loop, streams=tuple(streams), guarded=guarded), cost, after, before * visits)
 
     def arithmetic(self, body: Expr, chain: Chain, points: Sequence[float], lanes: IndexVar | None) -> float:
@@ -186,7 +188,8 @@ class CostModel:
             if isinstance(node, Access) and depth:
                 last = node.subscripts[node.tensor.format.order[-1]]
                 fastest = lanes if lanes in node.free else chain[depth - 1]
-                each = STRIDED_LOAD if node.tensor.format.is_dense and fastest not in last.free else LOAD
+                strided = node.tensor.format.is_dense and fastest not in last.free
+                each = self.machine.strided_load if strided else self.machine.load
             else:
                 each = node.operation.cost if isinstance(node, e.Apply) else 0.0
             total += each * points[depth] / self.lane_gain(chain[:depth], lanes, varies=lanes in node.free)
@@ -196,7 +199,7 @@ class CostModel:
         """By how much SIMD divides work under a chain: control runs once a tile, arithmetic once a register."""
         if lanes is None or lanes not in chain:
             return 1.0
-        return min(self.estimates.size(lanes), LANE_GAIN if varies else 32.0)
+        return min(self.estimates.size(lanes), self.machine.arithmetic_gain if varies else self.machine.control_gain)
 
 
 def _depth(stream: Stream, bound: Chain) -> int:

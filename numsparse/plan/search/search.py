@@ -18,7 +18,7 @@ from numsparse.notation.presence import ALWAYS, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
 from numsparse.plan.precision import has_few_terms, is_narrow
-from numsparse.plan.search import cost, rewrites
+from numsparse.plan.search import rewrites
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
 from numsparse.plan.search.graph import explicit_rank
 from numsparse.plan.search.masks import masks_of_folds, with_masks
@@ -87,6 +87,7 @@ class Search:
 
     def __init__(self, model: CostModel, next_tag: int, shared: Mapping[Chain, bool]) -> None:
         self.model, self.estimates, self.options, self.shared = model, model.estimates, model.options, shared
+        self.machine = model.machine
         self.automatic = self.options.loop_order == "auto"
         self.tags = itertools.count(next_tag)
         self.coordinates: dict[IndexVar, e.Affine] = {}
@@ -150,7 +151,7 @@ class Search:
         model, chain = self.model, (*setting.outer, *order)
         own = None if setting.lanes else next((x for x in order[::-1] if x in lanes and vectorisable(body, x)), None)
         inside = Setting(chain, setting.masks, own or setting.lanes)
-        repeated = worth_tabulating(body, all_of((presence(body), *setting.masks)), chain, self.estimates)
+        repeated = worth_tabulating(body, all_of((presence(body), *setting.masks)), chain, model)
         tables = {part: self.stored(part, inside) for part in repeated if self.automatic}
         body, spent, apart, *_ = self.place(e.substitute(body, {p: t.expr for p, t in tables.items()}), inside, root)
         spent, apart = (total + sum(table.cost for table in tables.values()) for total in (spent, apart))
@@ -163,7 +164,7 @@ class Search:
         spent += sum(s.cost / model.lane_gain(chain[: chain.index(s.loop.index) + 1], active) for s in steps)
         loops = tuple(step.loop for step in steps)
         if own:
-            tiles = lanes_for(own, body.dtype, self.estimates, model.facts)
+            tiles = lanes_for(own, body.dtype, model)
             loops = tuple(replace(loop, lanes=tiles) if loop.index is own else loop for loop in loops)
         return Candidate(body, spent, apart + copying, loops, points[-1] / model.lane_gain(chain, active, varies=True))
 
@@ -195,7 +196,7 @@ class Search:
                 and self.follows(chain[: count - 1], (*node.over, *last))
             ):
                 row = self.inline(node, Setting(chain[: count - 1], setting.masks), last[0])
-                yield row._replace(cost=row.cost * cost.ONE_THREAD) if count == 1 and self.automatic else row
+                yield row._replace(cost=row.cost * self.machine.one_thread) if count == 1 and self.automatic else row
         yield self.stored(node, setting)
 
     def is_shared(self, node: Fold, setting: Setting) -> bool:
@@ -239,11 +240,11 @@ class Search:
         own = self.row_index(node, along)
         row = WorkspaceSpec(along, own, hashed=not self.estimates.affordable(self.estimates.size(along)))
         inner = self.nest(rename_free(node.body, {along: own}), tuple(own if x is along else x for x in order), setting)
-        filling = inner.points * (cost.HASHED_UPDATE if row.hashed else cost.WORKSPACE_UPDATE)
+        filling = inner.points * (self.machine.hashed_update if row.hashed else self.machine.workspace_update)
         entries = min(inner.points, self.estimates.volume(node.free))
-        clearing = 0.0 if row.hashed else self.estimates.size(along) * cost.DENSE_CELL
+        clearing = 0.0 if row.hashed else self.estimates.size(along) * self.machine.dense_cell
         expr = ScheduledFold(node.operation, inner.expr, node.over, None, inner.loops, row)
-        return Candidate(expr, inner.cost + filling + entries * cost.ROW_ENTRY + clearing, inner.apart)
+        return Candidate(expr, inner.cost + filling + entries * self.machine.row_entry + clearing, inner.apart)
 
     def stored(self, node: Any, setting: Setting, sparse: bool = False) -> Candidate:
         """A read of a temporary that holds a fold, a top-k, a function of dense operands, or anything `sparse`."""
@@ -264,7 +265,7 @@ class Search:
         if dense and presence(expr) is not ALWAYS:
             flags = Operand("t_seen", axes, format, BOOL, producer=PresenceFlags(tensor))
             read = e.Select(read, Access(flags, tuple(map(e.bare, indices))))
-        spent = self.choose(source).placed.cost + cost.LAUNCH
+        spent = self.choose(source).placed.cost + self.machine.launch
         return Candidate(read, spent, spent)
 
     def _choose(self, definition: Definition) -> Choice:
@@ -327,16 +328,21 @@ class Search:
         """Add what it takes to store the values."""
         axes, order = level_axes(definition), tuple(loop.index for loop in placed.loops)
         if definition.format.is_dense:
-            cells = self.estimates.volume(axes) * cost.DENSE_CELL
+            cells = self.estimates.volume(axes) * self.machine.dense_cell
             strided = order[-1:] != axes[-1:] and not any(loop.lanes for loop in placed.loops)
-            writes = placed.points * ((len(order) > len(axes)) * cost.ACCUMULATE + strided * cost.STRIDED_LOAD)
+            writes = placed.points * (
+                (len(order) > len(axes)) * self.machine.accumulate + strided * self.machine.strided_load
+            )
             narrow = isinstance(definition.expr, Fold) and is_narrow(definition.expr.operation, placed.expr.dtype)
             if narrow and order[-1:] != axes[-1:] and not has_few_terms(definition, self.model.facts):
-                writes *= cost.WIDE_TOTALS
-            # Threads that share a reduction each need a copy of the result.
-            private = bool(axes) and order[0] not in axes
-            return placed._replace(cost=placed.cost * (1.1 if private else 1) + cells * (1 + 6 * private) + writes)
-        return placed._replace(cost=placed.cost + placed.points * (cost.APPEND if order == axes else cost.SORT))
+                writes *= self.machine.wide_totals
+            spent = placed.cost
+            if axes and order[0] not in axes:  # threads that share a reduction each need a copy of the result
+                spent, cells = spent * self.machine.private_work, cells * self.machine.private_cells
+            return placed._replace(cost=spent + cells + writes)
+        return placed._replace(
+            cost=placed.cost + placed.points * (self.machine.append if order == axes else self.machine.sort)
+        )
 
 
 def flat_order(loops: tuple[Loop, ...], body: Expr) -> Chain:

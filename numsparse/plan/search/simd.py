@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from numsparse import algebra
 from numsparse.ir.statements import VectorHint
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
 from numsparse.plan import precision
-from numsparse.plan.estimates import Estimates
-from numsparse.plan.facts import Facts
 from numsparse.plan.nests import ScheduledFold
-
-_TILE_BYTES = 256  # eight AVX2 registers
-_WHOLE_BYTES = 448  # up to here, the whole loop is one tile
-_ANY_WIDTH_BYTES = 64
+from numsparse.plan.search.cost import CostModel
 
 
 def _is_float(dtype: Any) -> bool:
@@ -48,12 +45,12 @@ def vectorisable(body: e.Expr, index: e.IndexVar) -> bool:
     return bool(varying) and _is_float(body.dtype) and all(_runs_in_lanes(node, index) for node in varying)
 
 
-def lanes_for(index: e.IndexVar, dtype: Any, estimates: Estimates, facts: Facts) -> VectorHint | None:
+def lanes_for(index: e.IndexVar, dtype: np.dtype, model: CostModel) -> VectorHint | None:
     """The tiles for a loop. They fit its size if that is a fact; an estimate only picks their width."""
-    size, itemsize = facts.size(index), max(dtype.itemsize, 4)
+    machine, size, itemsize = model.machine, model.facts.size(index), max(dtype.itemsize, 4)
     if size is None:
-        return VectorHint((_TILE_BYTES if estimates.measured else _ANY_WIDTH_BYTES) // itemsize)
+        return VectorHint((machine.tile_bytes if model.estimates.measured else machine.any_width_bytes) // itemsize)
     if size.value < 2:
         return None
-    width = size.value if size.value <= _WHOLE_BYTES // itemsize else _TILE_BYTES // itemsize
+    width = size.value if size.value <= machine.whole_tile_bytes // itemsize else machine.tile_bytes // itemsize
     return VectorHint(width, size, size.value // width <= precision.BLOCK)

@@ -9,12 +9,9 @@ from numsparse import algebra
 from numsparse.formats.format import MAX_RANK
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
-from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
-from numsparse.plan.search.cost import LAUNCH, LOAD, Chain, direct_nodes
+from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
 from numsparse.transform.counting import bounds_an_index
-
-_WORTH_A_TABLE = 0.7  # the cost of a few additions
 
 
 def _is_tabulable(node: e.Expr, may_raise: bool) -> bool:
@@ -28,9 +25,9 @@ def _is_float_power(node: Any) -> bool:
     return node.operation == algebra.POWER and node.dtype.kind in "fc"
 
 
-def worth_tabulating(body: e.Expr, where: Any, chain: Chain, estimates: Estimates) -> Iterator[e.Expr]:
+def worth_tabulating(body: e.Expr, where: Any, chain: Chain, model: CostModel) -> Iterator[e.Expr]:
     """The largest parts of a body that are cheaper to compute once for each value of their indices."""
-    parts = direct_nodes(body)
+    machine, estimates, parts = model.machine, model.estimates, direct_nodes(body)
     if all(not isinstance(node, e.Apply) or set(node.free) == set(chain[: len(node.free)]) for node in parts):
         return
     unconditional = not any(isinstance(node, e.Where | e.Select) for node in parts)
@@ -40,9 +37,14 @@ def worth_tabulating(body: e.Expr, where: Any, chain: Chain, estimates: Estimate
             return False
         own, depth = direct_nodes(node), max(map(chain.index, node.free)) + 1
         each = sum(part.operation.cost for part in own if isinstance(part, e.Apply) and not part.constant)
-        if depth == len(node.free) or each < _WORTH_A_TABLE or not all(_is_tabulable(p, unconditional) for p in own):
+        if (
+            depth == len(node.free)
+            or each < machine.worth_a_table
+            or not all(_is_tabulable(p, unconditional) for p in own)
+        ):
             return False
-        return estimates.points(where, chain[:depth]) * each > estimates.volume(node.free) * (each + 4 * LOAD) + LAUNCH
+        table = estimates.volume(node.free) * (each + 4 * machine.load) + machine.launch
+        return estimates.points(where, chain[:depth]) * each > table
 
     def stays(node: e.Expr) -> bool:
         return isinstance(node, Fold | e.TopK) or bounds_an_index(node)  # a table would hide the bound

@@ -9,8 +9,6 @@ from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths, shown_na
 from numsparse.plan.plan import Partition, Split, Stage, Tiling
 from numsparse.plan.search.cost import CostModel
 
-_FEW = 4  # an outer loop this short can't keep threads busy
-
 
 def _runs_a_fold_first(stage: Stage) -> bool:
     """Whether a fold runs before the first loop, so that every chunk would repeat it."""
@@ -23,7 +21,7 @@ def _eligible(stage: Stage, model: CostModel) -> tuple[Loop | None, str]:
     if strategy == "auto":
         short = (
             len(splittable_loops) > 1
-            and model.estimates.size(splittable_loops[0].index) < _FEW
+            and model.estimates.size(splittable_loops[0].index) < model.machine.too_short_to_share
             and stage.target.format.is_dense
         )
         if short and splittable_loops[1].index in stage.axes and not splittable_loops[1].solved:

@@ -9,8 +9,7 @@ from numsparse.notation import expr as e
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold
 from numsparse.plan.plan import Stage
-
-_TINY_FIBRE, _MEDIUM_FIBRE, _LONG_FIBRE = 5, 24, 64
+from numsparse.plan.search.cost import CostModel
 
 
 def _usual_length(path: LevelPath, estimates: Estimates) -> float:
@@ -32,17 +31,18 @@ def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
     return stage.loops[-2:-1] == (loop,) and bool(stage.loops[-1].lanes) and loop.index not in stage.axes
 
 
-def unrolled(loop: Loop, body: e.Expr, stage: Stage, estimates: Estimates) -> Loop:
+def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     """A loop with its unrolling."""
+    machine, estimates = model.machine, model.estimates
     lengths = [
         _usual_length(stream.storage, estimates) for stream in loop.streams if isinstance(stream.storage, LevelPath)
     ]
     if not lengths:
         return replace(loop, short=bool(loop.streams))
     if len(lengths) == 2 and estimates.measured:
-        return replace(loop, reads_ahead=True, short=max(lengths) < _LONG_FIBRE)
+        return replace(loop, reads_ahead=True, short=max(lengths) < machine.long_fibre)
     length = max(lengths)
     if not (estimates.measured and _jams(loop, body, stage)):
-        return replace(loop, short=length < _LONG_FIBRE)
-    tiny = 1 < length < _TINY_FIBRE
-    return replace(loop, jam=4 if tiny or length >= _MEDIUM_FIBRE else 2, masked=tiny, short=True)
+        return replace(loop, short=length < machine.long_fibre)
+    tiny = 1 < length < machine.tiny_fibre
+    return replace(loop, jam=4 if tiny or length >= machine.medium_fibre else 2, masked=tiny, short=True)

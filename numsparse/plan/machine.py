@@ -1,0 +1,61 @@
+"""`Machine`: all that the planner believes about the processor. It chooses among correct plans, so it may be wrong."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Costs, in units of about a nanosecond, and thresholds. The defaults describe a core with AVX2."""
+
+    # Starting a loop
+    enter_dense: float = 1.0
+    enter_sparse: float = 3.0  # for each fibre
+    narrowing: float = 40.0  # finding the part of a fibre that bounds or a shifted subscript leave
+    windowing: float = 250.0  # the same for a subscript of several indices; fitted to the convolution sweep
+
+    # One turn of a loop
+    step: float = 0.4
+    merge_step: float = 2.5
+    guarded_step: float = 6.0  # for each fibre of a merge that can skip ahead
+    window_step: float = 14.0  # for each fibre that is read through a window
+    search: float = 10.0  # finding a coordinate by bisection
+    lookup: float = 0.8  # finding it in a table
+    gallop_ratio: float = 16  # a merge skips ahead if its fibres are this many times longer than what it visits
+
+    # One value
+    load: float = 0.25
+    strided_load: float = 1.0
+    accumulate: float = 1.0  # adding to memory
+    dense_cell: float = 0.4  # clearing or writing one cell
+    append: float = 1.5  # an entry of a sparse result that comes in order
+    sort: float = 30.0  # one that doesn't
+    transpose: float = 8.0  # an entry of a copy that is made by counting
+    workspace_update: float = 2.5
+    hashed_update: float = 8.0
+    row_entry: float = 5.0  # taking an entry out of a workspace
+    wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
+    worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
+
+    # Threads
+    launch: float = 1000.0
+    one_thread: float = 2.0  # a factor on work that threads can't share
+    private_work: float = 1.1  # a factor on work if each thread needs a copy of the result
+    private_cells: float = 7.0  # and on the cells of that result
+    too_short_to_share: int = 4  # an outer loop below this size can't keep threads busy
+
+    # SIMD
+    arithmetic_gain: float = 5.0  # lanes divide arithmetic by this
+    control_gain: float = 32.0  # and the loops inside a tile by this
+    tile_bytes: int = 256  # eight registers
+    whole_tile_bytes: int = 448  # up to here, the whole loop is one tile
+    any_width_bytes: int = 64  # the tile of a plan that serves all small calls
+
+    # Unrolling, by the mean length of a fibre
+    tiny_fibre: float = 5  # below it, one masked round of four covers most fibres
+    medium_fibre: float = 24  # from here, four entries are jammed in place of two
+    long_fibre: float = 64  # from here, LLVM may unroll
+
+
+CPU = Machine()
