@@ -7,7 +7,7 @@ from typing import Any
 from numsparse import algebra
 from numsparse.errors import KernelError, Location, caller_location
 from numsparse.formats.format import MAX_RANK, Annotation, Dense, Format, Scalar
-from numsparse.frontend.habits import USUAL_INDICES, formats_of_rank, indices_at
+from numsparse.frontend.habits import USUAL_INDICES, axes_of, formats_of_rank
 from numsparse.frontend.summation import broadcast_warning, sum_left_over
 from numsparse.frontend.traced import Trace, Traced, subscript_of
 from numsparse.notation.affine import as_expr
@@ -46,7 +46,7 @@ def define(annotation: Any, expr: Expr, trace: Trace, what: str, location: Locat
         return Definition(Scalar, (), sum_left_over(expr, ()))
     if not isinstance(annotation, Annotation):
         format = annotation if isinstance(annotation, Format) else Dense
-        names = [index.name for index in indices_at(expr, None)] or ["i"]
+        names = [index.name for index in axes_of(expr)] or ["i"]
         rank = format.rank or len(names)
         example = f"{format}[{', '.join(distinct((*names, *USUAL_INDICES))[:rank])}]"
         raise KernelError(f"{what} needs a format with subscripts, such as {example}, or Scalar; it has {annotation!r}")

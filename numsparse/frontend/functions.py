@@ -71,7 +71,7 @@ def _refuse_builtin_use(name: str, arguments: Sequence[Any]) -> None:
     if not builtins.any(isinstance(value, Traced) for value in values):
         raise KernelError(f"{fault}; to get the builtin back, {choices(f'from builtins import {name}')}")
     if isinstance(first, Traced) and _is_index(rest):
-        cure = spelled_reduction(name, first.example, tuple(map(_index, rest)), {})
+        cure = spelled_reduction(name, first.example, tuple(map(_index, rest)))
         raise KernelError(f"several indices go in one tuple; {choices(cure)}")
     if isinstance(first, Traced) and (name not in ("max", "min") or isinstance(rest[0], tuple | list)):
         return
@@ -82,9 +82,10 @@ def _refuse_builtin_use(name: str, arguments: Sequence[Any]) -> None:
         and isinstance(rest[0], int)
         and 0 <= rest[0] < len(first.example.free)
     ):
-        cures = choices(pasteable(pairwise), spelled_reduction(name, first.example, rest[0], {}))
+        cures = choices(pasteable(pairwise), spelled_reduction(name, first.example, indices_at(first.example, rest[0])))
         raise KernelError(f"{rest[0]} is not an index: {fault}; to compare values, or to reduce an axis, {cures}")
-    raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(pasteable(pairwise))}")
+    cure = f"({pasteable(pairwise)})" if name == "sum" else pasteable(pairwise)
+    raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(cure)}")
 
 
 def _over_indices(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
@@ -103,7 +104,8 @@ def _over_indices(function: Callable[Arguments, Any]) -> Callable[Arguments, Any
         fault = f"ns.{name} takes indices in over=, and no axis= or keepdims=, as indices broadcast by name"
         fault = f"{numbers[0]} is not an index: {fault}" if numbers else fault
         if place == 1:
-            raise habit_error(fault, name, next(iter(arguments), keywords.get("value")), (), keywords | {"axis": over})
+            options = keywords | {"axis": over, "over": None, "value": None}
+            raise habit_error(fault, name, next(iter(arguments), keywords.get("value")), (), options)
         value = next((argument for argument in arguments if isinstance(argument, Traced)), None)
         indices = (
             indices_at(value.example, over.expr if isinstance(over, Traced) else over) if value is not None else ()

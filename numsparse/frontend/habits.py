@@ -1,4 +1,7 @@
-"""What to write in place of the spellings that NumPy, SciPy and Python suggest."""
+"""What to write in place of the spellings that NumPy, SciPy and Python suggest.
+
+A spelling must be right wherever it is pasted. Where that depends on the rest of the kernel, the message only explains.
+"""
 
 from __future__ import annotations
 
@@ -7,93 +10,76 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from numsparse import algebra
-from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Select, Stored, accesses, distinct, rename
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Select, Stored, accesses, distinct
 from numsparse.notation.show import choices, pasteable, show_indices
 
 USUAL_INDICES = "ijklmnpqrstuvwxyz"
-_REDUCTIONS = {name: name for name in ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin")}
-_REDUCTIONS |= {"amax": "max", "amin": "min"}
 # Each is a sum of this, over the same axes.
-_SUMMANDS = {"count_nonzero": "{} != 0", "nnz": "ns.stored({})", "getnnz": "ns.stored({})"}
-WITH_AXES = {*_REDUCTIONS, *_SUMMANDS, "mean"}
-_METHODS = {"multiply": algebra.MULTIPLY, "power": algebra.POWER}
-_METHODS |= {"maximum": algebra.MAXIMUM, "minimum": algebra.MINIMUM}
+_SUMMANDS = {"count_nonzero": "{} != 0", "nnz": "ns.stored({})", "getnnz": "ns.stored({})", "mean": "{}"}
+WITH_AXES = {"sum", "prod", "max", "min", "amax", "amin", "any", "all", "argmax", "argmin", *_SUMMANDS}
+METHODS = {*WITH_AXES, "multiply", "maximum", "minimum", "dot"} - {"nnz"}
 _BITWISE = (algebra.AND, algebra.OR, algebra.XOR, algebra.INVERT)
 _LOGICAL = (algebra.LOGICAL_AND, algebra.LOGICAL_OR, algebra.LOGICAL_XOR, algebra.LOGICAL_NOT)
 _TESTS = ("isnan", "isinf", "isfinite", "signbit")
+ADVICE = {
+    name: advice
+    for names, advice in {
+        "T transpose": "axes are matched by name: for A: CSR[i, j], A.T is A itself in a result annotated [j, i] and "
+        "A[j, i] in one annotated [i, j], and A.T @ x is ns.sum(A * x[i], over=i)",
+        "dot matmul": "write a matrix product with subscripts, as in A[i, k] * B[k, j]",
+        "diagonal": "repeat the index that it should run along, as in A[i, i] or A[j, j]",
+        "mean": "divide a sum by ns.size(j), or by a count; with where=, a mean of nothing may be absent and not NaN",
+        "power": "use **, which applies to absent entries too",
+        "clip": "use np.clip",
+        "toarray todense copy": "leave it out, as the result's annotation decides its format",
+    }.items()
+    for name in names.split()
+}
 
-METHODS = frozenset(
-    {*WITH_AXES, *_METHODS, "clip", "dot", "transpose", "diagonal", "toarray", "todense", "copy"} - {"nnz"}
-)
 
-
-def _axes(expr: Expr) -> tuple[IndexVar, ...]:
+def axes_of(expr: Expr) -> tuple[IndexVar, ...]:
     """The indices in the order that NumPy would number them: that of the read with the most."""
     orders = [tuple(index for index in read.free if index in expr.free) for read in accesses(expr)]
     return distinct((*max(orders, key=len, default=()), *expr.free))
 
 
 def indices_at(expr: Expr, axis: object) -> tuple[IndexVar, ...]:
-    """The indices that NumPy's `axis` means. For one that makes no sense, the last index serves as an example."""
-    axes = _axes(expr)
-    if axis is None:
-        return axes
-    numbers = axis if isinstance(axis, tuple | list) else (axis,)
+    """The indices that NumPy's `axis` means, or none if it makes no sense."""
+    axes = axes_of(expr)
+    numbers = axes if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
     found = [axes[n] if isinstance(n, int | np.integer) and -len(axes) <= n < len(axes) else n for n in numbers]
-    return tuple(found) if all(isinstance(index, IndexVar) for index in found) else axes[-1:]  # type: ignore[arg-type]
+    return tuple(found) if all(isinstance(index, IndexVar) for index in found) else ()
 
 
-def reduction(name: str, expr: Expr, axis: object, keywords: Mapping[str, str]) -> str:
-    """NumPy's reduction `name` along `axis`, in index notation."""
-    over, text = indices_at(expr, axis), pasteable(expr)
-    rest = "".join(f", {key}={value}" for key, value in keywords.items())
-    rest = f", over={show_indices(over)}{rest}" if over else rest
-    if name in _REDUCTIONS:
-        return f"ns.{_REDUCTIONS[name]}({text}{rest})"
-    if name in _SUMMANDS:
-        return f"ns.sum({_SUMMANDS[name].format(text if isinstance(expr, Access) else f'({text})')}{rest})"
-    if "where" in keywords:
-        return f"ns.sum({text}{rest}) / ns.sum(1{rest})"
-    return f"ns.sum({text}{rest})" + "".join(f" / ns.size({index.name})" for index in over)
-
-
-def matrix_product(left: Expr, right: Expr) -> str | None:
-    """`left @ right`, if the axes that it joins have one index and no others do."""
-    shared = tuple(index for index in _axes(left) if index in right.free)
-    if len(shared) != 1 or not shared == _axes(left)[-1:] == _axes(right)[:1]:
-        return None
-    return f"ns.sum({pasteable(Apply(algebra.MULTIPLY, (left, right)))}, over={shared[0].name})"
+def reduction(name: str, expr: Expr, over: tuple[IndexVar, ...], options: str = "") -> str:
+    """NumPy's reduction `name` in index notation."""
+    text, rest = pasteable(expr), f", over={show_indices(over)}{options}"
+    if name not in _SUMMANDS:
+        return f"ns.{name.replace('am', 'm')}({text}{rest})"
+    total = f"ns.sum({_SUMMANDS[name].format(text if isinstance(expr, Access) else f'({text})')}{rest})"
+    return f"({total}{''.join(f' / ns.size({index.name})' for index in over)})" if name == "mean" else total
 
 
 def spelling(name: str, expr: Expr, arguments: Sequence[object], keywords: Mapping[str, object]) -> str | None:
     """A method, attribute or function of NumPy or SciPy in index notation. Traced arguments come as expressions."""
-    axes, first = _axes(expr), arguments[0] if arguments else None
-    if name in WITH_AXES:
-        kept = {key: pasteable(value) for key, value in keywords.items() if isinstance(value, Expr)}
-        kept = {key: text for key, text in kept.items() if key in ("where", "initial")}
-        if keywords.get("dtype") and name in ("sum", "mean"):
-            kept["dtype"] = f"np.{np.dtype(keywords['dtype']).type.__name__}"  # type: ignore[call-overload]
-        return reduction(name, expr, keywords.get("axis", first), kept)
-    if name == "norm" and not arguments and keywords.get("ord") is None:
-        squares = Apply(algebra.SQUARE, (Apply(algebra.ABSOLUTE, (expr,)),))
-        return f"np.sqrt({reduction('sum', squares, keywords.get('axis'), {})})"
-    if name == "clip" and len(arguments) == 2:
-        bounds = (pasteable(bound) if isinstance(bound, Expr) else "None" for bound in arguments)
-        return f"np.clip({pasteable(expr)}, {', '.join(bounds)})"
-    if name in _METHODS and isinstance(first, Expr):
-        return pasteable(Apply(_METHODS[name], (expr, first)))
+    axes, first = axes_of(expr), arguments[0] if arguments else None
+    over = indices_at(expr, keywords.get("axis", first))
+    options = {key: value for key, value in keywords.items() if key not in ("axis", "keepdims") and value is not None}
+    if name in WITH_AXES and over and len(arguments) < 2:
+        taken = () if name in _SUMMANDS else ("where", "initial")
+        texts = [f", {key}={pasteable(e)}" for key, e in options.items() if key in taken and isinstance(e, Expr)]
+        return reduction(name, expr, over, "".join(texts)) if len(texts) == len(options) else None
+    if name == "norm" and over and not arguments and not options:
+        return f"np.sqrt(ns.sum(abs({pasteable(expr)}) ** 2, over={show_indices(over)}))"
     if name in ("dot", "matmul") and isinstance(first, Expr):
-        return matrix_product(expr, first)
-    if name in ("T", "transpose") and not arguments and not keywords:
-        return pasteable(rename(expr, dict(zip(axes, reversed(axes), strict=True))))
-    if name == "diagonal" and isinstance(expr, Access) and len(axes) == 2 and not arguments and not keywords:
-        return pasteable(rename(expr, {axes[1]: axes[0]}))
-    if name in ("toarray", "todense", "copy"):
-        return pasteable(expr)
+        shared = tuple(index for index in axes if index in first.free)
+        joins = shared and shared == axes[-1:] == axes_of(first)[:1] and len(first.free) < 3
+        return reduction("sum", Apply(algebra.MULTIPLY, (expr, first)), shared) if joins else None
     if name == "shape":
         return f"({', '.join(f'ns.size({index.name})' for index in axes)}{',' * (len(axes) == 1)})"
-    ufunc = algebra.operation_for(getattr(np, name, None))
-    return f"np.{name}({pasteable(expr)})" if ufunc and getattr(np, name).nin == 1 else None
+    operands, ufunc = [pasteable(e) for e in (expr, *arguments) if isinstance(e, Expr)], getattr(np, name, None)
+    fits = isinstance(ufunc, np.ufunc) and algebra.operation_for(ufunc) and ufunc.nin == len(operands) and not keywords
+    return f"np.{name}({', '.join(operands)})" if fits else None
 
 
 def is_condition(expr: Expr) -> bool:
@@ -105,9 +91,12 @@ def is_condition(expr: Expr) -> bool:
     return expr.operation in (*algebra.COMPARISONS, *_LOGICAL) or expr.operation.name in _TESTS
 
 
-def masking(value: Expr, mask: Expr) -> str:
-    """The cure for `value[mask]`."""
-    return f"to keep the entries where a mask holds, {choices(pasteable(Select(value, mask)))}"
+def masking(value: Expr, mask: Expr, axis: int | None) -> str:
+    """The cure for `value[mask]`, where the mask stands at `axis` among colons."""
+    advice = "to reduce over only the entries where a mask holds, pass it as where=; to make the others absent"
+    if axis is not None and axes_of(value)[axis:][: len(mask.free)] == axes_of(mask):
+        return f"{advice}, {choices(pasteable(Select(value, mask)))}"
+    return f"{advice}, use ns.select, and give the mask the indices of the axes that it is for"
 
 
 def formats_of_rank(rank: int) -> tuple[str, ...]:

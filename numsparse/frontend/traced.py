@@ -20,6 +20,7 @@ from numsparse.notation.affine import as_affine
 from numsparse.notation.expr import Access, Affine, Apply, Const, Expr, IndexVar, Operand, Where, bare
 from numsparse.notation.program import Definition
 from numsparse.notation.show import choices, pasteable, reduction_name, show, show_index, written_name
+from numsparse.notation.sizes import NOT_FROM_THE_END
 
 MAX_DEPTH = 200
 MAX_OPERATIONS = 5000
@@ -123,12 +124,15 @@ def habit_error(
     if isinstance(value, Traced):
         # A number is an operand, unless it counts axes.
         operands = [expr_of(a) if _is_operand(a) and name not in habits.WITH_AXES else _plain(a) for a in arguments]
-        named = {key: expr_of(a) if key == "initial" and _is_operand(a) else _plain(a) for key, a in keywords.items()}
+        named = {
+            key: expr_of(a) if key in ("initial", "where") and _is_operand(a) else _plain(a)
+            for key, a in keywords.items()
+        }
         found = habits.spelling(name, value.example, operands, named)
     if found:
         return KernelError(f"{fault}; {choices(found)}")
-    if name in ("dot", "matmul"):
-        return KernelError(f"{fault}; write a matrix product with subscripts, as in A[i, k] * B[k, j]")
+    if name in habits.ADVICE:
+        return KernelError(f"{fault}; {habits.ADVICE[name]}")
     return KernelError(
         f"{fault}; for single values use ufuncs, such as np.rint or np.isnan, and ns.where, and for whole axes "
         "subscripts, ns.size(i), and reductions such as ns.sum(e, over=j)"
@@ -193,10 +197,10 @@ class Traced:
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
         fault = "a kernel doesn't assign to tensors"
-        if isinstance(key, Traced) and habits.is_condition(key.example):
+        if isinstance(key, Traced) and habits.is_condition(key.example) and key.example.free == self.example.free:
             changed = pasteable(Where(key.example, expr_of(value), self.example))
             raise KernelError(f"{fault}; for the changed tensor, {choices(changed)}")
-        raise KernelError(f"{fault}; return an expression, and call it with out=")
+        raise KernelError(f"{fault}; return an expression, such as ns.where(c, new, old), and call it with out=")
 
     def __eq__(self, other: object) -> Any:
         return apply(algebra.EQUAL, self, other) if _is_operand(other) else NotImplemented
@@ -220,16 +224,18 @@ class Traced:
 
     def __getitem__(self, key: Any) -> Traced:
         self._refuse_mask(key)
-        axes = ", ".join(index.name for index in habits.indices_at(self.expr, None))
+        axes = ", ".join(index.name for index in habits.axes_of(self.expr))
         if not axes:
             raise KernelError(f"{self!r} has no indices, so it takes no subscripts")
         stored = (f"ns.let(ns.{format}[{axes}], {pasteable(self.expr)})" for format in ("Sparse", "Dense"))
         raise KernelError(f"only tensors take subscripts; before them, {choices(*stored)}")
 
     def _refuse_mask(self, key: object) -> None:
-        for part in key if isinstance(key, tuple) else (key,):
+        parts = key if isinstance(key, tuple) else (key,)
+        for axis, part in enumerate(parts):
             if isinstance(part, Traced) and habits.is_condition(part.example):
-                raise KernelError(f"a condition is not a subscript; {habits.masking(self.example, part.example)}")
+                cure = habits.masking(self.example, part.example, axis if len(_without_colons(parts)) == 1 else None)
+                raise KernelError(f"a condition is not a subscript; {cure}")
 
     def astype(self, dtype: Any) -> Traced:
         """The same as `ns.cast(self, dtype)`."""
@@ -275,6 +281,10 @@ class Traced:
 
     def __repr__(self) -> str:
         return show(self._expr)
+
+
+def _without_colons(parts: Sequence[object]) -> list[object]:
+    return [part for part in parts if not (isinstance(part, slice) and part == slice(None))]
 
 
 def _is_operand(value: Any) -> bool:
@@ -338,15 +348,19 @@ class TracedTensor(Traced):
     def read(self, key: Any, padded: bool = False) -> Access:
         self._refuse_mask(key)
         parts = key if isinstance(key, tuple) else (key,)
-        given = [part for part in parts if not (isinstance(part, slice) and part == slice(None))]
+        given = _without_colons(parts)
         if len(given) == 1 and (self.rank or 0) > 1 and isinstance(given[0], TracedTensor) and parts[0] is given[0]:
-            cure = habits.masking(self.example, given[0].example)
-            rows = pasteable(self._at_own_indices(parts))
-            raise KernelError(f"{self.name} needs a subscript for each axis, as in {rows} to gather rows; {cure}")
-        if len(given) < len(parts) == (self.rank or len(parts)) and all(map(_is_operand, given)):
             raise KernelError(
-                f"a whole axis is an index, not a colon; {choices(pasteable(self._at_own_indices(parts)))}"
+                f"{self.name} needs a subscript for each axis, as in A[rows[k], j] to gather rows; "
+                + habits.masking(self.example, given[0].example, 0)
             )
+        if len(given) < len(parts) == (self.rank or len(parts)) and all(map(_is_operand, given)):
+            fault, read = "a whole axis is an index, not a colon", self._at_own_indices(parts)
+            if any(isinstance(part, int | np.integer) and part < 0 for part in given):
+                raise KernelError(f"{fault}, and {NOT_FROM_THE_END}")
+            if len(read.free) < sum(len(subscript.free) for subscript in read.subscripts):
+                raise KernelError(f"{fault}; give it one that the other subscripts don't use")
+            raise KernelError(f"{fault}; {choices(pasteable(read))}")
         subscripts = tuple(map(subscript_of, parts))
         return Access(self.operand(len(subscripts)), subscripts, padded)
 

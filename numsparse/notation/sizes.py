@@ -14,6 +14,7 @@ from numsparse.notation.constants import evaluate
 from numsparse.notation.program import Program
 from numsparse.notation.show import index_owner, show, show_index, show_subscript, written_name
 
+NOT_FROM_THE_END = "subscripts don't count from the end: the last column of A[i, j] is A[i, ns.size(j) - 1]"
 _LARGEST = 2**62
 
 
@@ -202,9 +203,11 @@ class _Solver:
                     raise ShapeError(f"the subscript {show_subscript(read.subscript)} goes past 2**62")
             elif (low < 0 or high >= size) and not self.is_empty(read.subscript.free):
                 name = read.access.tensor.name
-                cure = f"ns.pad({written_name(name)})[{', '.join(map(show_subscript, read.access.subscripts))}]"
+                where = ", ".join(map(show_subscript, read.access.subscripts))
+                padded = f"write ns.pad({written_name(name)})[{where}] to make that absent"
+                cure = NOT_FROM_THE_END if low < 0 and not read.subscript.free else padded
                 known = ", ".join(f"{show_index(x.name)} is {self.sizes[x.name]}" for x in read.subscript.free)
                 raise ShapeError(
                     f"{show(read.access)} reads {low if low < 0 else high} on axis {read.axis} of {name}, which has "
-                    f"length {size}{f' ({known})' if known else ''}; write {cure} to make that absent"
+                    f"length {size}{f' ({known})' if known else ''}; {cure}"
                 )

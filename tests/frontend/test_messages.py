@@ -97,26 +97,21 @@ REFUSED = [
     (ROW, "ns.sum(C, axis=1)", [S.sum(axis=1)]),
     (ROW, "ns.sum(A, over=j, keepdims=True)", [S.sum(axis=1)]),
     (ROW, "np.amax(A, axis=1, where=A < 2, initial=0.5)", [S.max(axis=1, where=S < 2, initial=0.5)]),
-    (ROW, "ns.sum(A / 2, axis=1, dtype=int)", [(S / 2).astype(int).sum(axis=1)]),
     (ROW, "A.mean(axis=1)", [S.mean(axis=1)]),
-    (ROW, "np.mean(A, axis=1, where=A < 2)", [S.mean(axis=1, where=S < 2)]),
+    (ROW, "A.sum(axis=1, where=False)", [np.zeros(3)]),
     (ROW, "np.count_nonzero(A, axis=1)", [np.count_nonzero(S, axis=1)]),
     *[("Scalar", body, [S.sum()]) for body in ("A.sum()", "np.sum(A)", "ns.sum(A, axis=(0, 1))", "sum(A, i, j)")],
     ("Scalar", "A.nnz", [5]),
     *[(ROW, body, [S @ V]) for body in ("A @ x", "A.dot(x)", "np.dot(A, x)", "np.matmul(A, x)")],
-    *[(MATRIX, body, [S.T]) for body in ("A.T", "A.transpose()", "np.transpose(A)")],
-    (ROW, "A.diagonal()", [S.diagonal()]),
     (MATRIX, "A.multiply(x)", [S * V]),
-    (MATRIX, "A.power(2)", [S**2]),
     (MATRIX, "A.sign()", [np.sign(S)]),
-    (MATRIX, "A.toarray()", [S]),
-    (MATRIX, "A.clip(None, 2)", [S.clip(None, 2)]),
     (ROW, "np.linalg.norm(A, axis=1)", [np.linalg.norm(S, axis=1)]),
     (ROW, "A[:, 0]", [S[:, 0]]),
     *[
         ("CSR[i, j]", body, [KEPT])
         for body in ("A[A > 1]", "C[C[i, j] > 1]", "A[(A > 1) & ~np.isnan(A)]", "(+A)[A > 1]")
     ],
+    (MATRIX, "A[:, x > 0]", [S * (V > 0)]),
     ("Dense[j]", "x[x > 0]", [[1, 0, 100]]),
     *[("CSR[i, j]", body, [S * MASK[:, None]]) for body in ("A[mask]", "A[mask, :]")],
     (MATRIX, "A[A > 1] = 7; A", [np.where(S > 1, 7, S)]),
@@ -164,10 +159,41 @@ def test_the_cure_of_a_refusal_gives_what_was_meant(result, body, meant):
         (ROW, "ns.reduce(np.add, A, axis=1)", "ns.reduce(np.add, A, {})", [S.sum(axis=1)]),
         (MATRIX, "ns.topk(A, 1, axis=1)", "ns.topk(A, 1, {})", [KEPT]),
         (ROW, "b * A.shape[1]", "b * {}[1]", [3 * B]),
+        (ROW, "A.mean(axis=1) ** 2", "{} ** 2", [S.mean(axis=1) ** 2]),
+        (MATRIX, "A.multiply(x) ** 2", "{} ** 2", [(S * V) ** 2]),
+        (MATRIX, "2 * sum([A, x])", "2 * {}", [2 * (S + V)]),
     ],
 )
 def test_a_cure_for_a_part_fits_in_its_place(result, body, context, meant):
     check_cures(refusal(result, body), result, context, meant)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        *[(body, "matched by name") for body in ("A.T", "A.T @ b", "A.transpose()", "np.transpose(A)")],
+        ("A * A.diagonal()", "A[j, j]"),
+        ("A.power(-1)", "absent entries too"),
+        ("A.clip(None, 2)", "np.clip"),
+        ("(A + x).toarray() * 2", "leave it out"),
+        ("A.mean(axis=1, where=A > 1)", "not NaN"),
+        ("A @ (W[j, k] * x[m])", "with subscripts"),
+        *[(f"A.max({given})", "over=j") for given in ("axis=1, explicit=True", "axis='i'", "axis=2")],
+        *[(f"A.sum({given})", "over=j") for given in ("1, int", "axis=1, dtype=int")],
+        ("A[:, -1]", "ns.size(j) - 1"),
+        ("A[:, b]", "other subscripts don't use"),
+        *[(body, "give the mask the indices") for body in ("A[x > 0]", "A[x]", "A[b > 0, 0]")],
+        ("A[x > 0] = 7; A", "ns.where"),
+    ],
+)
+def test_no_spelling_is_offered_that_could_be_wrong_where_it_is_pasted(body, words):
+    message = refusal(MATRIX, body)
+    assert words in message and not spellings(message)
+
+
+def test_the_advice_on_transposing_holds():
+    assert (values("Dense[j, i]", "A") == S.T).all() and (values(MATRIX, "A[j, i]") == S.T).all()
+    assert (values("Dense[j]", "ns.sum(A * x[i], over=i)") == S.T @ V).all()
 
 
 def test_max_of_a_tensor_and_zero_has_two_readings():
@@ -325,6 +351,7 @@ def test_an_error_uses_the_names_that_the_user_knows(body, error, words):
         ("t = ns.let(Dense[i], 2 * b); {} + b", "t[i + 1]", r"write (.*) to make", [0, 5, 3]),
         ("b = ns.let(Dense[i], 2 * b); {}", "b[i - 1]", r"write (.*) to make", [0, 4, -2]),
         ("y = spmv(A, x); {}", "y", r"as in (.*)", S @ V),
+        ("{}", "A[i, -1]", r"A\[i, j\] is (.*)", S[:, -1]),
         ("{}", "A[0]", r"as in (.*)", S.sum(axis=1)),
         ("spmv(2 * {}, x)[i]", "A[j, i]", r"to transpose it, (.*)", 2 * T),
     ],

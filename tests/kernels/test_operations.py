@@ -89,7 +89,7 @@ def test_a_function_that_numba_cannot_compile_is_a_kernel_error():
     def reads_a_file(value):
         return len(open(str(value)).name)
 
-    with pytest.raises(ns.KernelError, match=r"(?s)reads_a_file.*test_language_operations"):
+    with pytest.raises(ns.KernelError, match=r"(?s)reads_a_file.*test_operations"):
         gives(over_matrices(lambda A: ns.elementwise(reads_a_file)(A), Dense[i, j]), [csr(P)], P)
 
 
@@ -273,7 +273,7 @@ def test_a_read_that_can_leave_its_array_is_refused(read):
     def kernel(A: CSR, n: int) -> Dense[j]:
         return eval(read, globals(), {"A": A, "n": n})
 
-    refuses(kernel, [csr(IMAGE), 2], ns.ShapeError, "ns.pad", "A")
+    refuses(kernel, [csr(IMAGE), 2], ns.ShapeError, "ns.size" if "-1" in read else "ns.pad", "A")
 
 
 def test_a_padded_read_is_absent_outside_even_on_a_dense_array():
