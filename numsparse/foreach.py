@@ -45,7 +45,7 @@ def foreach(function: Any, tensor: Any, *args: Any) -> None:
     try:
         for start in range(0, len(values), _BATCH):
             _visitor(len(coords))(jitted, start, min(start + _BATCH, len(values)), *coords, values, args)
-    except numba.core.errors.NumbaError as error:
+    except numba.NumbaError as error:
         code = jitted.py_func.__code__
         lines = (line.strip() for line in str(error).splitlines())
         cause = next((line for line in lines if line and not line.startswith("Failed in")), "")

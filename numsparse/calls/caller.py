@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numba.core.errors import NumbaError
+from numba import NumbaError
 
 from numsparse.calls.binding import Arguments, bind
 from numsparse.calls.probes import PROBE_ERRORS, PROBES, buffers_of

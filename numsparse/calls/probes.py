@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from numsparse.runtime.compat import shape_of
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor
 
@@ -37,7 +38,7 @@ def _compressed(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
     count = len(values)
     key = (
         type(matrix),
-        matrix._shape,
+        shape_of(matrix),
         len(pos),
         count == len(crd),
         count.bit_length(),
@@ -58,7 +59,7 @@ def _coordinates(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
     coords, values = matrix.coords, matrix.data
     count = len(values)
     columns = tuple([(column.dtype, column.shape == values.shape) for column in coords])
-    key = type(matrix), matrix._shape, count.bit_length(), values.dtype, values.ndim, type(values), columns
+    key = type(matrix), shape_of(matrix), count.bit_length(), values.dtype, values.ndim, type(values), columns
     return key, (np.array((0, count), coords[0].dtype), *coords, values, False)
 
 

@@ -15,13 +15,13 @@ from typing import Any
 import cloudpickle
 import numba
 import numpy as np
-from numba.np.numpy_support import as_dtype
 
 from numsparse.algebra import user_operation
 from numsparse.errors import FormatError, KernelError, Location
 from numsparse.frontend.freezing import UserFunction, describe, holds_loops, names_wide_floats, with_values
 from numsparse.frontend.traced import Traced, apply
 from numsparse.notation.node import remembered
+from numsparse.runtime.compat import as_dtype
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import compiling, dispatcher_of, renamed
 

@@ -10,10 +10,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import types
-from numba.core.registry import cpu_target
+from numba import types
 from numba.extending import NativeValue, models, overload, register_model, unbox
-from numba.np.numpy_support import as_dtype
 
 from numsparse.calls.binding import SCALAR_DTYPES, in_order, scalar_value
 from numsparse.calls.caller import naming
@@ -24,6 +22,7 @@ from numsparse.njit.host import compiled_call
 from numsparse.njit.interpreter import through_interpreter
 from numsparse.njit.tensor import NumbaTensor
 from numsparse.notation.program import Parameter
+from numsparse.runtime.compat import as_dtype, templates_of
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import as_packed_view, format_for
 
@@ -163,5 +162,4 @@ def kernel_type(kernel: Any) -> Any:
 
     stand_in.__name__ = stand_in.__qualname__ = kernel.program.name
     overload(stand_in, strict=False)(_implementations(kernel))
-    cpu_target.typing_context.refresh()
-    return KernelType(cpu_target.typing_context.resolve_value_type(stand_in).templates)
+    return KernelType(templates_of(stand_in))

@@ -23,7 +23,7 @@ from numsparse.notation import expr as e
 from numsparse.notation.program import Program
 from numsparse.plan.plan import Assembly, Stage
 from numsparse.runtime import memory
-from numsparse.runtime.jit.body import Body
+from numsparse.runtime.compat import make_linkable
 from numsparse.runtime.jit.compiling import dispatcher_of
 from numsparse.runtime.jit.entry import LAST, WORKERS
 from numsparse.runtime.threads.numba_threads import start_numba_threads
@@ -186,14 +186,6 @@ class _Wrapper:
         return f"return {', '.join(shaped)}{',' * self.program.returns_tuple}"
 
 
-def _linkable(body: Body) -> Any:
-    """A body's dispatcher. Numba must be told of one that came from the disk cache before other code can call it."""
-    dispatcher = body.compile()
-    for result in dispatcher.overloads.values():
-        dispatcher.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
-    return dispatcher
-
-
 def compiled_call(
     variants: Variants, signature: Signature, passed: Mapping[str, Any], defaults: Mapping[str, Any], interpreted: Any
 ) -> Any:
@@ -230,5 +222,5 @@ def compiled_call(
     if not known.issuperset(node.id for node in names):
         return None  # it calls a step that only Python has, such as transposing
     start_numba_threads()  # before Numba does, to compile `get_num_threads`
-    scope.update({body.name: _linkable(variant.run.__globals__[body.name]) for body in module.bodies})
+    scope.update({body.name: make_linkable(variant.run.__globals__[body.name].compile()) for body in module.bodies})
     return dispatcher_of(scope["kernel__"], no_cpython_wrapper=True)

@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from numsparse.runtime.compat import cgutils
 
 _called: list[Any] = []  # machine code holds the addresses of these
 

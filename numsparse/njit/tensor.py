@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numba
-from numba.core import cgutils, types
-from numba.core.imputils import lower_constant
+from numba import types
 from numba.extending import (
     NativeValue,
     box,
@@ -20,6 +19,7 @@ from numba.extending import (
 
 from numsparse.calls.probes import PROBES, buffers_of
 from numsparse.calls.variants import TensorType
+from numsparse.runtime.compat import cgutils, lower_constant
 from numsparse.storage.tensor import Tensor
 
 _MOST_TYPES = 512

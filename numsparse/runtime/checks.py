@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from numsparse.runtime.compat import cgutils
 from numsparse.runtime.intrinsics.scalar import greatest, least
 from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.compiling import helper, jitable

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.registry import cpu_target
+from numba import types
 from numba.extending import lower_builtin, models, register_model
 
+from numsparse.runtime.compat import call_signature, cgutils, declare
 from numsparse.runtime.intrinsics.scalar import emit_float_extreme, maximum, minimum
 from numsparse.runtime.jit.pointer import address, mark_constant
-from numsparse.runtime.jit.primitive import declare, primitive
+from numsparse.runtime.jit.primitive import primitive
 
 _LANE = ir.IntType(32)
 _FUSE = ("contract",)
@@ -134,7 +134,7 @@ def total(lanes: Any) -> Any:
 
 def _scalar_call(function: Any, operands: Any) -> Any:
     scalars = tuple(kind.dtype if isinstance(kind, VectorType) else kind for kind in operands)
-    return cpu_target.typing_context.resolve_function_type(function, scalars, {})
+    return call_signature(function, scalars)
 
 
 def _type_each(function: Any, *operands: Any) -> tuple[Any, ...]:

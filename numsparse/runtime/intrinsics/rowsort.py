@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from numsparse.runtime.compat import cgutils
 from numsparse.runtime.intrinsics.scalar import lowest_bit
 from numsparse.runtime.jit.compiling import jitable
 from numsparse.runtime.jit.primitive import primitive

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from numsparse.runtime.jit.compiling import inlined
 from numsparse.runtime.jit.primitive import primitive

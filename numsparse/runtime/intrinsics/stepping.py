@@ -9,10 +9,10 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl
+from numba import types
 from numba.extending import lower_builtin, models, register_model
 
+from numsparse.runtime.compat import cgutils, iternext
 from numsparse.runtime.jit.primitive import primitive
 
 _WORD = ir.IntType(64)
@@ -44,7 +44,7 @@ def steps(start: int, stop: int, step: int = 1) -> range:
 
 
 @lower_builtin("iternext", _Steps)
-@iternext_impl(RefType.UNTRACKED)
+@iternext
 def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
     state = context.make_helper(builder, signature.args[0], value=args[0])
     current = builder.load(state.next)

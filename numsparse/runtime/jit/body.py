@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from numsparse.runtime.compat import UNCOUNTED
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached, renamed
 from numsparse.runtime.jit.entry import SCHEDULE_TYPE, entry_function
@@ -49,7 +50,7 @@ class Body:
             inside = tuple(slot.type_in_body() for slot in self.slots)
             key = None if self.identity is None else cache.key_of(self.identity, str(inside))
             function = renamed(self.function, f"body_{key}") if key else self.function
-            entry = entry_function(function, inside, {"_nrt": False})
+            entry = entry_function(function, inside, UNCOUNTED)
             dispatcher = cacheable_dispatcher(entry, key)
             compile_cached(dispatcher, (SCHEDULE_TYPE, numba.int64, *parameters), key)
             self.entry = self._dispatcher = dispatcher

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import hashlib
 import os
-import pickle
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -14,23 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import ir
-from numba.core import compiler, serialize
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher, cpu_target
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+from numsparse.runtime import compat
+from numsparse.runtime.compat import COMPILER_LOCK
 from numsparse.runtime.jit import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
-
-# Numba holds this lock while it types an njit caller, and plans our kernels under it. So no lock of ours may be held
-# while we compile: the two could be taken in either order.
-COMPILER_LOCK = global_compiler_lock
-# Numba makes this context on first use, taking a lock of its own and then that one. Made now, it can't deadlock us.
-_CONTEXT = cpu_target.target_context
 
 # A child forked while another thread compiles would wait for ever on the lock that thread held.
 if hasattr(os, "register_at_fork"):
@@ -41,7 +31,7 @@ if hasattr(os, "register_at_fork"):
 def dispatcher_of(function: Callable[..., Any], **options: Any) -> Any:
     """A Numba dispatcher with the project's flags. Unlike `njit`, it ignores NUMBA_DISABLE_JIT."""
     flags = {"nopython": True, "nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
-    return CPUDispatcher(function, locals={}, targetoptions=flags | options)
+    return compat.new_dispatcher(function, flags | options)
 
 
 def renamed(function: Any, name: str, namespace: dict[str, Any] | None = None) -> Any:
@@ -66,16 +56,15 @@ def compiling() -> Iterator[None]:
 def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None) -> Any:
     """Give `dispatcher` its one signature, from disk if `key` is there. A key of None bypasses the disk."""
     with compiling():
-        payload = cache.load(key) if key else None
-        if payload is not None:
-            rtsys.initialize(_CONTEXT)
-            result = compiler.CompileResult._rebuild(_CONTEXT, *pickle.loads(payload))
-            dispatcher.add_overload(result)
+        if not compat.CAN_SAVE:
+            key = None
+        if key and (payload := cache.load(key)):
+            result = compat.restore(dispatcher, payload)
         else:
             dispatcher.compile(signature)
             result = dispatcher.overloads[signature]
-            if key and not result.library.has_dynamic_globals:
-                cache.save(key, serialize.dumps(result._reduce()))
+            if key and (payload := compat.saved(result)):
+                cache.save(key, payload)
         dispatcher.disable_compile()
         return result
 
@@ -83,16 +72,6 @@ def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None)
 def cacheable_dispatcher(function: Callable[..., Any], key: str | None, **options: Any) -> Any:
     """A dispatcher for `compile_cached`, whose symbols are unique to `key`."""
     return dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
-
-
-def llvm_addresses(define: Callable[[ir.Module], list[ir.Function]]) -> list[int]:
-    """Compile the functions that `define` adds to a module, and give their addresses."""
-    with COMPILER_LOCK:
-        library = _CONTEXT.codegen().create_library("runtime")
-        module = library.create_ir_module("runtime")
-        functions = define(module)
-        library.add_ir_module(module)
-        return [library.get_pointer_to_function(function.name) for function in functions]
 
 
 @functools.cache
@@ -138,9 +117,9 @@ def helper(function: Callable[..., Any]) -> CachedJit:
 
 def jitable(function: Function) -> Function:
     """Decorate a function that compiled code calls. It must not allocate; from Python it runs as written."""
-    return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return register_jitable(**compat.UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def inlined(function: Function) -> Function:
     """Like `jitable`, for the few lines that sit in an inner loop."""
-    return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function)
+    return register_jitable(**compat.UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function)

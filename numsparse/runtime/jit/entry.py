@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.callconv import excinfo_ptr_t
+from numba import types
 from numba.extending import intrinsic
 
+from numsparse.runtime.compat import ERROR_POINTER, cgutils, raise_if_failed
 from numsparse.runtime.jit.compiling import dispatcher_of
 
 RUNNER, WORKERS, PINNED, FIRST, LAST, CUTS = range(6)
@@ -120,7 +120,7 @@ def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any
     runner, workers = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (RUNNER, WORKERS))
     taken = builder.alloca(_WORD, builder.mul(workers, _WORD(_LINE)))  # how many chunks of each block
     cgutils.memset(builder, taken, builder.mul(workers, _WORD(8 * _LINE)), 0)
-    fields = [schedule, args[1], taken, _WORD(0), ir.IntType(32)(0), excinfo_ptr_t(None), *shared]
+    fields = [schedule, args[1], taken, _WORD(0), ir.IntType(32)(0), ERROR_POINTER(None), *shared]
     frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
     context.add_linking_libs([body.library])
     task = _define_task(context, builder.module, body, frame.type.pointee)
@@ -133,9 +133,7 @@ def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any
             run_workers = builder.inttoptr(runner, RUNNER_TYPE.as_pointer())
             builder.call(run_workers, [builder.ptrtoint(task, _WORD), frame_address, workers])
     code, error = (builder.load(_field(builder, frame, number)) for number in (_ERROR_CODE, _ERROR))
-    outcome = context.call_conv._get_return_status(builder, code, error)
-    with builder.if_then(outcome.is_error, likely=False):
-        context.call_conv.return_status_propagate(builder, outcome)
+    raise_if_failed(context, builder, code, error)
     return builder.load(_field(builder, frame, _STATUS))
 
 

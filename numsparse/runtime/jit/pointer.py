@@ -5,9 +5,10 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import lower_builtin, models, register_model
 
+from numsparse.runtime.compat import cgutils
 from numsparse.runtime.jit.primitive import primitive
 
 

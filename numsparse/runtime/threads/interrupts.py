@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import types
+from numba import types
 
-from numsparse.runtime.jit.compiling import llvm_addresses
+from numsparse.runtime.compat import llvm_addresses
 from numsparse.runtime.jit.primitive import primitive
 
 _SYMBOL = "numsparse_interrupted"

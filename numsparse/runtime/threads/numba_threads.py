@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import importlib
 import os
 from pathlib import Path
 
 import numba
 from numba import prange
-from numba.np.ufunc import parallel
 
+from numsparse.runtime import compat
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached
 from numsparse.runtime.jit.entry import call_task
@@ -41,19 +40,19 @@ if hasattr(os, "register_at_fork"):
 
 
 def numba_thread_count() -> int:
-    """What `numba.get_num_threads` would say. That starts Numba's threads, and takes a lock at each call."""
-    return parallel._get_num_threads() or 1 if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS
+    """What `numba.get_num_threads` says."""
+    return compat.known_thread_count() or start_numba_threads()
 
 
-def start_numba_threads() -> None:
-    """Start them, and undo what that does to OpenMP's thread count, which is PyTorch's and scikit-learn's too."""
+def start_numba_threads() -> int:
+    """Start and count them, and undo what that does to OpenMP's count, which is PyTorch's and scikit-learn's too."""
     with contextlib.ExitStack() as undo:
         # Numba links to one copy of OpenMP, but calls that of a library that has loaded another for the whole process.
-        for library in (lambda: importlib.import_module("numba.np.ufunc.omppool").__file__, lambda: None):
-            with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):
-                openmp = ctypes.CDLL(library())
+        for library in (compat.openmp_path(), None):
+            with contextlib.suppress(OSError, AttributeError, TypeError):
+                openmp = ctypes.CDLL(library)
                 undo.callback(openmp.omp_set_num_threads, openmp.omp_get_max_threads())
-        numba.get_num_threads()
+        return numba.get_num_threads()
 
 
 def _run_workers(task: int, frame: int, workers: int) -> int:
@@ -70,8 +69,7 @@ def _prange_address() -> int:
         return 0
     key = cache.key_of("run_workers")
     dispatcher = cacheable_dispatcher(_run_workers, key, parallel=True, no_cfunc_wrapper=False)
-    result = compile_cached(dispatcher, (numba.int64,) * 3, key)
-    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+    return compat.c_address(compile_cached(dispatcher, (numba.int64,) * 3, key))
 
 
 def prange_runner() -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numba
 
-from numsparse.runtime.jit.compiling import COMPILER_LOCK, llvm_addresses
+from numsparse.runtime.compat import COMPILER_LOCK, llvm_addresses
 from numsparse.runtime.threads.pool_code import DONE, HELPERS, ROW, SIGNAL, define_helper, define_runner
 
 _MOST_THREADS = max(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)

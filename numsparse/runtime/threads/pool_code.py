@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from numsparse.runtime.compat import cgutils
 from numsparse.runtime.jit.entry import RUNNER_TYPE, TASK_TYPE
 
 # The words of the shared state. Helpers count from 1, and each has ROW words that start with IDLE and SIGNAL.
