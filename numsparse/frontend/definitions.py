@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from numsparse import algebra
 from numsparse.errors import KernelError, Location, caller_location
 from numsparse.formats.format import MAX_RANK, Annotation, Dense, Format, Scalar
 from numsparse.frontend.habits import USUAL_INDICES, axes_of, formats_of_rank
 from numsparse.frontend.summation import broadcast_warning, sum_left_over
-from numsparse.frontend.traced import Trace, Traced, subscript_of
+from numsparse.frontend.traced import PYTHON_NUMBERS, Trace, Traced, subscript_of
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Reduce, Select, distinct
 from numsparse.notation.program import Definition
@@ -40,9 +38,9 @@ def _is_plain_sum(node: Reduce) -> bool:
     return node is Reduce(algebra.ADD, node.body, node.over)
 
 
-def define(annotation: Any, expr: Expr, trace: Trace, what: str, location: Location | None = None) -> Definition:
+def define(annotation: object, expr: Expr, trace: Trace, what: str, location: Location | None = None) -> Definition:
     """`expr` in the annotated format, with its left-over indices summed."""
-    if annotation is Scalar or annotation in (float, int, complex, bool):
+    if annotation is Scalar or annotation in PYTHON_NUMBERS:
         return Definition(Scalar, (), sum_left_over(expr, ()))
     if not isinstance(annotation, Annotation):
         format = annotation if isinstance(annotation, Format) else Dense

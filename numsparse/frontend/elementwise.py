@@ -15,6 +15,8 @@ from typing import Any
 import cloudpickle
 import numba
 import numpy as np
+from numba.core.dispatcher import Dispatcher
+from numpy.typing import DTypeLike
 
 from numsparse.algebra import user_operation
 from numsparse.errors import FormatError, KernelError, Location
@@ -35,11 +37,11 @@ class UncompilableError(TypeError):
         super().__init__(f"{message}\n{location}")
         self.message, self.location = message, location
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.message, self.location)
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> object:
     if isinstance(value, Elementwise):
         return value.as_of_now()
     return value.copy() if isinstance(value, np.ndarray) else value
@@ -48,7 +50,7 @@ def _frozen(value: Any) -> Any:
 class Elementwise(UserFunction):
     """A scalar function for use in kernels. On plain numbers it runs as written."""
 
-    def __init__(self, function: Callable[..., Any], dtype: Any = None) -> None:
+    def __init__(self, function: Callable[..., object], dtype: DTypeLike | None = None) -> None:
         function = getattr(function, "py_func", function)
         if not isinstance(function, types.FunctionType):
             raise KernelError(f"{function!r} is not a Python function; wrap it in one, under @ns.elementwise")
@@ -57,7 +59,7 @@ class Elementwise(UserFunction):
         self.original = function
         self.location = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._snapshot: Elementwise | None = None
-        self._result_types: dict[tuple[Any, ...], Any] = {}
+        self._result_types: dict[tuple[np.dtype, ...], np.dtype] = {}
 
     def as_of_now(self) -> Elementwise:
         """The function with today's values of its globals and closure, which a kernel keeps for good."""
@@ -91,18 +93,18 @@ class Elementwise(UserFunction):
         return self.dtype is not None or names_wide_floats(self.original)
 
     @remembered
-    def compiled(self) -> Any:
+    def compiled(self) -> Dispatcher:
         """The Numba dispatcher that generated code calls."""
         function = with_values(self.original, lambda value: value.compiled if isinstance(value, Elementwise) else value)
         name = f"{self.name}_{self.fingerprint or uuid.uuid4().hex}"
         return dispatcher_of(renamed(function, name), no_cpython_wrapper=True, boundscheck=True)
 
-    def result_type(self, dtypes: tuple[Any, ...]) -> Any:
+    def result_type(self, dtypes: tuple[np.dtype, ...]) -> np.dtype:
         """The dtype of the result for arguments of these dtypes."""
         natural = self.natural_type(dtypes)
         return natural if self.dtype is None else self.dtype
 
-    def natural_type(self, dtypes: tuple[Any, ...]) -> Any:
+    def natural_type(self, dtypes: tuple[np.dtype, ...]) -> np.dtype:
         """The dtype that Numba finds for the result."""
         if dtypes not in self._result_types:
             key = self.fingerprint and cache.key_of("result type", self.fingerprint, str(dtypes))
@@ -113,7 +115,7 @@ class Elementwise(UserFunction):
             self._result_types[dtypes] = found
         return self._result_types[dtypes]
 
-    def _infer(self, dtypes: tuple[Any, ...]) -> Any:
+    def _infer(self, dtypes: tuple[np.dtype, ...]) -> np.dtype:
         signature = tuple(map(numba.from_dtype, dtypes))
         try:
             with compiling():
@@ -132,7 +134,7 @@ class Elementwise(UserFunction):
             ) from None
         return as_dtype(numba.types.unliteral(result))
 
-    def on_arrays(self, *arrays: Any) -> Any:
+    def on_arrays(self, *arrays: np.ndarray) -> np.ndarray:
         """The function applied to each element, in plain Python."""
         points = np.broadcast_arrays(*arrays)
         result = np.zeros(points[0].shape, self.result_type(tuple(array.dtype for array in points)))
@@ -140,7 +142,7 @@ class Elementwise(UserFunction):
             result[place] = np.asarray(self.original(*(array[place] for array in points))).astype(result.dtype)
         return result
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if not any(isinstance(value, Traced) for value in (*args, *kwargs.values())):
             return self.original(*args, **kwargs)
         try:
@@ -150,15 +152,15 @@ class Elementwise(UserFunction):
         bound.apply_defaults()
         return apply(user_operation(self.as_of_now()), *bound.arguments.values())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return restore_elementwise, self.stored()
 
-    def stored(self) -> tuple[Any, ...]:
+    def stored(self) -> tuple[str, str, bytes, np.dtype | None]:
         """The arguments of `restore_elementwise`."""
         return self.name, _PYTHON, cloudpickle.dumps(self.as_of_now().original), self.dtype
 
 
-def restore_elementwise(name: str, python: str, function: bytes, dtype: Any) -> Elementwise:
+def restore_elementwise(name: str, python: str, function: bytes, dtype: np.dtype | None) -> Elementwise:
     """A stored function. It is bytecode, which would crash another version of Python."""
     if python != _PYTHON:
         raise FormatError(
@@ -167,7 +169,7 @@ def restore_elementwise(name: str, python: str, function: bytes, dtype: Any) -> 
     return Elementwise(cloudpickle.loads(function), dtype).as_of_now()
 
 
-def elementwise(function: Callable[..., Any] | None = None, *, dtype: Any = None) -> Any:
+def elementwise(function: Callable[..., object] | None = None, *, dtype: DTypeLike | None = None) -> Any:
     """Let kernels call a scalar Python function, with any control flow that Numba compiles.
 
     It is called with zeros to learn whether it keeps absence; an exception means no. `dtype` fixes its result type.

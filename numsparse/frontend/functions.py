@@ -1,4 +1,7 @@
-"""The functions of the language that NumPy has no ufunc for."""
+"""The functions of the language that NumPy has no ufunc for.
+
+They return `Any`, since a user's type checker would refuse `y = np.maximum(y, 0)` or `total += y` for a `Traced` y.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from dataclasses import replace
 from typing import Any, ParamSpec
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse import algebra
 from numsparse.errors import KernelError
@@ -28,12 +32,13 @@ from numsparse.frontend.traced import (
     current_trace,
     expr_of,
     habit_error,
+    is_number,
 )
-from numsparse.notation.expr import Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
+from numsparse.notation.expr import Access, Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
 from numsparse.notation.show import call_text, choices, pasteable, show_indices
 
 _ASSOCIATIVE = {"fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd", "lcm"}
-_PYTHON_OPERATORS: dict[Any, Any] = {
+_PYTHON_OPERATORS: dict[object, np.ufunc] = {
     builtins.min: np.minimum,
     builtins.max: np.maximum,
     operator.add: np.add,
@@ -53,15 +58,11 @@ def _is_index(value: object) -> bool:
     return isinstance(value, str) or (isinstance(value, Traced) and isinstance(value.example, IndexVar))
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | complex | np.number | np.bool_)
-
-
-def _refuse_builtin_use(name: str, arguments: Sequence[Any]) -> None:
+def _refuse_builtin_use(name: str, arguments: Sequence[object]) -> None:
     """Refuse the arguments of Python's function of this name, which `from numsparse import *` hides."""
     first, *rest = arguments
     is_array = isinstance(first, np.ndarray) and (not first.ndim or active_trace.get() is not None)
-    is_value = isinstance(first, Traced) or _is_number(first) or is_array
+    is_value = isinstance(first, Traced) or is_number(first) or is_array
     if is_value and len(rest) <= 1 and (not rest or rest[0] is None or _is_index(rest[0])):
         return
     fault = f"this is ns.{name}, which shadows the builtin {name} after `from numsparse import *`"
@@ -88,17 +89,17 @@ def _refuse_builtin_use(name: str, arguments: Sequence[Any]) -> None:
     raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(cure)}")
 
 
-def _over_indices(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+def _over_indices(function: Callable[Arguments, Traced]) -> Callable[Arguments, Any]:
     """Make a reduction say what to write when it is called like NumPy's or Python's."""
     name = function.__name__
 
     @functools.wraps(function)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Any:
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Traced:
         if name in _PAIRWISE and arguments:
             _refuse_builtin_use(name, arguments)
         place = {"reduce": 2, "topk": 2}.get(name, 1)
         over = keywords.get("axis", keywords.get("over", arguments[place] if len(arguments) > place else None))
-        numbers = [n for n in (over if isinstance(over, tuple | list) else (over,)) if _is_number(n)]
+        numbers = [n for n in (over if isinstance(over, tuple | list) else (over,)) if is_number(n)]
         if "axis" not in keywords and "keepdims" not in keywords and not numbers:
             return function(*arguments, **keywords)
         fault = f"ns.{name} takes indices in over=, and no axis= or keepdims=, as indices broadcast by name"
@@ -115,7 +116,7 @@ def _over_indices(function: Callable[Arguments, Any]) -> Callable[Arguments, Any
     return checked
 
 
-def _index(value: Any) -> IndexVar:
+def _index(value: object) -> IndexVar:
     if isinstance(value, str):
         value = Index(value)
     found = expr_of(value) if isinstance(value, Traced) else None
@@ -126,7 +127,7 @@ def _index(value: Any) -> IndexVar:
     return found
 
 
-def _dtype(dtype: Any) -> Any:
+def _dtype(dtype: DTypeLike) -> np.dtype:
     try:
         found = np.dtype(dtype)
     except TypeError:
@@ -136,32 +137,32 @@ def _dtype(dtype: Any) -> Any:
     return found.newbyteorder("=")
 
 
-def where(condition: Any, yes: Any, no: Any) -> Any:
+def where(condition: object, yes: object, no: object) -> Any:
     """`yes` where the condition holds, else `no`. Only the chosen branch counts; a literal `0` there is absent."""
     return Traced(Where(expr_of(condition), expr_of(yes), expr_of(no)))
 
 
-def select(value: Any, keep: Any) -> Any:
+def select(value: object, keep: object) -> Any:
     """`value` where `keep` holds, and absent elsewhere. The work for the rest is skipped."""
     return Traced(Select(expr_of(value), expr_of(keep)))
 
 
-def stored(value: Any) -> Any:
+def stored(value: object) -> Any:
     """True where `value` is not absent; absent, and so false, where it is."""
     return Traced(Stored(expr_of(value)))
 
 
-def cast(value: Any, dtype: Any) -> Any:
+def cast(value: object, dtype: DTypeLike) -> Any:
     """`value` converted to `dtype`, as by `astype`."""
     return apply(algebra.CAST, value, dtype=_dtype(dtype))
 
 
-def bitcast(value: Any, dtype: Any) -> Any:
+def bitcast(value: object, dtype: DTypeLike) -> Any:
     """The bits of `value` read as `dtype`, which must have the same width."""
     return apply(algebra.BITCAST, value, dtype=_dtype(dtype))
 
 
-def size(index: Any) -> Any:
+def size(index: object) -> Any:
     """The size of an index, as a scalar."""
     return Traced(Size(_index(index).name))
 
@@ -171,14 +172,14 @@ class _Padded(Traced):
         self._tensor, self.fixed_sizes = tensor, ()
 
     @property
-    def expr(self) -> Any:
-        return replace(self._tensor.expr, padded=True)  # type: ignore[type-var]
+    def expr(self) -> Access:
+        return replace(self._tensor.expr, padded=True)
 
-    def __getitem__(self, key: Any) -> Traced:
+    def __getitem__(self, key: object) -> Traced:
         return Traced(self._tensor.read(key, padded=True))
 
 
-def pad(tensor: Any) -> Any:
+def pad(tensor: object) -> Any:
     """The tensor, absent outside its bounds: `pad(I)[i + p - 1, j]`."""
     if isinstance(tensor, _Padded):
         return tensor
@@ -187,7 +188,7 @@ def pad(tensor: Any) -> Any:
     return _Padded(tensor)
 
 
-def _case(case: Any, *operands: Any) -> Any:
+def _case(case: object, *operands: object) -> object:
     if case is None:
         return 0
     value = case(*operands) if callable(case) else case
@@ -195,18 +196,25 @@ def _case(case: Any, *operands: Any) -> Any:
     return apply(algebra.FILL, value) if not isinstance(value, Traced) and (callable(case) or value != 0) else value
 
 
-def unary(value: Any, present: Any = None, absent: Any = None) -> Any:
+def unary(value: object, present: object = None, absent: object = None) -> Any:
     """`present(value)` where `value` is stored and `absent` elsewhere. A case left out is absent."""
     return where(stored(value), _case(present, value), _case(absent))
 
 
-def binary(first: Any, second: Any, overlap: Any = None, left: Any = None, right: Any = None) -> Any:
+def binary(first: object, second: object, overlap: object = None, left: object = None, right: object = None) -> Any:
     """`overlap(a, b)` where both are stored, `left(a)` and `right(b)` where one is. A case left out is absent."""
     both, only_first, only_second = _case(overlap, first, second), _case(left, first), _case(right, second)
     return where(stored(first), where(stored(second), both, only_first), where(stored(second), only_second, 0))
 
 
-def _reduce(operation: algebra.Operation, value: Any, over: Any, where: Any, initial: Any, dtype: Any = None) -> Any:
+def _reduce(
+    operation: algebra.Operation,
+    value: object,
+    over: object,
+    where: object,
+    initial: object,
+    dtype: np.dtype | None = None,
+) -> Traced:
     body = expr_of(value)
     listed = over if isinstance(over, tuple | list) else (over,)
     bound = body.free if over is None else tuple(map(_index, listed))
@@ -219,13 +227,15 @@ def _reduce(operation: algebra.Operation, value: Any, over: Any, where: Any, ini
 
 
 @_over_indices
-def sum(value: Any, over: Any = None, *, where: Any = None, initial: Any = None, dtype: Any = None) -> Any:
+def sum(
+    value: object, over: object = None, *, where: object = None, initial: object = None, dtype: DTypeLike | None = None
+) -> Any:
     """The sum over an index or a tuple of them; with no `over`, over all that `value` uses."""
     return _reduce(algebra.ADD, value, over, where, initial, None if dtype is None else _dtype(dtype))
 
 
 def _reduction(operation: algebra.Operation, name: str, doc: str) -> Callable[..., Any]:
-    def reduction(value: Any, over: Any = None, *, where: Any = None, initial: Any = None) -> Any:
+    def reduction(value: object, over: object = None, *, where: object = None, initial: object = None) -> Traced:
         return _reduce(operation, value, over, where, initial)
 
     reduction.__name__ = reduction.__qualname__ = name
@@ -243,7 +253,14 @@ argmin = _reduction(algebra.ARGMIN, "argmin", "The first place of the smallest v
 
 
 @_over_indices
-def reduce(function: Any, value: Any, over: Any = None, identity: Any = None, *, where: Any = None) -> Any:
+def reduce(
+    function: Callable[..., object],
+    value: object,
+    over: object = None,
+    identity: object = None,
+    *,
+    where: object = None,
+) -> Any:
     """Reduce with any associative, commutative function: a NumPy ufunc, or a scalar function of two arguments."""
     if not callable(function):
         raise KernelError(f"ns.reduce takes the function first, but {function!r} is not one")
@@ -260,7 +277,7 @@ def reduce(function: Any, value: Any, over: Any = None, identity: Any = None, *,
 
 
 @_over_indices
-def topk(value: Any, count: Any, over: Any) -> Any:
+def topk(value: object, count: object, over: object) -> Any:
     """The `count` largest entries along `over` that are not absent; ties go to the lower index."""
     limit = expr_of(count)
     if not limit.constant or (
@@ -274,7 +291,7 @@ def topk(value: Any, count: Any, over: Any) -> Any:
     return Traced(TopK(expr_of(value), limit, _index(over)))
 
 
-def let(annotation: Any, value: Any) -> Any:
+def let(annotation: object, value: object) -> Any:
     """Store `value` in a temporary of the given format, which can be read at other subscripts."""
     trace = current_trace("ns.let")
     definition = define(annotation, expr_of(value), trace, "ns.let")
@@ -284,13 +301,14 @@ def let(annotation: Any, value: Any) -> Any:
     return tensor
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
+def _clip(a: Traced, a_min: object = None, a_max: object = None, *, min: object = None, max: object = None) -> Traced:
+    limits: tuple[Callable[..., Traced], ...] = np.maximum, np.maximum, np.minimum, np.minimum
+    for bound, limit in zip((a_min, min, a_max, max), limits, strict=True):
         a = a if bound is None else limit(a, bound)
     return a
 
 
-def _numpy_where(condition: Any, *branches: Any) -> Any:
+def _numpy_where(condition: object, *branches: object) -> Traced:
     if len(branches) != 2:
         raise KernelError("np.where needs both branches here; to keep the entries where a mask holds, use ns.select")
     return where(condition, *branches)

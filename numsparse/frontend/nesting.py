@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class _Private(dict[IndexVar, IndexVar]):
     def __init__(self, call: int, kernel: str) -> None:
         self.mark = f"'{call}'{kernel}"
 
-    def get(self, index: IndexVar, default: Any = None) -> IndexVar:  # type: ignore[override]
+    def get(self, index: IndexVar, default: object = None) -> IndexVar:  # type: ignore[override]
         return IndexVar(index.name + self.mark)
 
 
@@ -82,7 +81,7 @@ def _warn_if_untransposed(callee: Program, parameter: Parameter, expr: Expr, tra
             return
 
 
-def _as_tensor(callee: Program, parameter: Parameter, value: Any, trace: Trace) -> Operand:
+def _as_tensor(callee: Program, parameter: Parameter, value: object, trace: Trace) -> Operand:
     assert parameter.tensor and parameter.format
     rank, wants_dense = len(parameter.tensor.dims), parameter.format.is_dense
     name, what = None, f"{callee.name}'s {parameter.name}"
@@ -127,7 +126,9 @@ def _as_scalar(parameter: Parameter, expr: Expr) -> Expr:
     return Apply(algebra.ADD, (expr, Const(kind(0)))) if kind in (float, complex) else expr
 
 
-def call_inside_kernel(callee: Program, arguments: Sequence[Any], sizes: Mapping[str, int]) -> Any:
+def call_inside_kernel(
+    callee: Program, arguments: Sequence[object], sizes: Mapping[str, int]
+) -> Traced | tuple[Traced, ...]:
     """The callee's results as tensors of the kernel that is being traced."""
     trace = current_trace("calling a kernel on traced values")
     names = _Private(next(trace.serial), callee.name)

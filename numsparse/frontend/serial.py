@@ -57,12 +57,12 @@ def _attributes(tag: str) -> dict[str, str]:
     return dict(zip(stored, (field.name for field in dataclasses.fields(kind)), strict=True))
 
 
-def dump_program(program: Program) -> tuple[int, list[tuple[str, Any]]]:
+def dump_program(program: Program) -> tuple[int, list[tuple[str, object]]]:
     """The version and rows of a traced program. A row refers to earlier ones by number; the last is the program."""
-    rows: list[tuple[str, Any]] = []
+    rows: list[tuple[str, object]] = []
     numbers: dict[int, int] = {}
 
-    def row_of(value: Any) -> tuple[str, Any]:
+    def row_of(value: object) -> tuple[str, object]:
         if type(value) is tuple:
             return "tuple", [number_of(item) for item in value]
         if isinstance(value, Operation) and value.function:
@@ -74,7 +74,7 @@ def dump_program(program: Program) -> tuple[int, list[tuple[str, Any]]]:
             return tag, {name: number_of(item) for name, item in fields.items() if item is not NoDefault}
         return ("dtype", value.str) if isinstance(value, np.dtype) else ("value", value)
 
-    def number_of(value: Any) -> int:
+    def number_of(value: object) -> int:
         if id(value) not in numbers:
             rows.append(row_of(value))
             numbers[id(value)] = len(rows) - 1

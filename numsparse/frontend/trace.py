@@ -7,25 +7,24 @@ import inspect
 import sys
 import typing
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from types import FunctionType
 
 from numsparse.errors import KernelError, Location, caller_location, raised_location
 from numsparse.formats.format import Annotation, Format, Scalar
 from numsparse.frontend.definitions import annotated_subscripts, define
 from numsparse.frontend.summation import UnclearSumError
-from numsparse.frontend.traced import MAX_OPERATIONS, Trace, Traced, TracedTensor, active_trace, expr_of
+from numsparse.frontend.traced import MAX_OPERATIONS, PYTHON_NUMBERS, Trace, Traced, TracedTensor, active_trace, expr_of
 from numsparse.notation.expr import Access, Param, accesses, distinct, nodes
 from numsparse.notation.program import NoDefault, Parameter, Program
 
 MAX_PARAMETERS = 64
 MAX_READS = 128
-_SCALAR_TYPES = (float, int, complex, bool)
 
 
-def _enclosing_names(function: Any) -> dict[str, Any]:
+def _enclosing_names(function: FunctionType) -> dict[str, object]:
     """The locals of the running functions that `function` was defined in, for annotations kept as text."""
-    names: dict[str, Any] = {}
+    names: dict[str, object] = {}
     code, frame = function.__code__, sys._getframe(1)
     while frame.f_back:
         frame = frame.f_back
@@ -39,7 +38,7 @@ def _enclosing_names(function: Any) -> dict[str, Any]:
     return names
 
 
-def _resolve(annotation: Any, function: Any, scalars: Mapping[str, Any]) -> Any:
+def _resolve(annotation: object, function: FunctionType, scalars: Mapping[str, object]) -> object:
     while isinstance(annotation, str | typing.ForwardRef):
         text = annotation if isinstance(annotation, str) else annotation.__forward_arg__
         try:
@@ -47,13 +46,14 @@ def _resolve(annotation: Any, function: Any, scalars: Mapping[str, Any]) -> Any:
         except (NameError, SyntaxError, AttributeError) as error:
             raise KernelError(f"the annotation {text!r} can't be evaluated: {error}") from None
     if typing.get_origin(annotation) is typing.Annotated:
-        ours = [extra for extra in annotation.__metadata__ if isinstance(extra, Annotation | Format)]
-        return ours[0] if ours else _resolve(annotation.__origin__, function, scalars)
+        plain, *extras = typing.get_args(annotation)
+        ours = [extra for extra in extras if isinstance(extra, Annotation | Format)]
+        return ours[0] if ours else _resolve(plain, function, scalars)
     return annotation
 
 
-def _symbol(name: str, annotation: Any, trace: Trace) -> Traced:
-    if annotation is Scalar or any(annotation is kind for kind in _SCALAR_TYPES):
+def _symbol(name: str, annotation: object, trace: Trace) -> Traced:
+    if annotation is Scalar or any(annotation is kind for kind in PYTHON_NUMBERS):
         return Traced(Param(name))
     if isinstance(annotation, Format):
         return TracedTensor(name, annotation)
@@ -67,7 +67,7 @@ def _symbol(name: str, annotation: Any, trace: Trace) -> Traced:
     return tensor
 
 
-def _run_body(function: Callable[..., Any], signature: inspect.Signature, symbols: dict[str, Traced]) -> Any:
+def _run_body(function: FunctionType, signature: inspect.Signature, symbols: dict[str, Traced]) -> object:
     by_name = {name for name, spec in signature.parameters.items() if spec.kind is spec.KEYWORD_ONLY}
     try:
         return function(
@@ -84,7 +84,7 @@ def _run_body(function: Callable[..., Any], signature: inspect.Signature, symbol
         ) from error
 
 
-def _return_of(function: Any) -> Location | None:
+def _return_of(function: FunctionType) -> Location | None:
     """Where a function returns, if it does so in one place."""
     steps = dis.get_instructions(function)
     lines = {step.positions and step.positions.lineno for step in steps if step.opname == "RETURN_VALUE"}
@@ -103,7 +103,7 @@ def _check_limits(program: Program) -> None:
             raise KernelError(f"a kernel has at most {limit} {what}, but this one has {count}; split it in two")
 
 
-def _program(function: Any, trace: Trace, location: Location) -> Program:
+def _program(function: FunctionType, trace: Trace, location: Location) -> Program:
     signature = inspect.signature(function)
     specs = signature.parameters
     trace.frame, trace.parameters = sys._getframe(), tuple(specs)
@@ -117,7 +117,7 @@ def _program(function: Any, trace: Trace, location: Location) -> Program:
     if returned is signature.empty:
         raise KernelError("the result has no annotation; add one, such as -> Dense[i] or -> Scalar")
     several = typing.get_origin(returned) is tuple or isinstance(returned, tuple)
-    wanted = (typing.get_args(returned) or returned) if several else (returned,)
+    wanted = returned if isinstance(returned, tuple) else typing.get_args(returned) if several else (returned,)
     value = _run_body(function, signature, symbols)
     values = value if isinstance(value, tuple) else (value,)
     if value is None or len(values) != len(wanted):
@@ -135,17 +135,15 @@ def _program(function: Any, trace: Trace, location: Location) -> Program:
     for name, spec in specs.items():
         symbol = symbols[name]
         default = NoDefault if spec.default is spec.empty else spec.default
-        if isinstance(symbol, TracedTensor):
-            kind: tuple[Any, ...] = (symbol.format, symbol.tensor, None)
-        else:
-            kind = (None, None, None if annotations[name] is Scalar else annotations[name])
-        parameters.append(Parameter(name, kind[0], kind[1], kind[2], default, spec.kind is spec.KEYWORD_ONLY))
+        format, tensor = (symbol.format, symbol.tensor) if isinstance(symbol, TracedTensor) else (None, None)
+        scalar = next((kind for kind in PYTHON_NUMBERS if annotations[name] is kind), None)
+        parameters.append(Parameter(name, format, tensor, scalar, default, spec.kind is spec.KEYWORD_ONLY))
     name, fixed = function.__name__.strip("<>"), tuple(trace.fixed.items())
     declared, extents = distinct(trace.declared), tuple(trace.extents)
     return Program(name, tuple(parameters), results, several, declared, extents, fixed, location, function.__doc__)
 
 
-def trace_function(function: Any) -> Program:
+def trace_function(function: object) -> Program:
     """The program that a function under `@sparse_kernel` describes."""
     if not inspect.isfunction(function):
         raise KernelError(

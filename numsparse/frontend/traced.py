@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse import algebra
 from numsparse.errors import KernelError, Location, user_frames
@@ -25,6 +26,7 @@ from numsparse.notation.sizes import NOT_FROM_THE_END
 MAX_DEPTH = 200
 MAX_OPERATIONS = 5000
 _LARGEST_CONSTANT = 2**60
+PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 
 
 @dataclass
@@ -57,20 +59,20 @@ def current_trace(what: str) -> Trace:
     return trace
 
 
-def expr_of(value: Any) -> Expr:
+def expr_of(value: object) -> Expr:
     """A traced value or a number as an expression."""
     if isinstance(value, Traced):
-        trace = active_trace.get()
-        for name, size in value.fixed_sizes if trace else ():
-            trace.fix(name, size)  # type: ignore[union-attr]
+        if trace := active_trace.get():
+            for name, size in value.fixed_sizes:
+                trace.fix(name, size)
         return value.expr
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, np.generic) and value.dtype.kind in "biufc" and value.dtype.char not in "gG":
         return Const(value)
-    for kind in (bool, int, float, complex):
+    for kind in PYTHON_NUMBERS:
         if isinstance(value, kind):
-            return Const(kind(value))  # type: ignore[arg-type]
+            return Const(kind(value))
     if hasattr(value, "shape") or isinstance(value, list):
         raise KernelError(
             f"a kernel can't capture a {type(value).__name__}; pass it as a parameter, such as x: Dense[i]"
@@ -78,13 +80,13 @@ def expr_of(value: Any) -> Expr:
     raise KernelError(f"{value!r} is not a number or a traced value")
 
 
-def apply(operation: algebra.Operation, *operands: Any, dtype: Any = None) -> Traced:
+def apply(operation: algebra.Operation, *operands: object, dtype: np.dtype | None = None) -> Traced:
     """Trace one operation."""
     sizes = tuple(pair for operand in operands if isinstance(operand, Traced) for pair in operand.fixed_sizes)
     return Traced(Apply(operation, tuple(map(expr_of, operands)), dtype), tuple(dict.fromkeys(sizes)))
 
 
-def subscript_of(value: Any) -> Affine:
+def subscript_of(value: object) -> Affine:
     """One subscript of a read or an annotation."""
     if not isinstance(value, Traced | int | np.integer):
         raise KernelError(
@@ -97,16 +99,16 @@ def subscript_of(value: Any) -> Affine:
     return subscript
 
 
-def _forward(operation: algebra.Operation) -> Callable[..., Any]:
+def _forward(operation: algebra.Operation) -> Callable[..., Traced]:
     return lambda *operands: apply(operation, *operands)
 
 
-def _reflected(operation: algebra.Operation) -> Callable[..., Any]:
+def _reflected(operation: algebra.Operation) -> Callable[..., Traced]:
     return lambda right, left: apply(operation, left, right)
 
 
 def _refuse(message: str) -> Callable[..., NoReturn]:
-    def refuse(*_: Any, **__: Any) -> NoReturn:
+    def refuse(*_: object, **__: object) -> NoReturn:
         raise KernelError(message)
 
     return refuse
@@ -142,7 +144,7 @@ def habit_error(
 class Traced:
     """An expression in index notation. Operators and NumPy's ufuncs build larger ones."""
 
-    numpy_functions: ClassVar[dict[Any, Callable[..., Any]]] = {}  # filled by `functions.py`
+    numpy_functions: ClassVar[dict[object, Callable[..., Traced]]] = {}  # filled by `functions.py`
 
     def __init__(self, expr: Expr, fixed_sizes: tuple[tuple[str, int], ...] = ()) -> None:
         if expr.depth > MAX_DEPTH:
@@ -222,7 +224,7 @@ class Traced:
             "and chained comparisons, and np.maximum or np.minimum for max() and min()"
         )
 
-    def __getitem__(self, key: Any) -> Traced:
+    def __getitem__(self, key: object) -> Traced:
         self._refuse_mask(key)
         axes = ", ".join(index.name for index in habits.axes_of(self.expr))
         if not axes:
@@ -237,11 +239,11 @@ class Traced:
                 cure = habits.masking(self.example, part.example, axis if len(_without_colons(parts)) == 1 else None)
                 raise KernelError(f"a condition is not a subscript; {cure}")
 
-    def astype(self, dtype: Any) -> Traced:
+    def astype(self, dtype: DTypeLike) -> Traced:
         """The same as `ns.cast(self, dtype)`."""
         return self.numpy_functions[np.astype](self, dtype)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **options: object) -> Traced:
         operation = algebra.operation_for(ufunc)
         if ufunc is np.matmul:
             raise habit_error("np.matmul is not available in kernels", "matmul", operands[0], operands[1:])
@@ -257,19 +259,16 @@ class Traced:
             )
         return apply(operation, *operands)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> Traced:
         if function not in self.numpy_functions:
             name, (value, *rest) = function.__name__, args or (None,)
-            raise habit_error(
-                f"{function.__module__.replace('numpy', 'np')}.{name} is not available in kernels",
-                name,
-                value,
-                rest,
-                kwargs,
-            )
+            fault = f"{function.__module__.replace('numpy', 'np')}.{name} is not available in kernels"
+            raise habit_error(fault, name, value, rest, kwargs)
         return self.numpy_functions[function](*args, **kwargs)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         if name.startswith("_") or active_trace.get() is None or name in ("expr", "example", "fixed_sizes"):
             raise AttributeError(name)
 
@@ -287,8 +286,12 @@ def _without_colons(parts: Sequence[object]) -> list[object]:
     return [part for part in parts if not (isinstance(part, slice) and part == slice(None))]
 
 
-def _is_operand(value: Any) -> bool:
-    return isinstance(value, Traced | int | float | complex | np.number | np.bool_)
+def _is_operand(value: object) -> bool:
+    return isinstance(value, Traced) or is_number(value)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float | complex | np.number | np.bool_)
 
 
 class Index(Traced):
@@ -305,7 +308,7 @@ class Index(Traced):
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Index, (self.name, self.size)
 
 
@@ -345,7 +348,7 @@ class TracedTensor(Traced):
             self.tensor = Operand(self.name, tuple(IndexVar(f"{self.name}.{n}") for n in range(rank)), self.format)
         return self.tensor
 
-    def read(self, key: Any, padded: bool = False) -> Access:
+    def read(self, key: object, padded: bool = False) -> Access:
         self._refuse_mask(key)
         parts = key if isinstance(key, tuple) else (key,)
         given = _without_colons(parts)
@@ -377,12 +380,12 @@ class TracedTensor(Traced):
         return self._at_own_indices(()) if self.subscripts is None else self.expr
 
     @property
-    def expr(self) -> Expr:
+    def expr(self) -> Access:
         if self.subscripts is None:
             raise KernelError(f"{self.name} has no subscripts here; give it some, as in {pasteable(self.example)}")
         return Access(self.operand(len(self.subscripts)), self.subscripts)
 
-    def __getitem__(self, key: Any) -> Traced:
+    def __getitem__(self, key: object) -> Traced:
         return Traced(self.read(key))
 
     def __repr__(self) -> str:
@@ -412,7 +415,7 @@ class Temporary(TracedTensor):
         return super().operand(rank)
 
 
-def variable_name(value: Traced, frames: Sequence[FrameType], trace: Trace) -> str | None:
+def variable_name(value: object, frames: Sequence[FrameType], trace: Trace) -> str | None:
     """The first variable of these frames that holds `value`. A prime keeps it apart from a parameter."""
     name = next((name for frame in frames for name, held in frame.f_locals.items() if held is value), None)
     return f"{name}'" if name in trace.parameters else name
