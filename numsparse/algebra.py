@@ -1,4 +1,4 @@
-"""The table of operations: what each does with absence, how it prints, what it costs and its identity.
+"""The table of operations, with every fact about them that the compiler relies on.
 
 The dtype rule of an operation is that of its NumPy ufunc.
 """
@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+
+Fact = TypeVar("Fact")
 
 
 class Absence(enum.Enum):
@@ -22,23 +24,66 @@ class Absence(enum.Enum):
     NEVER = "nowhere"
 
 
+class ScalarFunction(Protocol):
+    """A user's element-wise function, as `frontend/elementwise.py` provides it."""
+
+    name: str
+
+    @property
+    def fingerprint(self) -> str | None: ...
+    @property
+    def may_run_long(self) -> bool: ...
+    @property
+    def asks_for_width(self) -> bool: ...
+    @property
+    def compiled(self) -> Callable[..., object]: ...
+    def on_arrays(self, *arrays: np.ndarray) -> np.ndarray: ...
+    def result_type(self, dtypes: tuple[np.dtype, ...]) -> np.dtype: ...
+    def natural_type(self, dtypes: tuple[np.dtype, ...]) -> np.dtype: ...
+    def stored(self) -> tuple[object, ...]: ...
+
+
+def _fact(default: Fact) -> Fact:
+    return field(default=default, compare=False)
+
+
 @dataclass(frozen=True)
 class Operation:
-    """One row of the table.
+    """One row of the table. Rows are equal if their `name` and `function` are.
 
     `spelling` is an operator or the name of a function in generated code; `by_kind` overrides it for the dtype kinds
-    in its keys. `function` is set for a user's own function.
+    in its keys.
     """
 
     name: str
-    compute: Callable[..., Any] = field(compare=False, repr=False)
-    absence: Absence = Absence.ZEROS
-    spelling: str = ""
-    by_kind: tuple[tuple[str, str], ...] = field(default=(), repr=False)
-    cost: float = field(default=0.25, repr=False)
-    identity: Callable[[np.dtype[Any]], Any] | None = field(default=None, compare=False, repr=False)
-    idempotent: bool = field(default=False, repr=False)
-    function: Any = None
+    compute: Callable[..., np.ndarray] = field(compare=False)
+    spelling: str = field(default="", compare=False)
+    by_kind: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    _: KW_ONLY
+    function: ScalarFunction | None = None  # a user's own, which may raise
+    symbol: str = _fact("")  # its operator in index notation
+    cost: float = _fact(0.25)
+    absence: Absence = _fact(Absence.ZEROS)
+    keeps_zero: bool = _fact(False)  # zeros give zero, and never -0.0
+    linear: tuple[int, ...] = _fact(())  # the operands x for which f(x + y) = f(x) + f(y), with the others fixed
+    signs: tuple[int, ...] = _fact(())  # if it is the sum of its operands, each with a sign
+    associative: bool = _fact(False)  # and commutative, so that it can reduce
+    identity: Callable[[np.dtype], complex] | None = _fact(None)
+    idempotent: bool = _fact(False)
+    refuses_negative: bool = _fact(False)  # it raises if its last operand is a negative integer
+
+    @property
+    def needs(self) -> tuple[int, ...]:
+        """The operands whose absence, each alone, makes the result absent."""
+        return (0, 1) if self.absence is Absence.EITHER else (0,) if self.absence is Absence.FIRST else ()
+
+    @property
+    def ignores_zero(self) -> bool:
+        """Whether folding in a zero changes nothing, so that a reduction needn't count absent points."""
+        return self.identity in (_zero, _false)
+
+    def __repr__(self) -> str:
+        return self.name
 
     def spelled_for(self, dtype: np.dtype[Any]) -> str:
         """How to print the operation on operands of `dtype`."""
@@ -49,34 +94,42 @@ class Operation:
         spelling = self.spelled_for(dtype)
         return spelling.startswith("np.") or spelling in ("maximum", "minimum")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return (user_operation, (self.function,)) if self.function else (operation_named, (self.name,))
 
 
-def _lowest(dtype: np.dtype[Any]) -> Any:
+def _lowest(dtype: np.dtype) -> complex:
     if dtype.kind == "c":
         return complex(-np.inf, -np.inf)
     return False if dtype.kind == "b" else -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
 
 
-def _highest(dtype: np.dtype[Any]) -> Any:
+def _highest(dtype: np.dtype) -> complex:
     if dtype.kind == "c":
         return complex(np.inf, np.inf)
     return True if dtype.kind == "b" else np.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
-def _all_bits(dtype: np.dtype[Any]) -> Any:
+def _all_bits(dtype: np.dtype) -> complex:
     return (~dtype.type(0)).item()
 
 
-def _same(value: Any) -> Any:
+def _zero(dtype: np.dtype) -> complex:
+    return 0
+
+
+def _false(dtype: np.dtype) -> complex:
+    return False
+
+
+def _same(value: np.ndarray) -> np.ndarray:
     return value
 
 
 _TABLE: dict[str, Operation] = {}
 
 
-def _row(compute: Any, spelling: str = "", *, name: str = "", **traits: Any) -> Operation:
+def _row(compute: Callable[..., Any], spelling: str = "", *, name: str = "", **traits: Any) -> Operation:
     kinds = {key.removeprefix("on_"): traits.pop(key) for key in list(traits) if key.startswith("on_")}
     row = Operation(name or compute.__name__, compute, spelling=spelling, by_kind=tuple(kinds.items()), **traits)
     _TABLE[row.name] = row
@@ -84,64 +137,69 @@ def _row(compute: Any, spelling: str = "", *, name: str = "", **traits: Any) -> 
 
 
 # fmt: off
-ADD = _row(np.add, "+", on_b="|", identity=lambda dtype: 0)
-SUBTRACT = _row(np.subtract, "-")
-MULTIPLY = _row(np.multiply, "*", on_b="&", absence=Absence.EITHER, identity=lambda dtype: 1)
-DIVIDE = _row(np.divide, "/", on_c="np.divide", absence=Absence.FIRST, cost=1.5)
+ADD = _row(np.add, "+", on_b="|", identity=_zero, symbol="+", signs=(1, 1), associative=True, keeps_zero=True)
+SUBTRACT = _row(np.subtract, "-", symbol="-", signs=(1, -1), keeps_zero=True)
+MULTIPLY = _row(np.multiply, "*", on_b="&", absence=Absence.EITHER, identity=lambda dtype: 1, symbol="*",
+                linear=(0, 1), associative=True)
+DIVIDE = _row(np.divide, "/", on_c="np.divide", absence=Absence.FIRST, cost=1.5, symbol="/", linear=(0,))
 FLOOR_DIVIDE = _row(np.floor_divide, on_i="signed_quotient", on_f="float_quotient", absence=Absence.FIRST, cost=4)
 REMAINDER = _row(np.remainder, on_i="signed_remainder", cost=4)
-POWER = _row(np.power, on_iu="integer_power", on_c="complex_power", cost=8)
-NEGATIVE = _row(np.negative, "-")
-POSITIVE = _row(np.positive)
-ABSOLUTE = _row(np.absolute)
-AND = _row(np.bitwise_and, "&", absence=Absence.EITHER, identity=_all_bits, idempotent=True)
-OR = _row(np.bitwise_or, "|", identity=lambda dtype: 0, idempotent=True)
-XOR = _row(np.bitwise_xor, "^", identity=lambda dtype: 0)
-INVERT = _row(np.invert, "~", on_b="not")
+POWER = _row(np.power, on_iu="integer_power", on_c="complex_power", cost=8, symbol="**", refuses_negative=True)
+NEGATIVE = _row(np.negative, "-", symbol="-", signs=(-1,), linear=(0,))
+POSITIVE = _row(np.positive, linear=(0,))
+ABSOLUTE = _row(np.absolute, keeps_zero=True)
+AND = _row(np.bitwise_and, "&", absence=Absence.EITHER, identity=_all_bits, idempotent=True, symbol="&",
+           associative=True)
+OR = _row(np.bitwise_or, "|", identity=_zero, idempotent=True, symbol="|", associative=True, keeps_zero=True)
+XOR = _row(np.bitwise_xor, "^", identity=_zero, symbol="^", associative=True)
+INVERT = _row(np.invert, "~", on_b="not", symbol="~")
 LEFT_SHIFT = _row(np.left_shift, "shift_left", absence=Absence.FIRST)
 RIGHT_SHIFT = _row(np.right_shift, "shift_right", absence=Absence.FIRST)
-LESS = _row(np.less, "<", on_c="np.less")
-LESS_EQUAL = _row(np.less_equal, "<=", on_c="np.less_equal")
-GREATER = _row(np.greater, ">", on_c="np.greater")
-GREATER_EQUAL = _row(np.greater_equal, ">=", on_c="np.greater_equal")
-EQUAL = _row(np.equal, "==")
-NOT_EQUAL = _row(np.not_equal, "!=")
-LOGICAL_AND = _row(np.logical_and, on_b="&", identity=lambda dtype: True, idempotent=True)
-LOGICAL_OR = _row(np.logical_or, on_b="|", identity=lambda dtype: False, idempotent=True)
-LOGICAL_XOR = _row(np.logical_xor, on_b="^", identity=lambda dtype: False)
+LESS = _row(np.less, "<", on_c="np.less", symbol="<")
+LESS_EQUAL = _row(np.less_equal, "<=", on_c="np.less_equal", symbol="<=")
+GREATER = _row(np.greater, ">", on_c="np.greater", symbol=">")
+GREATER_EQUAL = _row(np.greater_equal, ">=", on_c="np.greater_equal", symbol=">=")
+EQUAL = _row(np.equal, "==", symbol="==")
+NOT_EQUAL = _row(np.not_equal, "!=", symbol="!=")
+LOGICAL_AND = _row(np.logical_and, on_b="&", identity=lambda dtype: True, idempotent=True, associative=True)
+LOGICAL_OR = _row(np.logical_or, on_b="|", identity=_false, idempotent=True, associative=True)
+LOGICAL_XOR = _row(np.logical_xor, on_b="^", identity=_false, associative=True)
 LOGICAL_NOT = _row(np.logical_not, on_b="not")
-MAXIMUM = _row(np.maximum, on_b="|", on_f="maximum", identity=_lowest, idempotent=True)
-MINIMUM = _row(np.minimum, on_b="&", on_f="minimum", identity=_highest, idempotent=True)
-CONJUGATE = _row(np.conjugate)
-_row(np.fmax, idempotent=True)
-_row(np.fmin, idempotent=True)
+MAXIMUM = _row(np.maximum, on_b="|", on_f="maximum", identity=_lowest, idempotent=True, associative=True)
+MINIMUM = _row(np.minimum, on_b="&", on_f="minimum", identity=_highest, idempotent=True, associative=True)
+CONJUGATE = _row(np.conjugate, linear=(0,))
+_row(np.fmax, idempotent=True, associative=True)
+_row(np.fmin, idempotent=True, associative=True)
 _row(np.heaviside, "heaviside")
 _row(np.bitwise_count, "count_bits")
 _row(np.sqrt, cost=2)
 SQUARE = _row(np.square)
 _row(np.sign, on_u="unsigned_sign")
 _row(np.fmod, on_i="signed_fmod", cost=4)
-_row(np.gcd, "common_divisor", cost=20)
-_row(np.lcm, "common_multiple", cost=20)
+_row(np.gcd, "common_divisor", cost=20, associative=True)
+_row(np.lcm, "common_multiple", cost=20, associative=True)
 _row(np.expm1, on_c="complex_expm1", cost=6)
 _row(np.ldexp, "scale_by_two", cost=6)
 _row(np.tan, on_c="complex_tan", cost=6)
 _row(np.tanh, on_c="complex_tanh", cost=6)
 _row(np.arccosh, on_c="complex_arccosh", cost=6)
 _row(np.fabs)
+_row(np.logaddexp, cost=6, associative=True)
+_row(np.logaddexp2, cost=6, associative=True)
+_row(np.hypot, cost=6, associative=True)
 for _name in (
-    "exp exp2 log log2 log10 log1p logaddexp logaddexp2 cbrt float_power reciprocal hypot "
+    "exp exp2 log log2 log10 log1p cbrt float_power reciprocal "
     "sin cos arcsin arccos arctan arctan2 sinh cosh arcsinh arctanh deg2rad rad2deg degrees radians "
     "floor ceil trunc rint copysign nextafter spacing signbit isnan isinf isfinite"
 ).split():
     _row(getattr(np, _name), cost=6)
 
 # Not ufuncs: each has its own dtype rule in `notation/dtypes.py`.
-REAL = _row(np.real, "np.real")
-IMAG = _row(np.imag, "np.imag")
-CAST = _row(_same, name="cast", cost=0)
+REAL = _row(np.real, "np.real", linear=(0,))
+IMAG = _row(np.imag, "np.imag", linear=(0,))
+CAST = _row(_same, name="cast", cost=0, keeps_zero=True)
 BITCAST = _row(_same, name="bitcast", cost=0)
-FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0)
+FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0, keeps_zero=True)
 
 # Reductions that give a place. FIRST_GAP is the lowest place that is not visited.
 ARGMAX = _row(np.argmax, "outranks", identity=lambda dtype: -1)
@@ -158,17 +216,12 @@ def operation_named(name: str) -> Operation:
     return _TABLE[name]
 
 
-def operation_for(ufunc: Any) -> Operation | None:
+def operation_for(ufunc: object) -> Operation | None:
     """The row for a NumPy ufunc, if the table has one."""
     row = _TABLE.get(getattr(ufunc, "__name__", ""))
     return row if row and row.compute is ufunc else None
 
 
-def user_operation(function: Any) -> Operation:
+def user_operation(function: ScalarFunction) -> Operation:
     """The operation that calls a user's element-wise function."""
     return Operation(function.name, function.on_arrays, cost=8, function=function)
-
-
-def ignores_zero(operation: Operation) -> bool:
-    """Whether folding in a zero changes nothing, so that a reduction needn't count absent points."""
-    return operation in (ADD, OR, XOR, LOGICAL_OR, LOGICAL_XOR)

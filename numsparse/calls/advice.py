@@ -40,7 +40,7 @@ def _nodes(program: Program) -> Iterator[Expr]:
 def _folded(expr: Expr) -> Expr:
     """A user's expression with folds over private indices for its sums, as presence formulas need."""
     node = expr.mapped(_folded)
-    if isinstance(node, Reduce) and algebra.ignores_zero(node.operation) and not node.initial:
+    if isinstance(node, Reduce) and node.operation.ignores_zero and not node.initial:
         private = {index: e.IndexVar(f"{index.name}.own", node.depth) for index in node.over}
         body = rename_free(e.Select(node.body, node.where) if node.where else node.body, private)
         return Fold(node.operation, body, tuple(private.values()))
@@ -237,7 +237,7 @@ def _is_filler(node: Expr, along: str) -> bool:
     """Whether the points at which a node's operands are absent count for it."""
     if isinstance(node, Reduce):
         # A reduction with one value for all its absent points counts them, unless `where` leaves some out.
-        return along in map(show, node.over) and bool(node.where) and not algebra.ignores_zero(node.operation)
+        return along in map(show, node.over) and bool(node.where) and not node.operation.ignores_zero
     return along in _names(node) and not _is_sparse(node, along)
 
 

@@ -21,7 +21,7 @@ from numsparse.dask.stages import BlockSource, Grid, Job, is_cut, length_of, sta
 from numsparse.formats.format import Dense, Sparse
 from numsparse.frontend.traced import Traced
 from numsparse.notation import expr as e
-from numsparse.notation.constants import gives_zero
+from numsparse.notation.constants import at_zeros, gives_zero
 from numsparse.notation.dtypes import never_absent
 from numsparse.notation.program import Definition
 from numsparse.transform.counting import conjuncts
@@ -151,17 +151,16 @@ class Splitter:
 
     def _tells_absent_from_zero(self, node: e.Apply) -> bool:
         """Absent times NaN is absent, so a product tells, unless the other factor is known to be harmless."""
-        if node.operation.absence not in (Absence.EITHER, Absence.FIRST):
+        if not node.operation.needs:
             return False
-        probe = node.mapped(lambda operand: operand if operand.constant else e.Const(0))
         varying = sum(not operand.constant for operand in node.operands)
-        return varying > 1 or not gives_zero(probe, self._known, self.job.sizes)
+        return varying > 1 or not gives_zero(at_zeros(self.job.typing.visit(node)), self._known, self.job.sizes)
 
     def _fold(self, node: e.Reduce, dense: bool, mask: e.Expr | None = None) -> e.Expr:
         """A typed reduction as the last level of its tree."""
         partial = _partial(node)
         # In a sparse partial result, a block with no points would look like one with only zeros.
-        needs_met = not dense and (node.initial or not algebra.ignores_zero(node.operation))
+        needs_met = not dense and (node.initial or not node.operation.ignores_zero)
         met = e.Reduce(algebra.LOGICAL_OR, node.where, node.over) if node.where and needs_met else None
         return self._tree(node, e.Select(partial, mask) if mask else partial, met, dense)
 

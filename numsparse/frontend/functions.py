@@ -37,7 +37,6 @@ from numsparse.frontend.traced import (
 from numsparse.notation.expr import Access, Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
 from numsparse.notation.show import call_text, choices, pasteable, show_indices
 
-_ASSOCIATIVE = {"fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd", "lcm"}
 _PYTHON_OPERATORS: dict[object, np.ufunc] = {
     builtins.min: np.minimum,
     builtins.max: np.maximum,
@@ -269,7 +268,7 @@ def reduce(
     if operation is None:
         own = function if isinstance(function, Elementwise) else Elementwise(function)
         operation = algebra.user_operation(own.as_of_now())
-    elif operation.identity is None and operation.name not in _ASSOCIATIVE:
+    elif not operation.associative:
         raise KernelError(f"np.{operation.name} is not associative and commutative, so it can't reduce")
     if identity is None and operation.identity is None:
         raise KernelError(f"ns.reduce needs identity=, the result of {operation.name} over no points")

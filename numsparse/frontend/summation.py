@@ -10,9 +10,6 @@ from numsparse.errors import KernelError
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Reduce, Select, accesses, distinct, rename
 from numsparse.notation.show import choices, pasteable, show, show_indices
 
-_SIGNS = (algebra.ADD, algebra.SUBTRACT)
-_LINEAR = (algebra.NEGATIVE, algebra.POSITIVE, algebra.CONJUGATE, algebra.REAL, algebra.IMAG)
-
 Indices = tuple[IndexVar, ...]
 
 
@@ -76,7 +73,7 @@ def _without(indices: Indices, others: Indices) -> Indices:
 
 
 def _is_sum_of_terms(node: Expr) -> bool:
-    return isinstance(node, Apply) and node.operation in _SIGNS
+    return isinstance(node, Apply) and len(node.operation.signs) > 1
 
 
 def _each_term(expr: Expr, kept: Indices, summed: Callable[[Expr, Indices], Expr]) -> Expr:
@@ -118,8 +115,7 @@ def _is_product_of_tensors(node: Expr) -> bool:
 def _passes_a_sum(node: Expr, child: int) -> bool:
     """Whether summing outside `node` and summing this child read the same, or plainly differ."""
     if isinstance(node, Apply):
-        linear = node.operation in (*_SIGNS, *_LINEAR, algebra.MULTIPLY)
-        return linear or (node.operation == algebra.DIVIDE and child == 0)
+        return child in node.operation.linear or _is_sum_of_terms(node)
     return isinstance(node, Select | Access) or (isinstance(node, Reduce) and node.operation == algebra.ADD)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from numsparse.algebra import ADD, MULTIPLY, NEGATIVE, SUBTRACT
+from numsparse.algebra import ADD, MULTIPLY
 from numsparse.notation.expr import INT64, Affine, Apply, Const, Expr, IndexVar
 
 
@@ -22,8 +22,7 @@ def _parts(expr: Expr, scale: int) -> Iterator[tuple[Expr | None, int]]:
         yield None, scale * number
         return
     if isinstance(expr, Apply) and (expr.dtype is None or expr.dtype == INT64):
-        signs = {ADD: (1, 1), SUBTRACT: (1, -1), NEGATIVE: (-1,)}.get(expr.operation)
-        if signs:
+        if signs := expr.operation.signs:
             for operand, sign in zip(expr.operands, signs, strict=True):
                 yield from _parts(operand, scale * sign)
             return

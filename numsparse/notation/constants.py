@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from numsparse import algebra
-from numsparse.notation.expr import Apply, Const, Expr, Param, Size
+from numsparse.notation.expr import Apply, Const, Expr, Param, Size, nodes
 
 
 def compute(node: Apply, operands: Sequence[Any]) -> Any:
@@ -31,9 +31,16 @@ def evaluate(expr: Expr, scalars: Mapping[str, Any], sizes: Mapping[str, int]) -
     return value if expr.dtype is None else expr.dtype.type(value)
 
 
+def at_zeros(node: Expr) -> Expr:
+    """A typed operation with zeros for the operands that vary."""
+    return node.mapped(lambda operand: operand if operand.constant else Const(0, operand.dtype))
+
+
 def gives_zero(probe: Expr, scalars: Mapping[str, Any], sizes: Mapping[str, int]) -> bool:
-    """Whether an operation on zeros gives zero. An exception means no."""
+    """Whether a constant expression is known to be zero: not if it lacks a value, or is refused as it is computed."""
+    calls_user = any(isinstance(node, Apply) and node.operation.function for node in nodes(probe))
+    refusals = Exception if calls_user else (KeyError, ValueError, OverflowError)
     try:
         return bool(evaluate(probe, scalars, sizes) == 0)
-    except Exception:
+    except refusals:
         return False

@@ -13,7 +13,7 @@ from numsparse import algebra
 from numsparse.algebra import Absence
 from numsparse.formats.format import Format
 from numsparse.notation import expr as e
-from numsparse.notation.constants import compute, gives_zero
+from numsparse.notation.constants import at_zeros, compute, gives_zero
 from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
@@ -40,10 +40,9 @@ def never_absent(expr: Expr) -> bool:
     if isinstance(expr, e.Access):
         return expr.tensor.format.is_dense and not expr.padded
     if isinstance(expr, Apply) and not expr.constant:
-        present = [never_absent(operand) for operand in expr.operands]
-        if expr.operation.absence in (Absence.EITHER, Absence.FIRST):
-            return all(present) if expr.operation.absence is Absence.EITHER else present[0]
-        return not expr.presence_operands or any(present[n] for n in expr.presence_operands)
+        if expr.operation.needs:
+            return all(never_absent(expr.operands[n]) for n in expr.operation.needs)
+        return not expr.presence_operands or any(never_absent(expr.operands[n]) for n in expr.presence_operands)
     return expr.constant or isinstance(expr, e.IndexVar)
 
 
@@ -201,8 +200,6 @@ class Typing:
         if node.operation == algebra.CAST:
             return cast(operands[0], dtype)
         typed = Apply(node.operation, operands, dtype)
-        if node.operation == algebra.FILL:
-            return typed
         varying = tuple(n for n, operand in enumerate(operands) if not operand.constant)
         if (
             node.operation.absence is not Absence.ZEROS
@@ -210,7 +207,7 @@ class Typing:
             or any(never_absent(operands[n]) for n in varying)
         ):
             return typed
-        probe = typed.mapped(lambda operand: operand if operand.constant else Const(0, operand.dtype))
+        probe = at_zeros(typed)
         if any(isinstance(part, e.Param | e.Size) for part in e.nodes(probe)):
             keeps = self.probes[probe] = self.ask(probe)
         else:

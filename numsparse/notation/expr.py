@@ -197,6 +197,14 @@ class Apply(Expr):
     can_be_constant = True
 
     @property
+    def can_raise(self) -> bool:
+        """Whether this typed operation, apart from its operands, raises for some values."""
+        if self.operation.refuses_negative and self.dtype.kind == "i":
+            last = self.operands[-1]
+            return not (isinstance(last, Const) and last.value >= 0)
+        return self.operation.function is not None
+
+    @property
     def children(self) -> tuple[Expr, ...]:
         return self.operands
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from numsparse import algebra
-from numsparse.algebra import Absence
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Absent, Apply, Expr, distinct
 from numsparse.notation.folds import Fold
@@ -73,8 +72,8 @@ def presence(expr: Expr) -> Any:
         case e.Access():
             return expr if can_be_absent(expr) else ALWAYS
         case Apply(operation, operands, _, presence_operands):
-            if operation.absence in (Absence.EITHER, Absence.FIRST):
-                return all_of(map(presence, operands if operation.absence is Absence.EITHER else operands[:1]))
+            if operation.needs:
+                return all_of(presence(operands[n]) for n in operation.needs)
             return some_of(presence(operands[n]) for n in presence_operands) if presence_operands else ALWAYS
         case e.Where(condition, yes, no):
             if presence(yes) is presence(no):
@@ -153,8 +152,7 @@ def implies(given: Any, wanted: Any) -> bool:
 
 def _simplified_apply(node: Apply) -> Expr:
     gone = [isinstance(operand, Absent) for operand in node.operands]
-    rule = node.operation.absence
-    if (rule is Absence.EITHER and any(gone)) or (rule is Absence.FIRST and gone[0]):
+    if any(gone[n] for n in node.operation.needs):
         return Absent(node.dtype)
     if node.presence_operands and all(gone[n] for n in node.presence_operands):
         return Absent(node.dtype)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import ADD, CAST, FILL, LOGICAL_AND, LOGICAL_OR, MAXIMUM, MINIMUM, MULTIPLY, POWER, Operation
+from numsparse.algebra import ADD, CAST, FILL, LOGICAL_AND, LOGICAL_OR, MAXIMUM, MINIMUM, MULTIPLY, Operation
 from numsparse.notation import expr as e
 
 _LONGEST = 400
@@ -67,10 +67,7 @@ def reduction_name(operation: Operation) -> str:
 
 
 def _symbol(node: e.Expr) -> str:
-    if not isinstance(node, e.Apply):
-        return ""
-    spelling = "**" if node.operation == POWER else node.operation.spelling
-    return "" if spelling[:1].isalpha() else spelling
+    return node.operation.symbol if isinstance(node, e.Apply) else ""
 
 
 def _show_apply(node: e.Apply, texts: dict[e.Expr, str]) -> str:

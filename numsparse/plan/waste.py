@@ -24,7 +24,6 @@ _STEPS_PER_ENTRY = 50
 _SCANNED_SHARE = 0.25  # of an axis; a triangle of it is still a scan
 _RARE_SHARE = 0.05
 _LONG_AXIS = 128  # a shorter one, such as a filter's, is cheaper to scan than to search
-_KEEP_ZEROS = (algebra.ADD, algebra.SUBTRACT, algebra.NEGATIVE, algebra.OR, algebra.CAST)
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,11 @@ def absent_where_false(expr: Expr) -> Expr:
             return node
         if is_index_condition(node):
             return e.Select(node, node)
-        if node.operation in _KEEP_ZEROS:  # typing gave no carriers to what could not be absent
+        if node.operation == algebra.FILL:
+            return node.operands[0]
+        if node.operation.keeps_zero or node.operation.signs:  # typing names no operand that can't be absent
             return replace(node, presence_operands=tuple(range(len(node.operands))))
-        return node.operands[0] if node.operation == algebra.FILL else node
+        return node
 
     return e.rewrite(expr, rule)
 

@@ -41,7 +41,7 @@ def _factors(expr: Expr, room: int = _MOST_FACTORS) -> Iterator[Expr]:
 def spoils_zero(operation: algebra.Operation, partner: Expr) -> Cases:
     """Conditions that cover the places where zero times `partner`, or divided by it, is not zero."""
     dtype = partner.dtype
-    if any(isinstance(part, Apply) and _may_raise(part) for part in e.nodes(partner)):
+    if any(isinstance(part, Apply) and part.can_raise for part in e.nodes(partner)):
         return EVERYWHERE
     factors = list(_factors(partner)) if dtype.kind == "f" else [partner]
     zero, cases = Const(0, dtype), list[Expr]()
@@ -67,11 +67,6 @@ def is_rare(condition: Expr) -> bool:
         case Apply(algebra.GREATER, (Apply(algebra.MULTIPLY, (Const(-1), e.Size())), Const())):
             return True
     return False
-
-
-def _may_raise(node: Apply) -> bool:
-    is_power = node.operation == algebra.POWER and node.dtype.kind == "i" and not isinstance(node.operands[1], Const)
-    return is_power or bool(node.operation.function)
 
 
 def _combined(*scaled: tuple[int, Affine], plus: int = 0) -> Affine:

@@ -9,7 +9,6 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from numsparse import algebra
-from numsparse.algebra import Absence
 from numsparse.formats.format import CSF, Scalar
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
@@ -181,14 +180,12 @@ class _Reducer:
     def children(self, node: Expr, matters: Cases, of: Definition) -> Expr:
         """A node with its children restored, each where the node, or what reads it, can tell absence from zero."""
         if isinstance(node, Apply):
-            operation, count = node.operation, len(node.operands)
-            presence_operands = {Absence.EITHER: range(count), Absence.FIRST: (0,)}.get(
-                operation.absence, node.presence_operands
-            )
+            operation = node.operation
+            presence_operands = operation.needs or node.presence_operands
 
             def operand(number: int, own: Expr) -> Expr:
                 cases = matters if number in presence_operands else ()
-                scales = operation.absence in (Absence.EITHER, Absence.FIRST) and node.dtype.kind in "fc"
+                scales = operation.needs and node.dtype.kind in "fc"
                 if number in presence_operands and scales and self._holds_such(own):
                     cases = e.distinct(
                         (*cases, *spoils_zero(operation, self.restored(node.operands[1 - number], (), of)))

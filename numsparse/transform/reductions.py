@@ -255,9 +255,9 @@ class _Reduction:
         no_points = self.where is not None and true_where(self.where) is NEVER
         if no_points or any(index.name in self.empty for index in self.over):
             return Absent(self.node.dtype) if left_out or starts_at_zero else unless_zero(start, None)
-        if algebra.ignores_zero(self.operation) and starts_at_zero:
+        if self.operation.ignores_zero and starts_at_zero:
             return self.ignoring_zeros(left_out)
-        if algebra.ignores_zero(self.operation) and not (left_out and self.where):
+        if self.operation.ignores_zero and not (left_out and self.where):
             rest = self.ignoring_zeros(left_out=False)
             total = operate(self.operation, filled(start), filled(rest))
             return total if presence(rest) is ALWAYS else unless_zero(total, Stored(rest))

@@ -71,7 +71,7 @@ def distributed(node: Fold) -> Expr | None:
     body = node.body
     if node.operation != algebra.ADD or node.dtype == BOOL or not isinstance(body, Apply):
         return None
-    if body.operation not in (algebra.ADD, algebra.SUBTRACT):
+    if len(body.operation.signs) < 2:
         return None
     left, right = body.operands
     if set(left.free) == set(right.free) and (presence(left) is ALWAYS) == (presence(right) is ALWAYS):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from numsparse import algebra
 from numsparse.formats.format import MAX_RANK
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
@@ -17,12 +16,8 @@ from numsparse.transform.counting import bounds_an_index
 def _is_tabulable(node: e.Expr, may_raise: bool) -> bool:
     if isinstance(node, e.Access):
         return node.tensor.format.is_dense
-    risky = isinstance(node, e.Apply) and (node.operation.function or node.operation == algebra.POWER)
-    return not isinstance(node, ScheduledFold | e.TopK) and (may_raise or not risky or _is_float_power(node))
-
-
-def _is_float_power(node: Any) -> bool:
-    return node.operation == algebra.POWER and node.dtype.kind in "fc"
+    risky = isinstance(node, e.Apply) and node.can_raise
+    return not isinstance(node, ScheduledFold | e.TopK) and (may_raise or not risky)
 
 
 def worth_tabulating(body: e.Expr, where: Any, chain: Chain, model: CostModel) -> Iterator[e.Expr]:

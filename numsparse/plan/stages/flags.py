@@ -14,7 +14,6 @@ from numsparse.notation.presence import implies, presence, true_where
 from numsparse.plan.nests import PresenceFlags
 from numsparse.plan.plan import Stage
 
-_KEEP_ZERO = (algebra.ADD, algebra.SUBTRACT, algebra.CAST, algebra.FILL)
 _DEEPEST = 16
 
 
@@ -49,7 +48,7 @@ def _as_values(node: Expr, signless: bool = False) -> Expr:
     if (
         not isinstance(node, Apply)
         or node.depth >= _DEEPEST
-        or (node.dtype.kind == "c" and node.operation not in _KEEP_ZERO)
+        or (node.dtype.kind == "c" and not node.operation.keeps_zero)
     ):
         return node
     operation, last = node.operation, node.operands[-1]
@@ -58,7 +57,7 @@ def _as_values(node: Expr, signless: bool = False) -> Expr:
         return node.mapped(lambda operand: _as_values(operand, True))
     factors = {algebra.MULTIPLY: node.operands, algebra.DIVIDE: (last,)}.get(operation, ())
     scales = any(map(_is_positive, factors)) or (operation == algebra.MULTIPLY and any(map(_is_count, factors)))
-    if operation in _KEEP_ZERO or scales or (signless and operation == algebra.NEGATIVE):
+    if operation.keeps_zero or scales or (signless and operation == algebra.NEGATIVE):
         return node.mapped(lambda operand: _as_values(operand, signless))
     return node
 
@@ -69,7 +68,7 @@ def _without_idle_flags(node: Expr) -> Expr:
         return Select(_as_values(node.value), node.keep)
     if isinstance(node, Apply) and node.operation.absence is Absence.FIRST:
         return replace(node, operands=(node.operands[0], _as_values(node.operands[1])))
-    if isinstance(node, Apply) and node.operation.absence is not Absence.EITHER and not node.presence_operands:
+    if isinstance(node, Apply) and not (node.operation.needs or node.presence_operands):
         return node.mapped(_as_values)
     return node
 

@@ -23,7 +23,8 @@ def _loops_linear_in(expr: Expr, read: Access) -> tuple[Loop, ...] | None:
         return () if expr is read else None
     (user,) = users
     if isinstance(expr, e.Apply):
-        linear = expr.operation in (algebra.MULTIPLY, algebra.NEGATIVE)
+        # Duplicates of either sign over a zero divisor would give NaN, where their sum gives an infinity.
+        linear = user in expr.operation.linear and expr.operation != algebra.DIVIDE
     else:
         linear = user == 0 and (
             isinstance(expr, e.Select) or (isinstance(expr, ScheduledFold) and expr.operation == algebra.ADD)
