@@ -6,7 +6,6 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from numsparse import algebra
 from numsparse.notation import expr as e
@@ -14,10 +13,11 @@ from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
-from numsparse.notation.presence import ALWAYS, fold_formula, presence, without
+from numsparse.notation.origin import auxiliary
+from numsparse.notation.presence import ALWAYS, Leaf, fold_formula, presence, without
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import pasteable, show
-from numsparse.plan.nests import Intermediate, Transposed, shown_name
+from numsparse.plan.nests import Intermediate, shown_name
 from numsparse.plan.plan import Plan
 from numsparse.plan.waste import Waste, absent_where_false, is_index_condition, is_match, waste_of
 from numsparse.transform.bounds import constraints_of
@@ -41,7 +41,7 @@ def _folded(expr: Expr) -> Expr:
     """A user's expression with folds over private indices for its sums, as presence formulas need."""
     node = expr.mapped(_folded)
     if isinstance(node, Reduce) and node.operation.ignores_zero and not node.initial:
-        private = {index: e.IndexVar(f"{index.name}.own", node.depth) for index in node.over}
+        private = {index: e.IndexVar(auxiliary("summed", n), node.depth) for n, index in enumerate(node.over)}
         body = rename_free(e.Select(node.body, node.where) if node.where else node.body, private)
         return Fold(node.operation, body, tuple(private.values()))
     return node
@@ -50,9 +50,10 @@ def _folded(expr: Expr) -> Expr:
 def _is_sparse(expr: Expr, along: str | None = None) -> bool:
     """Whether an expression is absent wherever its sparse operands are, or those of them that vary `along` an index."""
 
-    def stays(leaf: Any) -> bool:
-        sparse = isinstance(leaf, Access) and not leaf.tensor.format.is_dense
-        return not (sparse and (along is None or along in _names(leaf)))
+    def stays(leaf: Leaf) -> bool:
+        if not isinstance(leaf, Access) or leaf.tensor.format.is_dense:
+            return True
+        return along is not None and along not in _names(leaf)
 
     where = presence(_folded(expr))
     return not fold_formula(where, stays, all, any) and (along is None or along in _names(expr))
@@ -125,8 +126,8 @@ def _operand_names(expr: Expr) -> set[str]:
     """The user's tensors that a planned expression reads, through the planner's copies and temporaries."""
     names = set()
     for read in e.accesses(expr):
-        tensor = read.tensor.producer.of if isinstance(read.tensor.producer, Transposed) else read.tensor
-        names |= _operand_names(tensor.producer.expr) if isinstance(tensor.producer, Definition) else set()
+        tensor = read.tensor.original
+        names |= _operand_names(tensor.definition.expr) if isinstance(tensor.producer, Definition) else set()
         names |= set() if isinstance(tensor.producer, Intermediate) else {tensor.name}
     return names
 

@@ -130,7 +130,7 @@ class Variants:
         """The typed program for these scalar arguments."""
         program, typing = self.typed_assuming_sparse(signature)
         for scalar, dtype in typing.narrowed:
-            if not np.iinfo(dtype).min <= (value := int(evaluate(scalar, scalars, sizes))) <= np.iinfo(dtype).max:
+            if not np.iinfo(dtype).min <= (value := int(evaluate(scalar, scalars, sizes).real)) <= np.iinfo(dtype).max:
                 raise TypeError(f"{show(scalar)} is {value}, which does not fit {dtype}; widen with ns.cast")
         answers = {probe: gives_zero(probe, scalars, sizes) for probe in typing.probes}
         if all(answers.values()):

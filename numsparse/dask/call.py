@@ -85,7 +85,7 @@ def _computed(job: Job, definition: Definition, meta: Any = None) -> Any:
     """A result or a temporary as a Dask array."""
     for read in e.accesses(definition.expr):
         if read.tensor not in job.sources:
-            source = _without_fill(read.tensor.producer)
+            source = _without_fill(read.tensor.definition)
             job.typing.visit(source.expr)
             job.sources[read.tensor] = BlockSource(_computed(job, source), source.format)
     grid = job.grid_for(definition.expr)

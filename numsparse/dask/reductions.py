@@ -23,10 +23,11 @@ from numsparse.frontend.traced import Traced
 from numsparse.notation import expr as e
 from numsparse.notation.constants import at_zeros, gives_zero
 from numsparse.notation.dtypes import never_absent
+from numsparse.notation.origin import auxiliary
 from numsparse.notation.program import Definition
 from numsparse.transform.counting import conjuncts
 
-_UNIT = e.IndexVar("unit'")  # the one axis of a scalar that can be absent
+_UNIT = e.IndexVar(auxiliary("unit", 0))  # the one axis of a scalar that can be absent
 _NOWHERE = np.iinfo(np.int64).max
 
 
@@ -169,7 +170,7 @@ class Splitter:
     ) -> e.Reduce:
         """Combine each block's `partial`, where it has `met` a point, with the operation of `node`."""
         number, over = next(self.job.serial), node.over
-        block = e.IndexVar(f"block'{number}")
+        block = e.IndexVar(auxiliary("block", number))
         while True:
             if node.dtype == e.BOOL and not dense:
                 partial = _with_false(partial)

@@ -17,6 +17,7 @@ from numsparse.dask.tasks import BlockCall, recipe_for
 from numsparse.formats.format import Format
 from numsparse.notation import expr as e
 from numsparse.notation.dtypes import Typing
+from numsparse.notation.origin import argument_axis
 from numsparse.notation.program import Definition, Parameter, Program
 from numsparse.notation.show import show
 
@@ -118,7 +119,7 @@ class _BlockProgram:
         along = self.job.followed(read, self.sizes)
         if (read.tensor, along) not in self.reads:
             name = self._fresh(read.tensor.name)
-            dims = tuple(e.IndexVar(f"{name}.{axis}") for axis in range(len(along)))
+            dims = tuple(e.IndexVar(argument_axis(name, axis)) for axis in range(len(along)))
             self.reads[read.tensor, along] = e.Operand(name, dims, self.job.sources[read.tensor].format)
         subscripts = (own if name else self._shifted(own) for own, name in zip(read.subscripts, along, strict=True))
         return e.Access(self.reads[read.tensor, along], tuple(subscripts), read.padded)

@@ -13,7 +13,6 @@ import numpy as np
 
 from numsparse.explain.wording import index_label
 from numsparse.notation.expr import IndexVar, Operand, accesses
-from numsparse.plan.nests import Transposed
 from numsparse.plan.plan import Launch, Partition, Stage
 from numsparse.runtime.jit.entry import PINNED
 from numsparse.runtime.threads.team import SOLO, Team, form_team, in_blocks, split_evenly, split_rows, split_stored
@@ -31,7 +30,7 @@ class Load:
 
 def _argument(tensor: Operand) -> Operand | None:
     """The argument that a tensor is, or is a copy of."""
-    original = tensor.producer.of if isinstance(tensor.producer, Transposed) else tensor
+    original = tensor.original
     return None if original.producer else original
 
 

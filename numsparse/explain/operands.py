@@ -41,7 +41,7 @@ def _roles(plan: Plan, labels: Labels) -> Iterator[tuple[Operand, str]]:
     for tensor in plan.program.tensors:
         yield typed.get(tensor.name, tensor), "argument, a view" if tensor.view else "argument"
     for launch in plan.launches:
-        yield from ((copy, f"transposed {labels.tensor(copy.producer.of)}") for copy in launch.copies)
+        yield from ((copy, f"transposed {labels.tensor(copy.original)}") for copy in launch.copies)
         if launch.gather is None:
             yield from ((s.target, "result" if s.target in plan.results else "temporary") for s in launch.stages)
 

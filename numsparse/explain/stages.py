@@ -93,7 +93,7 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
         yield "parallel", _sharing(stage, labels)
     read = {access.tensor for access in accesses(stage.body)}
     for copy in filter(read.__contains__, launch.copies):
-        original = labels.tensor(copy.producer.of)
+        original = labels.tensor(copy.original)
         words = f"{original}'s levels run against the order, so each call copies it to {labels.tensor(copy)}"
         yield "transpose", words
     yield "result", _assembly(stage, labels)

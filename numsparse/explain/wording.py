@@ -9,7 +9,7 @@ from dataclasses import replace
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand
 from numsparse.notation.show import short_name, show, show_subscript
-from numsparse.plan.nests import LevelPath, Stream, WorkspaceSpec, shown_name
+from numsparse.plan.nests import LevelPath, Stream, WorkspaceSpec
 from numsparse.plan.plan import Plan
 
 
@@ -31,7 +31,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def index_label(index: IndexVar) -> str:
     """The user's name for an index, or the compiler's, such as `A.1` for a coordinate on axis 1 of `A`."""
-    return shown_name(index) or index.name.split("'")[0]
+    return index.origin.label
 
 
 def listed(names: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from numsparse.frontend.summation import broadcast_warning, sum_left_over
 from numsparse.frontend.traced import PYTHON_NUMBERS, Trace, Traced, subscript_of
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Reduce, Select, distinct
+from numsparse.notation.origin import result_axis
 from numsparse.notation.program import Definition
 from numsparse.notation.show import choices
 
@@ -61,7 +62,7 @@ def define(annotation: object, expr: Expr, trace: Trace, what: str, location: Lo
             axes.append(subscript.bare)
         else:
             # The axis gets an index of its own, which the loops solve for.
-            axes.append(IndexVar(f"place'{next(trace.serial)}"))
+            axes.append(IndexVar(result_axis(next(trace.serial))))
             trace.extents.append((axes[-1], subscript))
     conditions = [
         Apply(algebra.EQUAL, (axis, as_expr(subscript)))

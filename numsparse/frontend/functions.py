@@ -34,7 +34,7 @@ from numsparse.frontend.traced import (
     habit_error,
     is_number,
 )
-from numsparse.notation.expr import Access, Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
+from numsparse.notation.expr import UNTYPED, Access, Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
 from numsparse.notation.show import call_text, choices, pasteable, show_indices
 
 _PYTHON_OPERATORS: dict[object, np.ufunc] = {
@@ -212,7 +212,7 @@ def _reduce(
     over: object,
     where: object,
     initial: object,
-    dtype: np.dtype | None = None,
+    dtype: np.dtype = UNTYPED,
 ) -> Traced:
     body = expr_of(value)
     listed = over if isinstance(over, tuple | list) else (over,)
@@ -230,7 +230,7 @@ def sum(
     value: object, over: object = None, *, where: object = None, initial: object = None, dtype: DTypeLike | None = None
 ) -> Any:
     """The sum over an index or a tuple of them; with no `over`, over all that `value` uses."""
-    return _reduce(algebra.ADD, value, over, where, initial, None if dtype is None else _dtype(dtype))
+    return _reduce(algebra.ADD, value, over, where, initial, UNTYPED if dtype is None else _dtype(dtype))
 
 
 def _reduction(operation: algebra.Operation, name: str, doc: str) -> Callable[..., Any]:

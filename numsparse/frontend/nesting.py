@@ -21,6 +21,7 @@ from numsparse.frontend.traced import (
     variable_name,
 )
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Param, Select, Size, accesses, bare
+from numsparse.notation.origin import private, result_axis
 from numsparse.notation.program import Definition, Parameter, Program, rewriter
 from numsparse.notation.show import call_text, choices, pasteable, show, written_name
 from numsparse.notation.sizes import SizeRules
@@ -30,10 +31,10 @@ class _Private(dict[IndexVar, IndexVar]):
     """Gives each index of the callee a name that no user can write."""
 
     def __init__(self, call: int, kernel: str) -> None:
-        self.mark = f"'{call}'{kernel}"
+        self.call, self.kernel = call, kernel
 
     def get(self, index: IndexVar, default: object = None) -> IndexVar:  # type: ignore[override]
-        return IndexVar(index.name + self.mark)
+        return IndexVar(private(index.name, self.call, self.kernel))
 
 
 def _refuse_transposed(name: str, expr: Expr, trace: Trace) -> None:
@@ -91,7 +92,7 @@ def _as_tensor(callee: Program, parameter: Parameter, value: object, trace: Trac
         tensor = value.operand(rank)
         if parameter.format is Sparse or wants_dense == tensor.format.is_dense:
             return tensor
-        axes = tuple(IndexVar(f"place'{next(trace.serial)}") for _ in range(rank))
+        axes = tuple(IndexVar(result_axis(next(trace.serial))) for _ in range(rank))
         expr: Expr = Access(tensor, tuple(map(bare, axes)))
         expr = expr if wants_dense else Select(expr, expr)  # converting a dense array drops its zeros
     else:
@@ -154,10 +155,14 @@ def call_inside_kernel(
             raise KernelError(f"sizes= names {name}, which is not an index of {callee.name}")
     for name, size in (*callee.fixed, *sizes.items()):
         trace.fix(names.get(IndexVar(name)).name, size)
-    trace.declared += [localised(Definition(Dense, (), read)).expr for read in callee.declared]
+
+    def localised_read(read: Access) -> Access:
+        return accesses(localised(Definition(Dense, (), read)).expr)[-1]
+
+    trace.declared += map(localised_read, callee.declared)
     for axis, subscript in callee.extents:
         carrier = Access(Operand("", (axis,), Dense), (subscript,))
-        trace.extents.append((names.get(axis), localised(Definition(Dense, (), carrier)).expr.subscripts[0]))
+        trace.extents.append((names.get(axis), localised_read(carrier).subscripts[0]))
     passed = zip(callee.parameters, arguments, strict=True)
     call = call_text(callee.name, *(f"{p.name}=" * p.keyword_only + argument_text(value) for p, value in passed))
     results = [

@@ -18,9 +18,10 @@ from numsparse.errors import KernelError, Location, user_frames
 from numsparse.formats.format import MAX_RANK, Format
 from numsparse.frontend import habits
 from numsparse.notation.affine import as_affine
-from numsparse.notation.expr import Access, Affine, Apply, Const, Expr, IndexVar, Operand, Where, bare
+from numsparse.notation.expr import UNTYPED, Access, Affine, Apply, Const, Expr, IndexVar, Operand, Where, bare
+from numsparse.notation.origin import argument_axis, origin_of
 from numsparse.notation.program import Definition
-from numsparse.notation.show import choices, pasteable, reduction_name, show, show_index, written_name
+from numsparse.notation.show import choices, pasteable, reduction_name, show, written_name
 from numsparse.notation.sizes import NOT_FROM_THE_END
 
 MAX_DEPTH = 200
@@ -44,7 +45,7 @@ class Trace:
     def fix(self, name: str, size: int) -> None:
         if self.fixed.setdefault(name, size) != size:
             raise KernelError(
-                f"index {show_index(name)} is given two sizes, {self.fixed[name]} and {size}; rename one of them"
+                f"index {origin_of(name)} is given two sizes, {self.fixed[name]} and {size}; rename one of them"
             )
 
 
@@ -68,7 +69,7 @@ def expr_of(value: object) -> Expr:
         return value.expr
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
-    if isinstance(value, np.generic) and value.dtype.kind in "biufc" and value.dtype.char not in "gG":
+    if isinstance(value, np.number | np.bool_) and value.dtype.kind in "biufc" and value.dtype.char not in "gG":
         return Const(value)
     for kind in PYTHON_NUMBERS:
         if isinstance(value, kind):
@@ -80,7 +81,7 @@ def expr_of(value: object) -> Expr:
     raise KernelError(f"{value!r} is not a number or a traced value")
 
 
-def apply(operation: algebra.Operation, *operands: object, dtype: np.dtype | None = None) -> Traced:
+def apply(operation: algebra.Operation, *operands: object, dtype: np.dtype = UNTYPED) -> Traced:
     """Trace one operation."""
     sizes = tuple(pair for operand in operands if isinstance(operand, Traced) for pair in operand.fixed_sizes)
     return Traced(Apply(operation, tuple(map(expr_of, operands)), dtype), tuple(dict.fromkeys(sizes)))
@@ -345,7 +346,9 @@ class TracedTensor(Traced):
         if rank > MAX_RANK:
             raise KernelError(f"a tensor has at most {MAX_RANK} axes, but {self.name} has {rank}")
         if self.tensor is None:
-            self.tensor = Operand(self.name, tuple(IndexVar(f"{self.name}.{n}") for n in range(rank)), self.format)
+            self.tensor = Operand(
+                self.name, tuple(IndexVar(argument_axis(self.name, n)) for n in range(rank)), self.format
+            )
         return self.tensor
 
     def read(self, key: object, padded: bool = False) -> Access:

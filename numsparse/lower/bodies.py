@@ -74,7 +74,7 @@ def describe(stage: Stage) -> str:
     """What a stage computes, in index notation."""
     target = stage.target
     place = f"[{', '.join(index_stem(axis.name) for axis in target.dims)}]" if target.dims else ""
-    return f"{target.name}{place} = {show(target.producer.expr)}"
+    return f"{target.name}{place} = {show(target.definition.expr)}"
 
 
 def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple[Procedure, Frame]:

@@ -26,7 +26,7 @@ def _raises(node: e.Expr) -> bool:
     operation = getattr(node, "operation", None)
     if isinstance(node, e.Apply) and operation == algebra.POWER and node.dtype.kind == "i":
         exponent = node.operands[1]
-        return not (isinstance(exponent, e.Const) and exponent.value >= 0)
+        return not (isinstance(exponent, e.Const) and exponent.value.real >= 0)
     return bool(operation and operation.function)
 
 

@@ -104,7 +104,7 @@ class _Driver:
                 self.code.do(call("check_rows", *arrays, size, ordered, *threads))
 
     def copy(self, copy: Operand) -> None:
-        frame, source = self.frame, copy.producer.of
+        frame, source = self.frame, copy.original
         view = _group(_group(frame.view(source, axis)) for axis in range(len(source.view)))
         described = self.symbols.format(source), self.shape(source), _group(frame.buffers(source)), view
         self.code.set(

@@ -12,8 +12,7 @@ from numsparse.notation.expr import INT64, Affine, Apply, Const, Expr, IndexVar
 
 
 def _integer(expr: Expr) -> int | None:
-    is_integer = isinstance(expr, Const) and isinstance(expr.value, int | np.integer)
-    return int(expr.value) if is_integer else None  # type: ignore[attr-defined]
+    return int(expr.value) if isinstance(expr, Const) and isinstance(expr.value, int | np.integer) else None
 
 
 def _parts(expr: Expr, scale: int) -> Iterator[tuple[Expr | None, int]]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from numsparse import algebra
-from numsparse.notation.expr import Apply, Const, Expr, Param, Size, nodes
+from numsparse.notation.expr import Apply, Const, Expr, Number, Param, Size, nodes
 
 
-def compute(node: Apply, operands: Sequence[Any]) -> Any:
+def compute(node: Apply, operands: Sequence[np.ndarray | Number]) -> np.ndarray:
     """One operation on NumPy values."""
     with np.errstate(all="ignore"):
         if node.operation == algebra.BITCAST:
@@ -22,13 +21,14 @@ def compute(node: Apply, operands: Sequence[Any]) -> Any:
         return (value.real if value.dtype.kind == "c" and node.dtype.kind in "iuf" else value).astype(node.dtype)
 
 
-def evaluate(expr: Expr, scalars: Mapping[str, Any], sizes: Mapping[str, int]) -> Any:
+def evaluate(expr: Expr, scalars: Mapping[str, Number], sizes: Mapping[str, int]) -> Number:
     """The value of a constant expression. KeyError if it needs a size that is not known."""
     if isinstance(expr, Apply):
-        return compute(expr, [evaluate(operand, scalars, sizes) for operand in expr.operands])[()]
+        return compute(expr, [evaluate(operand, scalars, sizes) for operand in expr.operands]).flat[0]
     assert isinstance(expr, Const | Param | Size)
     value = expr.value if isinstance(expr, Const) else (scalars if isinstance(expr, Param) else sizes)[expr.name]
-    return value if expr.dtype is None else expr.dtype.type(value)
+    dtype: np.dtype = expr.dtype
+    return value if dtype is None else dtype.type(value)
 
 
 def at_zeros(node: Expr) -> Expr:
@@ -36,7 +36,7 @@ def at_zeros(node: Expr) -> Expr:
     return node.mapped(lambda operand: operand if operand.constant else Const(0, operand.dtype))
 
 
-def gives_zero(probe: Expr, scalars: Mapping[str, Any], sizes: Mapping[str, int]) -> bool:
+def gives_zero(probe: Expr, scalars: Mapping[str, Number], sizes: Mapping[str, int]) -> bool:
     """Whether a constant expression is known to be zero: not if it lacks a value, or is refused as it is computed."""
     calls_user = any(isinstance(node, Apply) and node.operation.function for node in nodes(probe))
     refusals = Exception if calls_user else (KeyError, ValueError, OverflowError)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from numsparse.notation.show import show
 _PYTHON_TYPES = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
 
 
-def cast(expr: Expr, dtype: Any) -> Expr:
+def cast(expr: Expr, dtype: np.dtype) -> Expr:
     """A typed expression in another dtype; absence stays."""
     if expr.dtype == dtype:
         return expr
@@ -46,7 +45,7 @@ def never_absent(expr: Expr) -> bool:
     return expr.constant or isinstance(expr, e.IndexVar)
 
 
-def _widened(term: Expr, dtype: Any) -> Expr:
+def _widened(term: Expr, dtype: np.dtype) -> Expr:
     """An integer term of a sum, whose products and powers are formed in the sum's dtype."""
 
     @functools.cache
@@ -87,11 +86,11 @@ class Typing:
     """
 
     tensors: dict[e.Operand, e.Operand]
-    scalars: Mapping[str, Any]
+    scalars: Mapping[str, np.dtype]
     format_of: Callable[[Definition], Format]
     ask: Callable[[Expr], bool]
     probes: dict[Expr, bool] = field(default_factory=dict)
-    narrowed: list[tuple[Expr, Any]] = field(default_factory=list)
+    narrowed: list[tuple[Expr, np.dtype]] = field(default_factory=list)
     _done: dict[Expr, Expr] = field(default_factory=dict)
     _weak: set[Expr] = field(default_factory=set)
 
@@ -105,26 +104,37 @@ class Typing:
 
     def visit(self, node: Expr) -> Expr:
         if node not in self._done:
-            self._done[node] = getattr(self, f"_{type(node).__name__.lower()}")(node)
+            self._done[node] = self._typed(node)
         return self._done[node]
 
-    def _indexvar(self, node: e.IndexVar) -> Expr:
-        return node
-
-    def _size(self, node: e.Size) -> Expr:
-        self._weak.add(node)
-        return node
-
-    def _param(self, node: e.Param) -> Expr:
-        self._weak.add(node)
-        return e.Param(node.name, self.scalars[node.name])
+    def _typed(self, node: Expr) -> Expr:
+        match node:
+            case Apply():
+                return self._apply(node)
+            case e.Access():
+                return self._access(node)
+            case Const():
+                return self._const(node)
+            case e.Param(name) | e.Size(name):
+                self._weak.add(node)
+                return e.Param(name, self.scalars[name]) if isinstance(node, e.Param) else node
+            case e.Reduce():
+                return self._reduce(node)
+            case e.Where():
+                return self._where(node)
+            case e.Select(value, keep):
+                return e.Select(self.visit(value), self._condition(keep))
+            case e.TopK():
+                return self._topk(node)
+        return node.mapped(self.visit)
 
     def _const(self, node: Const) -> Expr:
         if isinstance(node.value, np.generic):
             return Const(node.value.item(), node.value.dtype)
         self._weak.add(node)
-        huge = isinstance(node.value, int) and not -(2**63) <= node.value < 2**64
-        return Const(float(node.value), np.dtype(float)) if huge else Const(node.value, np.asarray(node.value).dtype)
+        if isinstance(node.value, int) and not -(2**63) <= node.value < 2**64:
+            return Const(float(node.value), np.dtype(float))
+        return Const(node.value, np.asarray(node.value).dtype)
 
     def _access(self, node: e.Access) -> Expr:
         def as_index(atom: Expr) -> Expr:
@@ -138,28 +148,28 @@ class Typing:
             return cast(self.visit(atom), INT64)
 
         if node.tensor not in self.tensors:
-            source = self.definition(node.tensor.producer)
+            source = self.definition(node.tensor.definition)
             typed = replace(node.tensor, format=source.format, dtype=source.expr.dtype, producer=source)
             self.tensors[node.tensor] = typed
-        return replace(node.mapped(as_index), tensor=self.tensors[node.tensor])  # type: ignore[type-var]
+        return replace(node.mapped(as_index), tensor=self.tensors[node.tensor])
 
-    def _converted(self, node: Expr, dtype: Any) -> Expr:
+    def _converted(self, node: Expr, dtype: np.dtype) -> Expr:
         typed = self.visit(node)
         if node in self._weak and typed.dtype.kind in "iu" and dtype.kind in "iu" and typed.dtype != dtype:
             limits = np.iinfo(dtype)
             if not isinstance(typed, Const):
                 self.narrowed.append((typed, dtype))
-            elif not limits.min <= typed.value <= limits.max:
+            elif not limits.min <= int(typed.value.real) <= limits.max:
                 raise TypeError(f"{typed.value} does not fit {dtype}; widen the other operand with ns.cast")
         return cast(typed, dtype)
 
-    def _common(self, *parts: Expr) -> Any:
+    def _common(self, *parts: Expr) -> np.dtype:
         dtypes = [self.visit(part).dtype for part in parts]
         if all(part in self._weak for part in parts):
             return np.result_type(*dtypes)
         return np.result_type(*(d.type(0).item() if p in self._weak else d for p, d in zip(parts, dtypes, strict=True)))
 
-    def _signature(self, node: Apply) -> tuple[Any, ...]:
+    def _signature(self, node: Apply) -> tuple[np.dtype, ...]:
         """The dtypes that the operands are converted to, and that of the result."""
         operation, own = node.operation, [self.visit(operand).dtype for operand in node.operands]
         if operation.function:
@@ -228,19 +238,13 @@ class Typing:
         condition = self._condition(node.condition)
         return e.Select(yes, condition) if isinstance(no, e.Absent) else e.Where(condition, yes, no)
 
-    def _select(self, node: e.Select) -> Expr:
-        return e.Select(self.visit(node.value), self._condition(node.keep))
-
-    def _stored(self, node: e.Stored) -> Expr:
-        return e.Stored(self.visit(node.value))
-
     def _topk(self, node: e.TopK) -> Expr:
         value, count = self.visit(node.value), self.visit(node.count)
         if value.dtype.kind == "c" or count.dtype.kind not in "iu":
             raise TypeError(f"ns.topk needs real values and an integer count, not {value.dtype} and {count.dtype}")
         return e.TopK(value, cast(count, INT64), node.over)
 
-    def _reduced_dtype(self, node: e.Reduce) -> Any:
+    def _reduced_dtype(self, node: e.Reduce) -> np.dtype:
         operation, dtype = node.operation, self.visit(node.body).dtype
         if node.dtype is not None:
             return node.dtype

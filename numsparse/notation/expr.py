@@ -1,22 +1,29 @@
-"""The expression tree of index notation. `dtype` is None until `dtypes.py` has seen a node."""
+"""The expression tree of index notation. `dtype` is `UNTYPED` until `dtypes.py` has seen a node."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
 from numsparse.algebra import Operation
 from numsparse.formats.format import Format
-from numsparse.notation.node import Node, per_node
+from numsparse.notation.node import Node, field_defaults, per_node
+from numsparse.notation.origin import Origin, origin_of
 
-INT64: Any = np.dtype(np.int64)
-BOOL: Any = np.dtype(bool)
+if TYPE_CHECKING:
+    from numsparse.notation.program import Definition
+
+INT64, BOOL = np.dtype(np.int64), np.dtype(bool)
+UNTYPED = cast(np.dtype, None)  # only tracing meets it, so that no later step has to test for None
+Number = complex | np.number | np.bool_
+Item = TypeVar("Item")
+Part = TypeVar("Part", bound="Expr")
 
 
-def distinct(items: Iterable[Any]) -> tuple[Any, ...]:
+def distinct(items: Iterable[Item]) -> tuple[Item, ...]:
     """The items without repeats, in order; a set's order would reach the generated source."""
     return tuple(dict.fromkeys(items))
 
@@ -24,30 +31,40 @@ def distinct(items: Iterable[Any]) -> tuple[Any, ...]:
 class Expr(Node):
     """A value at each point of its `free` indices. `constant` ones depend on scalar arguments and sizes alone."""
 
-    dtype: Any
+    dtype: np.dtype
+    children: tuple[Expr, ...]
     free: tuple[IndexVar, ...]
     depth: int
     constant: bool
+    child_fields: ClassVar[tuple[str, ...]] = ()  # each holds a child or None
+    typed_like: ClassVar[str | None] = None  # the field whose dtype the node has
     can_be_constant: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        children = self.children
-        vars(self).update(
+        own = vars(self)
+        own["children"] = children = self.find_children()
+        own.update(
             free=self.free_indices(distinct(index for child in children for index in child.free)),
             depth=1 + max((child.depth for child in children), default=0),
             constant=self.can_be_constant and all(child.constant for child in children),
         )
+        if self.typed_like:
+            own["dtype"] = own[self.typed_like].dtype
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return ()
+    def find_children(self) -> tuple[Expr, ...]:
+        return tuple(filter(None, map(vars(self).get, self.child_fields)))
+
+    def with_children(self, children: Sequence[Expr]) -> Self:
+        fields = vars(self) | dict(zip(filter(vars(self).get, self.child_fields), children, strict=True))
+        return type(self)(*map(fields.get, field_defaults(type(self))))
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return of_children
 
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
+    def mapped(self, change: Callable[[Expr], Expr]) -> Self:
         """This node with `change` applied to its children."""
-        return self
+        children = tuple(map(change, self.children))
+        return self if children == self.children else self.with_children(children)
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
         """This node with the indices that it mentions, apart from its children, replaced."""
@@ -62,6 +79,10 @@ class IndexVar(Expr):
     tag: int = 0
     dtype = INT64
 
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.name)
+
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return (self,)
 
@@ -71,12 +92,12 @@ class IndexVar(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Const(Expr):
-    value: Any
-    dtype: Any = None
+    value: Number
+    dtype: np.dtype = UNTYPED
     can_be_constant = True
 
     @staticmethod
-    def identity(fields: tuple[Any, ...]) -> tuple[Any, ...]:
+    def identity(fields: tuple[object, ...]) -> tuple[object, ...]:
         # 1, 1.0 and True are equal, and so are 0.0 and -0.0.
         return type(fields[0]), repr(fields[0]), fields[1]
 
@@ -86,7 +107,7 @@ class Param(Expr):
     """A scalar argument."""
 
     name: str
-    dtype: Any = None
+    dtype: np.dtype = UNTYPED
     can_be_constant = True
 
 
@@ -101,7 +122,19 @@ class Size(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Absent(Expr):
-    dtype: Any
+    dtype: np.dtype
+
+
+def with_spelled_format(fields: tuple[object, ...]) -> tuple[object, ...]:
+    """A key for fields that tells apart equal formats of different names, such as CSR and its levels."""
+    return *fields, *((type(field), field.name) for field in fields if isinstance(field, Format))
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Node):
+    """The producer of a tensor that the planner makes from another, with no expression of its own."""
+
+    of: Operand
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,13 +147,22 @@ class Operand(Node):
     name: str
     dims: tuple[IndexVar, ...]
     format: Format
-    dtype: Any = None
+    dtype: np.dtype = UNTYPED
     view: tuple[int, ...] = ()
-    producer: Any = None
+    producer: Definition | Derived | None = None
 
-    @staticmethod
-    def identity(fields: tuple[Any, ...]) -> tuple[Any, ...]:
-        return *fields, type(fields[2]), fields[2].name
+    @property
+    def definition(self) -> Definition:
+        """The producer of a result or of a temporary that has an expression."""
+        assert self.producer and not isinstance(self.producer, Derived)
+        return self.producer
+
+    @property
+    def original(self) -> Operand:
+        """The tensor that this one is derived from, or else itself."""
+        return self.producer.of if isinstance(self.producer, Derived) else self
+
+    identity = staticmethod(with_spelled_format)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,22 +205,17 @@ class Access(Expr):
     tensor: Operand
     subscripts: tuple[Affine, ...]
     padded: bool = False
+    typed_like = "tensor"
 
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return self.tensor.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
+    def find_children(self) -> tuple[Expr, ...]:
         return tuple(atom for subscript in self.subscripts for atom, _ in subscript.atoms)
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return distinct(index for subscript in self.subscripts for index in subscript.free)
 
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        if not self.children:
-            return self
-        changed = (replace(s, atoms=tuple((change(atom), n) for atom, n in s.atoms)) for s in self.subscripts)
+    def with_children(self, children: Sequence[Expr]) -> Self:
+        atoms = iter(children)
+        changed = (replace(s, atoms=tuple((next(atoms), n) for _, n in s.atoms)) for s in self.subscripts)
         return replace(self, subscripts=tuple(changed))
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
@@ -192,7 +229,7 @@ class Apply(Expr):
 
     operation: Operation
     operands: tuple[Expr, ...]
-    dtype: Any = None
+    dtype: np.dtype = UNTYPED
     presence_operands: tuple[int, ...] = ()
     can_be_constant = True
 
@@ -201,15 +238,14 @@ class Apply(Expr):
         """Whether this typed operation, apart from its operands, raises for some values."""
         if self.operation.refuses_negative and self.dtype.kind == "i":
             last = self.operands[-1]
-            return not (isinstance(last, Const) and last.value >= 0)
+            return not (isinstance(last, Const) and last.value.real >= 0)
         return self.operation.function is not None
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
+    def find_children(self) -> tuple[Expr, ...]:
         return self.operands
 
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Apply(self.operation, tuple(map(change, self.operands)), self.dtype, self.presence_operands)
+    def with_children(self, children: Sequence[Expr]) -> Self:
+        return type(self)(self.operation, tuple(children), self.dtype, self.presence_operands)
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,17 +253,8 @@ class Where(Expr):
     condition: Expr
     yes: Expr
     no: Expr
-
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return self.yes.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.condition, self.yes, self.no
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Where(*map(change, self.children))
+    typed_like = "yes"
+    child_fields = "condition", "yes", "no"
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,17 +263,8 @@ class Select(Expr):
 
     value: Expr
     keep: Expr
-
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return self.value.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.value, self.keep
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Select(change(self.value), change(self.keep))
+    typed_like = "value"
+    child_fields = "value", "keep"
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,13 +273,7 @@ class Stored(Expr):
 
     value: Expr
     dtype = BOOL
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.value,)
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Stored(change(self.value))
+    child_fields = ("value",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,18 +285,11 @@ class Reduce(Expr):
     over: tuple[IndexVar, ...]
     where: Expr | None = None
     initial: Expr | None = None
-    dtype: Any = None
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return tuple(child for child in (self.body, self.where, self.initial) if child)
+    dtype: np.dtype = UNTYPED
+    child_fields = "body", "where", "initial"
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return tuple(index for index in of_children if index not in self.over)
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        where, initial = (child and change(child) for child in (self.where, self.initial))
-        return Reduce(self.operation, change(self.body), self.over, where, initial, self.dtype)
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
         return replace(self, over=tuple(names.get(index, index) for index in self.over))
@@ -297,20 +302,11 @@ class TopK(Expr):
     value: Expr
     count: Expr
     over: IndexVar
-
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return self.value.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.value, self.count
+    typed_like = "value"
+    child_fields = "value", "count"
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return distinct((*of_children, self.over))
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return TopK(change(self.value), change(self.count), self.over)
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
         return replace(self, over=names.get(self.over, self.over))
@@ -333,7 +329,7 @@ def reduced_indices(node: Expr) -> tuple[IndexVar, ...]:
     return node.over if isinstance(node, Reduce) else ()
 
 
-def outermost(expr: Expr, wanted: Callable[[Expr], bool]) -> Iterator[Any]:
+def outermost(expr: Expr, wanted: Callable[[Expr], bool]) -> Iterator[Expr]:
     """The nodes that satisfy `wanted` and lie under no other that does."""
     seen, pending = set(), [expr]
     while pending:
@@ -346,6 +342,11 @@ def outermost(expr: Expr, wanted: Callable[[Expr], bool]) -> Iterator[Any]:
                 pending.extend(reversed(node.children))
 
 
+def outermost_of(expr: Expr, kind: type[Part]) -> Iterator[Part]:
+    """The nodes of a class that lie under no other."""
+    return (node for node in outermost(expr, lambda node: isinstance(node, kind)) if isinstance(node, kind))
+
+
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Apply `rule` to each node, children first."""
     done: dict[Expr, Expr] = {}
@@ -354,9 +355,9 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     return done[expr]
 
 
-def substitute(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
+def substitute(expr: Expr, replacements: Mapping[Part, Expr]) -> Expr:
     """Replace whole nodes, outermost first."""
-    done = dict(replacements)
+    done: dict[Expr, Expr] = dict(replacements.items())
 
     def visit(node: Expr) -> Expr:
         if node not in done:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from numsparse.algebra import Operation
 from numsparse.notation.expr import INT64, Expr, IndexVar, Reduce
@@ -21,20 +20,14 @@ class Fold(Expr):
     body: Expr
     over: tuple[IndexVar, ...]
     arg_index: Expr | None = None
+    child_fields = "body", "arg_index"
 
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return INT64 if self.arg_index else self.body.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body, self.arg_index) if self.arg_index else (self.body,)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["dtype"] = INT64 if self.arg_index else self.body.dtype
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return tuple(index for index in of_children if index not in self.over)
-
-    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
-        return replace(self, body=change(self.body), arg_index=self.arg_index and change(self.arg_index))
 
     @property
     def fills_row(self) -> bool:

@@ -9,10 +9,10 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar, cast
 
-_pool: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+_pool: weakref.WeakValueDictionary[Hashable, object] = weakref.WeakValueDictionary()
 _pool_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child would inherit the lock from a thread that it doesn't have
     os.register_at_fork(
@@ -20,20 +20,23 @@ if hasattr(os, "register_at_fork"):  # a child would inherit the lock from a thr
     )
 _STACK_DEPTH = 6000
 _outer_limits: list[int] = []
+Owner = TypeVar("Owner")
 Result = TypeVar("Result")
 
 
 @functools.cache
-def _field_defaults(cls: type) -> dict[str, Any]:
+def field_defaults(cls: type) -> dict[str, object]:
     return {field.name: field.default for field in dataclasses.fields(cls)}
 
 
 class _Interning(type):
-    def __call__(cls, *args: Any, **named: Any) -> Any:
-        defaults = _field_defaults(cls)
+    identity: Callable[[tuple[object, ...]], tuple[object, ...]]
+
+    def __call__(cls, *args: object, **named: object) -> object:
+        defaults = field_defaults(cls)
         if len(args) < len(defaults):
             args += tuple(named.get(name, default) for name, default in list(defaults.items())[len(args) :])
-        key = (cls, *cls.identity(args))  # type: ignore[attr-defined]
+        key = (cls, *cls.identity(args))
         node = _pool.get(key)
         if node is None:
             made = super().__call__(*args)
@@ -46,19 +49,19 @@ class Node(metaclass=_Interning):
     """The base of interned dataclasses. They compare and hash by identity."""
 
     @staticmethod
-    def identity(fields: tuple[Any, ...]) -> tuple[Any, ...]:
+    def identity(fields: tuple[object, ...]) -> tuple[object, ...]:
         return fields
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name in _field_defaults(type(self)))
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), tuple(getattr(self, name) for name in field_defaults(type(self)))
 
 
-def per_node(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
+def per_node(function: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
     """Remember a function's result on the node itself."""
     slot = f"{function.__module__}.{function.__qualname__}"
 
     @functools.wraps(function)
-    def recalled(node: Any) -> Result:
+    def recalled(node: Owner) -> Result:
         cache = node.__dict__
         if slot not in cache:
             cache[slot] = function(node)
@@ -67,7 +70,7 @@ def per_node(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
     return recalled
 
 
-def remembered(method: Callable[[Any], Result]) -> Result:
+def remembered(method: Callable[[Owner], Result]) -> Result:
     """`functools.cached_property`, without the lock that it shares between all instances in Python 3.11."""
     return cast(Result, property(per_node(method)))
 

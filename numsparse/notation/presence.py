@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from numsparse import algebra
 from numsparse.notation import expr as e
@@ -15,12 +15,12 @@ from numsparse.notation.node import Node, per_node
 
 @dataclass(frozen=True, eq=False)
 class And(Node):
-    parts: tuple[Any, ...]
+    parts: tuple[Formula, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Or(Node):
-    parts: tuple[Any, ...]
+    parts: tuple[Formula, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +34,13 @@ class Condition(Node):
         return self.condition.free
 
 
+Leaf = e.Access | Fold | e.TopK | Condition
+Formula = And | Or | Leaf
+Value = TypeVar("Value")
 ALWAYS, NEVER = And(()), Or(())
 
 
-def _join(kind: Any, dual: Any, parts: Iterable[Any]) -> Any:
+def _join(kind: type[And | Or], dual: type[And | Or], parts: Iterable[Formula]) -> Formula:
     flat = distinct(inner for part in parts for inner in (part.parts if isinstance(part, kind) else (part,)))
     if dual(()) in flat:
         return dual(())
@@ -46,11 +49,11 @@ def _join(kind: Any, dual: Any, parts: Iterable[Any]) -> Any:
     return kept[0] if len(kept) == 1 else kind(kept)
 
 
-def all_of(parts: Iterable[Any]) -> Any:
+def all_of(parts: Iterable[Formula]) -> Formula:
     return _join(And, Or, parts)
 
 
-def some_of(parts: Iterable[Any]) -> Any:
+def some_of(parts: Iterable[Formula]) -> Formula:
     return _join(Or, And, parts)
 
 
@@ -64,7 +67,7 @@ def opposite(condition: Expr) -> Expr:
 
 
 @per_node
-def presence(expr: Expr) -> Any:
+def presence(expr: Expr) -> Formula:
     """Where a typed expression is present. Leaves under a fold mention the fold's own indices."""
     match expr:
         case Absent():
@@ -98,7 +101,7 @@ def presence(expr: Expr) -> Any:
 
 
 @per_node
-def true_where(condition: Expr) -> Any:
+def true_where(condition: Expr) -> Formula:
     """Where a bool expression is true."""
     match condition:
         case e.Const(value):
@@ -115,23 +118,28 @@ def true_where(condition: Expr) -> Any:
     return all_of((presence(condition), Condition(condition)))
 
 
-def required(where: Any) -> tuple[Any, ...]:
+def required(where: Formula) -> tuple[Leaf, ...]:
     """The leaves without which a formula is false."""
     parts = where.parts if isinstance(where, And) else (where,)
-    return tuple(part for part in parts if not isinstance(part, Or))
+    return tuple(part for part in parts if not isinstance(part, And | Or))
 
 
 @per_node
-def leaves(where: Any) -> tuple[Any, ...]:
+def leaves(where: Formula) -> tuple[Leaf, ...]:
     """All leaves of a formula."""
     return distinct(leaf for part in where.parts for leaf in leaves(part)) if isinstance(where, And | Or) else (where,)
 
 
-def fold_formula(where: Any, leaf: Callable[[Any], Any], conjoin: Any, disjoin: Any) -> Any:
+def fold_formula(
+    where: Formula,
+    leaf: Callable[[Leaf], Value],
+    conjoin: Callable[[list[Value]], Value],
+    disjoin: Callable[[list[Value]], Value],
+) -> Value:
     """Evaluate a formula in some algebra; `conjoin` and `disjoin` take lists."""
-    done: dict[Any, Any] = {}
+    done: dict[Formula, Value] = {}
 
-    def visit(part: Any) -> Any:
+    def visit(part: Formula) -> Value:
         if part not in done:
             if isinstance(part, And | Or):
                 done[part] = (conjoin if isinstance(part, And) else disjoin)([visit(inner) for inner in part.parts])
@@ -142,7 +150,7 @@ def fold_formula(where: Any, leaf: Callable[[Any], Any], conjoin: Any, disjoin: 
     return visit(where)
 
 
-def implies(given: Any, wanted: Any) -> bool:
+def implies(given: Formula, wanted: Formula) -> bool:
     """Whether one formula plainly implies another."""
     if isinstance(given, Or):
         return all(implies(part, wanted) for part in given.parts)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from numsparse.errors import Location
 from numsparse.formats.format import Format
-from numsparse.notation.expr import Access, Affine, Expr, IndexVar, Operand, accesses, rewrite
+from numsparse.notation.expr import Access, Affine, Expr, IndexVar, Operand, accesses, rewrite, with_spelled_format
 from numsparse.notation.node import Node
 
 
@@ -27,7 +26,7 @@ class Parameter:
     format: Format | None = None
     tensor: Operand | None = None
     scalar: type | None = None
-    default: Any = NoDefault
+    default: object = NoDefault
     keyword_only: bool = False
 
 
@@ -40,9 +39,7 @@ class Definition(Node):
     expr: Expr
     fusible: bool = False
 
-    @staticmethod
-    def identity(fields: tuple[Any, ...]) -> tuple[Any, ...]:
-        return *fields, type(fields[0]), fields[0].name
+    identity = staticmethod(with_spelled_format)
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ class Program:
         def temporaries(definition: Definition) -> Iterator[Definition]:
             for access in accesses(definition.expr):
                 source = access.tensor.producer
-                if source and source not in seen:
+                if isinstance(source, Definition) and source not in seen:
                     seen.add(source)
                     yield from temporaries(source)
                     yield source
@@ -84,12 +81,14 @@ class Program:
         yield from self.results
 
 
-def rewriter(rule: Callable[[Expr], Expr], tensors: dict[Operand, Operand], axis: Callable[[Any], Any]) -> Any:
+def rewriter(
+    rule: Callable[[Expr], Expr], tensors: dict[Operand, Operand], axis: Callable[[IndexVar], IndexVar]
+) -> Callable[[Definition], Definition]:
     """A function that rewrites a definition and the temporaries it reads, with `tensors` replaced."""
 
     def of_tensor(tensor: Operand) -> Operand:
         if tensor not in tensors and tensor.producer:
-            source = of_definition(tensor.producer)
+            source = of_definition(tensor.definition)
             tensors[tensor] = replace(tensor, dims=source.axes, producer=source)
         return tensors.get(tensor, tensor)
 

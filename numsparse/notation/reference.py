@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,17 @@ from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 from numsparse.runtime.memory import require
 
+_TRUE = np.array(True)
+
 
 class Grid(NamedTuple):
     """Values, which are zero where absent, and where they are present."""
 
-    value: Any
-    present: Any
+    value: np.ndarray
+    present: np.ndarray
 
 
-def _masked(value: Any, present: Any) -> Grid:
+def _masked(value: np.ndarray, present: np.ndarray) -> Grid:
     value = np.asarray(value)
     return Grid(np.where(present, value, value.dtype.type(0)), np.asarray(present))
 
@@ -38,7 +40,11 @@ class _Interpreter:
     """
 
     def __init__(
-        self, definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+        self,
+        definition: Definition,
+        tensors: dict[str | Definition, Grid],
+        scalars: Mapping[str, e.Number],
+        sizes: Mapping[str, int],
     ) -> None:
         self.tensors, self.scalars, self.sizes, self.keeps_empty = tensors, scalars, sizes, True
         found = [x for node in e.nodes(definition.expr) for x in (*node.free, *e.reduced_indices(node))]
@@ -50,7 +56,7 @@ class _Interpreter:
         require(math.prod(shape), 32)
         return shape
 
-    def visit(self, node: e.Expr, wanted: Any = True) -> Grid:
+    def visit(self, node: e.Expr, wanted: np.ndarray = _TRUE) -> Grid:
         """`wanted` marks the points that count; only there can a gather or a function raise."""
         raises = any(_can_raise(part) for part in e.nodes(node))
         if raises or node not in self.done:
@@ -60,12 +66,12 @@ class _Interpreter:
             self.done[node] = Grid(*(np.broadcast_to(part, shape) for part in self.compute(node, wanted)))
         return self.done[node]
 
-    def compute(self, node: e.Expr, wanted: Any) -> Grid:
+    def compute(self, node: e.Expr, wanted: np.ndarray) -> Grid:
         match node:
             case e.IndexVar():
-                return Grid(np.arange(self.sizes[node.name]).reshape(self.shape((node,))), True)
+                return Grid(np.arange(self.sizes[node.name]).reshape(self.shape((node,))), _TRUE)
             case e.Absent():
-                return Grid(node.dtype.type(0), False)
+                return Grid(np.zeros((), node.dtype), ~_TRUE)
             case e.Access():
                 return self.read(node, wanted)
             case e.Apply():
@@ -85,13 +91,13 @@ class _Interpreter:
                 return self.reduce(node, wanted)[0]
             case e.TopK():
                 return self.top(node)
-        return Grid(evaluate(node, self.scalars, self.sizes), True)
+        return Grid(np.asarray(evaluate(node, self.scalars, self.sizes)), _TRUE)
 
-    def read(self, node: e.Access, wanted: Any) -> Grid:
+    def read(self, node: e.Access, wanted: np.ndarray) -> Grid:
         tensor = node.tensor
-        key = tensor.producer or tensor.name
+        key = tensor.definition if tensor.producer else tensor.name
         if key not in self.tensors:
-            self.tensors[key] = interpret_definition(tensor.producer, self.tensors, self.scalars, self.sizes)
+            self.tensors[key] = interpret_definition(tensor.definition, self.tensors, self.scalars, self.sizes)
         value, present = self.tensors[key]
         inside, places = np.ones(wanted.shape, bool), []
         for subscript, size in zip(node.subscripts, value.shape, strict=True):
@@ -106,7 +112,7 @@ class _Interpreter:
         found.value[inside], found.present[inside] = value[picked], present[picked]
         return found
 
-    def apply(self, node: e.Apply, wanted: Any) -> Grid:
+    def apply(self, node: e.Apply, wanted: np.ndarray) -> Grid:
         operands = [self.visit(operand, wanted) for operand in node.operands]
         flags = np.broadcast_arrays(*(operand.present for operand in operands))
         if node.operation.absence in (Absence.EITHER, Absence.FIRST):
@@ -122,7 +128,7 @@ class _Interpreter:
         value[counted] = compute(node, [np.broadcast_to(part.value, counted.shape)[counted] for part in operands])
         return Grid(value, present)
 
-    def lined_up(self, array: Any, node: e.Expr, over: tuple[e.IndexVar, ...]) -> Any:
+    def lined_up(self, array: np.ndarray, node: e.Expr, over: tuple[e.IndexVar, ...]) -> np.ndarray:
         """The array with the points of `over` flattened into one last axis."""
         axes = [self.indices.index(index) for index in over]
         full = np.broadcast_to(array, self.shape((*node.free, *over)))
@@ -130,10 +136,10 @@ class _Interpreter:
         outer = tuple(index for index in node.free if index not in over)
         return moved.reshape((*self.shape(outer), math.prod(self.sizes[index.name] for index in over)))
 
-    def reduce(self, node: e.Reduce, wanted: Any) -> tuple[Grid, Any]:
+    def reduce(self, node: e.Reduce, wanted: np.ndarray) -> tuple[Grid, np.ndarray]:
         """The reduction, and where it met any point."""
         everywhere = np.broadcast_to(wanted, self.shape((*node.free, *node.over)))
-        mask, offered = self.visit(node.where, everywhere) if node.where else (True, True)
+        mask, offered = self.visit(node.where, everywhere) if node.where else (_TRUE, _TRUE)
         body = self.visit(node.body, everywhere & mask)
         values, present, mask, offered = (self.lined_up(array, node, node.over) for array in (*body, mask, offered))
         rounds_once = node.operation == algebra.ADD and node.dtype.char in "fF"
@@ -153,7 +159,7 @@ class _Interpreter:
         met = mask.any(axis=-1)
         has_mask = offered.any(axis=-1) | (node.where is None or never_absent(node.where))
         counts = (present & mask).any(axis=-1) | (result != 0) | (~met & has_mask & self.keeps_empty)
-        return _masked(result, counts), met
+        return _masked(result, counts), np.asarray(met)
 
     def sparse_result(self, expr: e.Expr) -> Grid:
         if not isinstance(expr, e.Reduce):
@@ -181,7 +187,7 @@ class _Interpreter:
         return _masked(value, present & (rank < self.visit(node.count).value))
 
 
-def _identity(node: e.Reduce) -> Any:
+def _identity(node: e.Reduce) -> complex:
     assert node.operation.identity
     return node.operation.identity(node.dtype)
 
@@ -193,7 +199,10 @@ def _can_raise(node: e.Expr) -> bool:
 
 
 def interpret_definition(
-    definition: Definition, tensors: dict[Any, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+    definition: Definition,
+    tensors: dict[str | Definition, Grid],
+    scalars: Mapping[str, e.Number],
+    sizes: Mapping[str, int],
 ) -> Grid:
     """A result or temporary, with `present` marking what its format stores."""
     interpreter = _Interpreter(definition, tensors, scalars, sizes)
@@ -211,8 +220,8 @@ def interpret_definition(
 
 
 def interpret(
-    program: Program, tensors: Mapping[str, Grid], scalars: Mapping[str, Any], sizes: Mapping[str, int]
+    program: Program, tensors: Mapping[str, Grid], scalars: Mapping[str, e.Number], sizes: Mapping[str, int]
 ) -> list[Grid]:
     """Each result of a typed program."""
-    known: dict[Any, Grid] = dict(tensors)
+    known: dict[str | Definition, Grid] = dict(tensors.items())
     return [interpret_definition(result, known, scalars, sizes) for result in program.results]

@@ -4,31 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from numsparse import algebra
 from numsparse.algebra import ADD, CAST, FILL, LOGICAL_AND, LOGICAL_OR, MAXIMUM, MINIMUM, MULTIPLY, Operation
 from numsparse.notation import expr as e
+from numsparse.notation.folds import Fold
+from numsparse.notation.origin import origin_of
 
 _LONGEST = 400
 _LONGEST_ARGUMENT = 120
 _LONGEST_TO_PASTE = 4000
 _REDUCTIONS = {ADD: "sum", MULTIPLY: "prod", MAXIMUM: "max", MINIMUM: "min", LOGICAL_OR: "any", LOGICAL_AND: "all"}
-
-
-def show_index(name: str) -> str:
-    """An index in a sentence. That of a kernel inside a kernel is `index'call'kernel`."""
-    own, *marks = name.split("'")
-    if own == "place" and marks:
-        return "an axis"
-    return f"{index_owner(name)}'s {own}" if index_owner(name) else own
-
-
-def index_owner(name: str) -> str | None:
-    """The inner kernel that an index is private to."""
-    return next((mark for mark in name.split("'")[1:] if not mark.isdigit()), None)
 
 
 def short_name(name: str) -> str:
@@ -88,14 +76,16 @@ def _show_apply(node: e.Apply, texts: dict[e.Expr, str]) -> str:
     return f"{symbol}{side(0)}" if len(node.operands) == 1 else f"{side(0)} {symbol} {side(1)}"
 
 
-def _show_node(node: Any, texts: dict[e.Expr, str]) -> str:
+def _show_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
     match node:
-        case e.IndexVar(name) | e.Param(name):
-            return name.split("'")[0]
+        case e.IndexVar(name):
+            return origin_of(name).label
+        case e.Param(name):
+            return name
         case e.Const(value):
             return str(value)
         case e.Size(name):
-            return f"size({show(e.IndexVar(name))})"
+            return f"size({origin_of(name).label})"
         case e.Access(tensor, subscripts, padded):
             name = f"pad({tensor.name})" if padded and not any(s.gathers for s in subscripts) else tensor.name
             return f"{name}[{', '.join(map(show_subscript, subscripts))}]" if subscripts else name
@@ -103,14 +93,14 @@ def _show_node(node: Any, texts: dict[e.Expr, str]) -> str:
             return _show_apply(node, texts)
         case e.TopK(value, count, over):
             return f"topk({texts[value]}, {texts[count]}, over={show(over)})"
-    if hasattr(node, "over"):
-        where = f", where={texts[node.where]}" if getattr(node, "where", None) else ""
-        return f"{reduction_name(node.operation)}({texts[node.body]}, over={show_indices(node.over)}{where})"
+        case e.Reduce(operation, body, over) | Fold(operation, body, over):
+            where = f", where={texts[node.where]}" if isinstance(node, e.Reduce) and node.where else ""
+            return f"{reduction_name(operation)}({texts[body]}, over={show_indices(over)}{where})"
     arguments = ", ".join(texts[child] for child in node.children)
     return type(node).__name__.lower() + (f"({arguments})" if arguments else "")
 
 
-def _written_constant(value: Any) -> str:
+def _written_constant(value: e.Number) -> str:
     text = str(value)
     if not np.isfinite(complex(value)):
         text = (
@@ -184,7 +174,7 @@ def _untyped(node: e.Expr) -> e.Expr:
         case e.Access(tensor, subscripts, True) if any(subscript.gathers for subscript in subscripts):
             return e.Access(tensor, subscripts)
         case e.Reduce():
-            return replace(node, dtype=None)
+            return replace(node, dtype=e.UNTYPED)
     return node
 
 

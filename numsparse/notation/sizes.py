@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from numsparse.errors import ShapeError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate
+from numsparse.notation.origin import Kind, origin_of
 from numsparse.notation.program import Program
-from numsparse.notation.show import index_owner, show, show_index, show_subscript, written_name
+from numsparse.notation.show import show, show_subscript, written_name
 
 NOT_FROM_THE_END = "subscripts don't count from the end: the last column of A[i, j] is A[i, ns.size(j) - 1]"
 _LARGEST = 2**62
@@ -81,7 +81,7 @@ class SizeRules:
     def solve(
         self,
         shapes: Mapping[str, tuple[int, ...]],
-        scalars: Mapping[str, Any],
+        scalars: Mapping[str, e.Number],
         given: Mapping[str, int],
         suggested: Mapping[str, int] | None = None,
     ) -> dict[str, int]:
@@ -94,7 +94,7 @@ class SizeRules:
             solver.settle(name, size, "by its declaration")
         for name, size in given.items():
             if name not in self.names:
-                known = ", ".join(known for known in self.names if "'" not in known)
+                known = ", ".join(known for known in self.names if origin_of(known).is_public)
                 raise ShapeError(f"sizes= names {name}, but the indices are {known}")
             if not (isinstance(size, int | np.integer) and 0 <= size <= _LARGEST):
                 raise ShapeError(f"sizes= must give {name} a non-negative integer up to 2**62, not {size!r}")
@@ -105,19 +105,17 @@ class SizeRules:
         if missing and suggested and missing[0] in suggested:
             return self.solve(shapes, scalars, {**given, missing[0]: suggested[missing[0]]}, suggested)
         if missing:
-            named = [name for name in missing if not name.startswith("place'")] or missing
-            name = next((name for name in named if "'" not in name), named[0])
-            owner = index_owner(name)
+            origin = min(map(origin_of, missing), key=lambda o: (not o.is_public, o.kind is Kind.RESULT_AXIS))
             raise ShapeError(
-                f'the arguments give {show_index(name)} no single size; pass sizes={{"{show(e.IndexVar(name))}": n}}'
-                + (f" where the kernel calls {owner}" if owner else "")
+                f'the arguments give {origin} no single size; pass sizes={{"{origin.label}": n}}'
+                + (f" where the kernel calls {origin.owner}" if origin.owner else "")
             )
         solver.check()
         return solver.sizes
 
 
 class _Solver:
-    def __init__(self, rules: SizeRules, scalars: Mapping[str, Any]) -> None:
+    def __init__(self, rules: SizeRules, scalars: Mapping[str, e.Number]) -> None:
         self.rules, self.scalars = rules, scalars
         self.sizes: dict[str, int] = {}
         self.origins: dict[str, str] = {}
@@ -127,7 +125,7 @@ class _Solver:
             self.sizes[name], self.origins[name] = size, origin
             return True
         if self.sizes[name] != size:
-            raise ShapeError(f"{show_index(name)} is {self.sizes[name]} {self.origins[name]} but {size} {origin}")
+            raise ShapeError(f"{origin_of(name)} is {self.sizes[name]} {self.origins[name]} but {size} {origin}")
         return False
 
     def tie(self, reads: list[_Read], strict: bool = True) -> bool:
@@ -157,7 +155,7 @@ class _Solver:
                 value = evaluate(atom, self.scalars, self.sizes)
                 if np.asarray(value).dtype.kind not in "iu":
                     raise TypeError(f"the subscript {show(atom)} is {value}; it must be an integer")
-                base += scale * int(value)
+                base += scale * int(value.real)
             reaches = [scale * max(self.sizes[index.name] - 1, 0) for index, scale in subscript.terms]
         except KeyError:
             return None
@@ -206,7 +204,7 @@ class _Solver:
                 where = ", ".join(map(show_subscript, read.access.subscripts))
                 padded = f"write ns.pad({written_name(name)})[{where}] to make that absent"
                 cure = NOT_FROM_THE_END if low < 0 and not read.subscript.free else padded
-                known = ", ".join(f"{show_index(x.name)} is {self.sizes[x.name]}" for x in read.subscript.free)
+                known = ", ".join(f"{x.origin} is {self.sizes[x.name]}" for x in read.subscript.free)
                 raise ShapeError(
                     f"{show(read.access)} reads {low if low < 0 else high} on axis {read.axis} of {name}, which has "
                     f"length {size}{f' ({known})' if known else ''}; {cure}"

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 
 from numsparse.formats.format import COO, CSR, Format
 from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK
 from numsparse.notation.folds import Fold
-from numsparse.notation.presence import And, Condition, Or, presence
+from numsparse.notation.presence import And, Condition, Formula, Or, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import ScheduledFold, Transposed
 from numsparse.transform.bounds import constraints_of
@@ -45,7 +44,7 @@ class Estimates:
         """Whether a dense array of this length is in proportion to the operands."""
         return count <= 4 * sum(self.stored.values()) + _ALWAYS_AFFORDABLE
 
-    def points(self, where: Any, bound: Iterable[IndexVar]) -> float:
+    def points(self, where: Formula, bound: Iterable[IndexVar]) -> float:
         """At how many values of some indices a formula can hold."""
         indices = frozenset(bound)
         return self.volume(indices) * self.chance(where, indices)
@@ -58,15 +57,15 @@ class Estimates:
         if tensor.format.is_dense:
             return self.volume(tensor.dims)
         if isinstance(tensor.producer, Definition):
-            return max(self.present(tensor.producer.expr, tensor.producer.axes), 1.0)
-        return self.entries(tensor.producer.of) if tensor.producer else max(self.stored[tensor.name], 1.0)
+            return max(self.present(tensor.definition.expr, tensor.producer.axes), 1.0)
+        return self.entries(tensor.original) if tensor.producer else max(self.stored[tensor.name], 1.0)
 
     def sparse_format(self, order: tuple[int, ...], dims: tuple[IndexVar, ...], entries: float) -> Format:
         """A format for a temporary whose memory follows its entries."""
         rows = len(order) == 2 and self.size(dims[order[0]]) <= 2 * entries + 1024
         return Format(*(CSR if rows else COO.of_rank(len(order))).levels, order=order)
 
-    def _chance(self, where: Any, bound: frozenset[IndexVar]) -> float:
+    def _chance(self, where: Formula, bound: frozenset[IndexVar]) -> float:
         """The share of the values of `bound` at which a formula may still hold."""
         if isinstance(where, And):
             # A read and its transposed copy say the same.
@@ -81,7 +80,7 @@ class Estimates:
         if isinstance(where, Condition):
             return _RARE if is_rare(where.condition) else self._of_window(where, bound)
         if isinstance(where, TopK):
-            count = where.count.value if isinstance(where.count, Const) else _USUAL_TOP_COUNT
+            count = float(where.count.value.real) if isinstance(where.count, Const) else _USUAL_TOP_COUNT
             kept = max(count, 1) / self.size(where.over)
             return min(1.0, kept / max(self.chance(presence(where.value), bound), 1e-300))
         return self._of_fold(where, bound)
@@ -115,7 +114,7 @@ class Estimates:
         return 1.0 if dense_prefix else min(1.0, self.entries(access.tensor) / cells)
 
 
-def _identity(leaf: Any) -> Any:
+def _identity(leaf: Formula) -> Hashable:
     if isinstance(leaf, Access):
         source = leaf.tensor.producer
         return source.of if isinstance(source, Transposed) else leaf.tensor, leaf.subscripts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from numsparse.notation.expr import Absent, Expr, IndexVar, outermost
+from numsparse.notation.expr import Absent, Expr, IndexVar, outermost_of
 from numsparse.notation.presence import without
 from numsparse.plan.nests import Loop, ScheduledFold, Stream
 from numsparse.plan.streams import streams_of
@@ -56,7 +56,7 @@ def count_bodies(expr: Expr, loops: Sequence[Loop], bound: tuple[IndexVar, ...],
     """How many bodies the lattices of a nest would emit. TooManyCasesError beyond `most`."""
     if not loops:
         total = 1
-        for inner in outermost(expr, lambda node: isinstance(node, ScheduledFold)):
+        for inner in outermost_of(expr, ScheduledFold):
             total += count_bodies(inner.body, inner.loops, inner.needs, most) - 1
     elif loops[0].guarded:
         total = count_bodies(expr, loops[1:], (*bound, loops[0].index), most)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from numsparse.formats.level import Level
 from numsparse.ir.statements import VectorHint
-from numsparse.notation.expr import Access, Affine, IndexVar, Operand
+from numsparse.notation.expr import Access, Affine, Derived, IndexVar, Operand
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
+from numsparse.notation.origin import Kind
 from numsparse.notation.program import Definition
 
 SizeName = Callable[[IndexVar], str]  # gives one name for all indices and axes that must have the same size
@@ -141,20 +142,15 @@ class Intermediate(Definition):
 
 
 @dataclass(frozen=True, eq=False)
-class PresenceFlags(Node):
-    """The source of the flags that say where a dense intermediate is present."""
-
-    of: Operand
+class PresenceFlags(Derived):
+    """The producer of the flags that say where a dense intermediate is present."""
 
 
 @dataclass(frozen=True, eq=False)
-class Transposed(Node):
-    """The source of a copy whose levels suit the loop order."""
-
-    of: Operand
+class Transposed(Derived):
+    """The producer of a copy whose levels suit the loop order."""
 
 
 def shown_name(index: IndexVar) -> str | None:
-    """The user's name for an index, or None for one that the compiler made up."""
-    name = index.name.split("'")[0]
-    return None if "." in name or index.name.startswith("place'") else name
+    """The user's name for an index, or None for one that stands for an axis."""
+    return None if index.origin.kind in (Kind.ARGUMENT_AXIS, Kind.RESULT_AXIS) else index.origin.label

@@ -43,7 +43,7 @@ class Options:
     merge: str = "auto"
     formats: tuple[tuple[str, Format], ...] = ()
 
-    def updated(self, changes: Mapping[str, Any]) -> Options:
+    def updated(self, changes: Mapping[str, object]) -> Options:
         """These options with a user's changes."""
         known = [field.name for field in fields(self)]
         for name in changes:
@@ -54,27 +54,27 @@ class Options:
             checked["formats"] = tuple((dict(self.formats) | dict(checked["formats"])).items())
         return replace(self, **checked)
 
-    def as_keywords(self) -> dict[str, Any]:
+    def as_keywords(self) -> dict[str, object]:
         """The options that differ from the defaults, as a user would pass them."""
         changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
         return {name: dict(value) if name in ("tile", "grid", "formats") else value for name, value in changed.items()}
 
 
-def index_name(index: Any, what: str) -> str:
+def index_name(index: object, what: str) -> str:
     """The name of an index that a user gave as itself or by name."""
     if not isinstance(index, Index | str):
         raise KernelError(f"{what} takes indices or their names, not {index!r}")
     return index if isinstance(index, str) else index.name
 
 
-def _choice(option: str, value: Any) -> str:
+def _choice(option: str, value: object) -> str:
     if not (isinstance(value, str) and value in CHOICES[option]):
         more = ", or a tuple of indices" if option == "loop_order" else ""
         raise KernelError(f"{option}={value!r} is not known; the values are {', '.join(CHOICES[option])}{more}")
     return value
 
 
-def _loop_order(option: str, value: Any) -> str | tuple[str, ...]:
+def _loop_order(option: str, value: object) -> str | tuple[str, ...]:
     if not isinstance(value, tuple | list):
         return _choice(option, value)
     names = tuple(index_name(index, option) for index in value)
@@ -83,23 +83,23 @@ def _loop_order(option: str, value: Any) -> str | tuple[str, ...]:
     return names
 
 
-def _items(option: str, value: Any, example: str) -> list[tuple[Any, Any]]:
+def _items(option: str, value: object, example: str) -> list[tuple[object, object]]:
     if value is not None and not isinstance(value, Mapping):
         raise KernelError(f"{option} takes a dict, such as {example}, not {value!r}")
     return list((value or {}).items())
 
 
-def _count(option: str, value: Any) -> int:
+def _count(option: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 < value <= 2**60:
         raise KernelError(f"{option} takes positive integers, not {value!r}")
     return int(value)
 
 
-def _tile(option: str, value: Any) -> tuple[tuple[str, int], ...]:
+def _tile(option: str, value: object) -> tuple[tuple[str, int], ...]:
     return tuple((index_name(x, option), _count(option, step)) for x, step in _items(option, value, "{i: 32}"))
 
 
-def _grid(option: str, value: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
+def _grid(option: str, value: object) -> tuple[tuple[str, tuple[int, ...]], ...]:
     grids = []
     for index, shape in _items(option, value, "{i: (2, 3), k: 2}"):
         sides = shape if isinstance(shape, tuple | list) and shape else (shape,)
@@ -109,12 +109,13 @@ def _grid(option: str, value: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
     return tuple(grids)
 
 
-def _formats(option: str, value: Any) -> tuple[tuple[str, Format], ...]:
-    pairs = _items(option, value, '{"A": CSC}')
-    for name, format in pairs:
+def _formats(option: str, value: object) -> tuple[tuple[str, Format], ...]:
+    formats = []
+    for name, format in _items(option, value, '{"A": CSC}'):
         if not isinstance(format, Format):
             raise KernelError(f"formats[{name!r}] must be a format without subscripts, such as CSC, not {format!r}")
-    return tuple(pairs)
+        formats.append((str(name), format))
+    return tuple(formats)
 
 
 _CHECKS = {"loop_order": _loop_order, "tile": _tile, "grid": _grid, "formats": _formats}

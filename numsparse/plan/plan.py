@@ -6,7 +6,8 @@ import enum
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from numsparse.algebra import Operation
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand, nodes
@@ -183,8 +184,8 @@ class Plan:
     launches: tuple[Launch, ...]
     results: tuple[Operand, ...]
     gathers: tuple[Gather, ...]
-    index_types: Mapping[str, Mapping[str, Any]]
-    index_type: Any
+    index_types: Mapping[str, Mapping[str, np.dtype]]
+    index_type: np.dtype
     fills: bool
     aliases: Mapping[Operand, Operand]
 
@@ -227,4 +228,4 @@ class Plan:
         split = self.main.split
         if split is None or split.threads == "never":
             return None
-        return shown_name(split.index) or split.index.name.split("'")[0]
+        return split.index.origin.label

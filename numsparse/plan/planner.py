@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+
+import numpy as np
 
 from numsparse.errors import KernelError
 from numsparse.notation import expr as e
@@ -16,7 +17,7 @@ from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
 from numsparse.plan.machine import CPU
-from numsparse.plan.nests import Loop, PresenceFlags, ScheduledFold, Transposed
+from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.options import Options
 from numsparse.plan.plan import Launch, Plan, Stage
 from numsparse.plan.search.cost import Chain, CostModel
@@ -88,7 +89,7 @@ class _Stages:
 
     def require(self, tensor: Operand) -> None:
         source = tensor.producer
-        if isinstance(source, PresenceFlags | Transposed):
+        if isinstance(source, e.Derived):
             self.require(source.of)
         elif source and tensor not in self.stages:
             stage = self.stage(tensor, source)
@@ -116,8 +117,8 @@ def make_plan(
     estimates: Estimates,
     facts: Facts,
     size_names: Mapping[str, str],
-    index_types: Mapping[str, Mapping[str, Any]],
-    index_type: Any,
+    index_types: Mapping[str, Mapping[str, np.dtype]],
+    index_type: np.dtype,
     at_decoration: bool,
 ) -> Plan:
     """The plan for a typed program. `index_types` are its arguments', and `index_type` that of what it builds."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,12 +15,12 @@ BLOCK = 128  # each addition can lose 2**-24 of the sum, so a block loses less t
 _WIDER = {"e": np.dtype(np.float64), "f": np.dtype(np.float64), "F": np.dtype(np.complex128)}
 
 
-def total_dtype(operation: algebra.Operation | None, dtype: np.dtype[Any]) -> np.dtype[Any]:
+def total_dtype(operation: algebra.Operation | None, dtype: np.dtype) -> np.dtype:
     """The dtype in which any number of values are combined. No operation stands for adding up duplicates."""
     return _WIDER.get(dtype.char, dtype) if operation in (None, algebra.ADD) else dtype
 
 
-def is_narrow(operation: algebra.Operation | None, dtype: np.dtype[Any]) -> bool:
+def is_narrow(operation: algebra.Operation | None, dtype: np.dtype) -> bool:
     """Whether combining many values takes a wider total."""
     return total_dtype(operation, dtype) != dtype
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Expr
-from numsparse.notation.presence import all_of, presence
+from numsparse.notation.presence import Leaf, all_of, presence
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.lattice import Point, lattice
 from numsparse.plan.nests import Loop, ScheduledFold
@@ -25,7 +24,7 @@ class Site:
     loop: Loop
     body: Expr
     outer: Chain
-    masks: tuple[Any, ...]
+    masks: tuple[Leaf, ...]
     fold: ScheduledFold | None
 
     def lattice(self, most: int) -> list[Point]:
@@ -41,18 +40,20 @@ class Site:
         return estimates.points(all_of((presence(self.body), *self.masks)), (*self.outer, self.loop.index))
 
 
-def _sites(loops: tuple[Loop, ...], body: Expr, outer: Chain, masks: Any, fold: ScheduledFold | None) -> Iterator[Site]:
+def _sites(
+    loops: tuple[Loop, ...], body: Expr, outer: Chain, masks: tuple[Leaf, ...], fold: ScheduledFold | None
+) -> Iterator[Site]:
     chain = (*outer, *(loop.index for loop in loops))
-    inner = list(e.outermost(body, lambda node: isinstance(node, ScheduledFold)))
+    inner = list(e.outermost_of(body, ScheduledFold))
     for depth in range(len(loops) + 1):
         bound = chain[: len(outer) + depth]
         # A fold runs as soon as the indices that it needs are bound.
         for node in [node for node in inner if set(node.needs) <= set(bound) or bound == chain]:
             inner.remove(node)
             around = (*masks, *masks_of_folds(body).get(node, ()))
-            yield from _sites(node.loops, node.body, bound, [m for m in around if set(m.free) <= set(bound)], node)
+            yield from _sites(node.loops, node.body, bound, tuple(m for m in around if set(m.free) <= set(bound)), node)
         if depth < len(loops):
-            yield Site(loops[depth], body, bound, tuple(masks), fold)
+            yield Site(loops[depth], body, bound, masks, fold)
 
 
 def sites_of(stage: Stage) -> list[Site]:

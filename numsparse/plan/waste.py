@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
-from numsparse.notation.presence import Condition, leaves, presence, required
+from numsparse.notation.presence import Condition, Formula, leaves, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Plan
@@ -76,7 +76,7 @@ def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
     index, outer = site.loop.index, frozenset(site.outer)
     bound = outer | {index}
 
-    def is_rare(where: object) -> bool:
+    def is_rare(where: Formula) -> bool:
         return estimates.chance(where, bound) < _RARE_SHARE * estimates.chance(where, outer)
 
     for node in e.nodes(site.body) if estimates.size(index) >= _LONG_AXIS else ():
@@ -84,8 +84,8 @@ def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
             yield node
     # Only a condition that makes the body zero counts: beside all pairs of dense operands it saves nothing.
     for leaf in leaves(presence(absent_where_false(site.body))):
-        tested = isinstance(leaf, Condition) and index in leaf.free and bound.issuperset(leaf.free)
-        if tested and (is_match(leaf.condition) or is_rare(leaf)):
+        tested = index in leaf.free and bound.issuperset(leaf.free)
+        if tested and isinstance(leaf, Condition) and (is_match(leaf.condition) or is_rare(leaf)):
             yield leaf.condition
 
 
@@ -99,7 +99,7 @@ def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
 
 def _sure_entries(result: Operand, estimates: Estimates) -> float:
     """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true."""
-    conditions = (leaf.condition for leaf in leaves(presence(result.producer.expr)) if isinstance(leaf, Condition))
+    conditions = (leaf.condition for leaf in leaves(presence(result.definition.expr)) if isinstance(leaf, Condition))
     parts = (part for condition in conditions for part in e.nodes(condition) if isinstance(part, Apply))
     picked = any(part.operation in algebra.COMPARISONS and e.accesses(part) for part in parts)
     return 0.0 if picked and not result.format.is_dense else estimates.entries(result)

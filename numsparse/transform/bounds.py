@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Any
 
 from numsparse import algebra
 from numsparse.notation.affine import as_affine
 from numsparse.notation.expr import INT64, Affine, Apply, Const, Expr, IndexVar
 from numsparse.notation.node import per_node
-from numsparse.notation.presence import Condition, leaves, required
+from numsparse.notation.presence import Condition, Formula, leaves, required
 
 _NEGATED = {
     algebra.LESS: algebra.GREATER_EQUAL,
@@ -42,17 +41,17 @@ def _block_width(number: Expr) -> int:
     """`n` if an expression is `i // n` for an index and a positive constant, or else 0."""
     if isinstance(number, Apply) and number.operation == algebra.FLOOR_DIVIDE:
         index, width = number.operands
-        if isinstance(index, IndexVar) and isinstance(width, Const) and 0 < width.value < 2**31:
-            return int(width.value)
+        if isinstance(index, IndexVar) and isinstance(width, Const) and 0 < width.value.real < 2**31:
+            return int(width.value.real)
     return 0
 
 
-def _in_block(block: Expr, number: Any) -> list[Affine]:
+def _in_block(block: Expr, number: Expr) -> list[Affine]:
     """`block == j // n` as bounds on j."""
     width = _block_width(number)
     first = Apply(algebra.MULTIPLY, (Const(width, INT64), block), INT64)
-    past = as_affine(number.operands[0], minus=first)
-    return [as_affine(first, minus=number.operands[0]), replace(past, constant=past.constant + 1 - width)]
+    past = as_affine(number.children[0], minus=first)
+    return [as_affine(first, minus=number.children[0]), replace(past, constant=past.constant + 1 - width)]
 
 
 @per_node
@@ -60,7 +59,7 @@ def constraints_of(condition: Expr) -> tuple[Constraint, ...]:
     """The linear constraints that a comparison of int64 values is equivalent to."""
     if not isinstance(condition, Apply):
         return ()
-    operation: Any = condition.operation
+    operation: algebra.Operation | None = condition.operation
     operands = condition.operands
     if operation in (algebra.LOGICAL_NOT, algebra.INVERT) and isinstance(operands[0], Apply):
         operation, operands = _NEGATED.get(operands[0].operation), operands[0].operands
@@ -78,7 +77,7 @@ def constraints_of(condition: Expr) -> tuple[Constraint, ...]:
     return tuple(Constraint(condition, form, operation == algebra.EQUAL) for form in forms)
 
 
-def equalities(where: Any) -> list[Constraint]:
+def equalities(where: Formula) -> list[Constraint]:
     """The equalities without which a formula is false."""
     conditions = (leaf.condition for leaf in required(where) if isinstance(leaf, Condition))
     return [constraint for condition in conditions for constraint in constraints_of(condition) if constraint.exact]
@@ -91,7 +90,7 @@ def unbound_terms(form: Affine, index: IndexVar, bound: Container[IndexVar]) -> 
     return tuple(x for x, _ in form.terms if x is not index and x not in bound)
 
 
-def bounds_on(where: Any, index: IndexVar, bound: Container[IndexVar], loosely: bool = False) -> list[Constraint]:
+def bounds_on(where: Formula, index: IndexVar, bound: Container[IndexVar], loosely: bool = False) -> list[Constraint]:
     """The constraints that bound a loop. `loosely` adds those that still have unbound indices."""
     found: list[Constraint] = []
     for leaf in required(where):
@@ -102,7 +101,9 @@ def bounds_on(where: Any, index: IndexVar, bound: Container[IndexVar], loosely: 
     return found
 
 
-def interval_conditions(where: Any, index: IndexVar, bound: Container[IndexVar]) -> dict[Condition, list[Constraint]]:
+def interval_conditions(
+    where: Formula, index: IndexVar, bound: Container[IndexVar]
+) -> dict[Condition, list[Constraint]]:
     """The conditions that confine just one term of a union to an interval, as `i == j` does in A + I."""
     optional = (leaf for leaf in leaves(where) if isinstance(leaf, Condition) and leaf not in required(where))
     return {leaf: found for leaf in optional if (found := bounds_on(leaf, index, bound))}

@@ -110,17 +110,18 @@ class _Reducer:
         if not isinstance(node, Reduce):
             return node
         names = {index: IndexVar(index.name, next(self.tags)) for index in node.over}
-        return replace(node.mapped(lambda child: rename_free(child, names)), over=tuple(names.values()))  # type: ignore[type-var]
+        return replace(node.mapped(lambda child: rename_free(child, names)), over=tuple(names.values()))
 
     def note_gathers(self, expr: Expr) -> None:
-        pending, seen = [(expr, ())], set()
+        pending: list[tuple[Expr, tuple[Expr, ...]]] = [(expr, ())]
+        seen = set()
         while pending:
             node, guards = entry = pending.pop()
             if entry not in seen and _has_gather(node):
                 seen.add(entry)
                 if isinstance(node, Access) and _is_gather(node):
                     self.note_gather(node, guards)
-                pending += [(child, (*guards, guard) if guard else guards) for child, guard in _guarded_children(node)]  # type: ignore[misc]
+                pending += [(child, (*guards, guard) if guard else guards) for child, guard in _guarded_children(node)]
 
     def note_gather(self, access: Access, guards: tuple[Expr, ...]) -> None:
         for axis, (subscript, dim) in enumerate(zip(access.subscripts, access.tensor.dims, strict=True)):
@@ -140,11 +141,11 @@ class _Reducer:
         tensor, subscripts = access.tensor, access.subscripts
         if tensor.producer is None:
             return replace(access, padded=access.padded or _is_gather(access))
-        source = self.definition(tensor.producer)
-        indices = [subscript.bare for subscript in subscripts]
-        plain = all(indices) and len(set(indices)) == len(indices) and not access.padded
+        source = self.definition(tensor.definition)
+        indices = [subscript.bare for subscript in subscripts if subscript.bare]
+        plain = len(set(indices)) == len(subscripts) and not access.padded
         if source.fusible and self.reads[tensor] == 1 and plain and not source.format.has_fill:
-            inlined = rename_free(source.expr, dict(zip(source.axes, indices, strict=True)))  # type: ignore[arg-type]
+            inlined = rename_free(source.expr, dict(zip(source.axes, indices, strict=True)))
             return filled(inlined) if source.format.is_dense else inlined
         return Access(replace(tensor, producer=source), subscripts, access.padded or _is_gather(access))
 
@@ -263,8 +264,8 @@ class _Reducer:
             expr = _with_solved_factors(expr) if isinstance(expr, Reduce) else expr
             return replace(definition, expr=self.restored(expr, (), definition))
         if isinstance(expr, Reduce):
-            pair = expr.mapped(self.folded), self.children(expr, (), definition)
-            plain, value = (expand(node, self.empty, left_out=True) for node in pair)  # type: ignore[arg-type]
+            restored = expr.mapped(lambda child: self.restored(child, (), definition))
+            plain, value = (expand(node, self.empty, left_out=True) for node in (expr.mapped(self.folded), restored))
         else:
             plain, value = self.folded(expr), self.restored(expr, (), definition)
         return replace(definition, expr=only_true(value) if value.dtype == BOOL else _without_empty_zeros(value, plain))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,20 @@ from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import remembered
-from numsparse.notation.presence import ALWAYS, NEVER, fold_formula, implies, presence, simplified, true_where, without
+from numsparse.notation.presence import (
+    ALWAYS,
+    NEVER,
+    Leaf,
+    fold_formula,
+    implies,
+    presence,
+    simplified,
+    true_where,
+    without,
+)
 from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
 
-_FLOAT: Any = np.dtype(np.float64)
+_FLOAT = np.dtype(np.float64)
 _MOST_EXCLUSIONS = 3  # each doubles the counts to make
 
 
@@ -31,17 +40,8 @@ class Repeat(Expr):
     operation: Operation
     value: Expr
     count: Expr
-
-    @property
-    def dtype(self) -> Any:  # type: ignore[override]
-        return self.value.dtype
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.value, self.count
-
-    def mapped(self, change: Any) -> Expr:
-        return Repeat(self.operation, change(self.value), change(self.count))
+    typed_like = "value"
+    child_fields = "value", "count"
 
 
 def filled(expr: Expr) -> Expr:
@@ -71,7 +71,7 @@ def only_true(expr: Expr) -> Expr:
     return expr if implies(presence(inner), true_where(inner)) else masked(expr, expr)
 
 
-def volume(indices: tuple[e.IndexVar, ...], dtype: Any) -> Expr:
+def volume(indices: tuple[e.IndexVar, ...], dtype: np.dtype) -> Expr:
     """The number of points of some indices."""
     sizes = [cast(e.Size(index.name), dtype) for index in indices] or [Const(1, dtype)]
     return functools.reduce(functools.partial(operate, algebra.MULTIPLY), sizes)
@@ -119,7 +119,7 @@ class _Reduction:
         sparse_mask = not fold_formula(mask, lambda leaf: not self.is_sparse(leaf), all, any)
         self.countable = any(map(self.is_sparse, self.varying)) and not (sparse_mask or self.varies(self.background))
 
-    def is_sparse(self, leaf: Any) -> bool:
+    def is_sparse(self, leaf: Expr | Leaf) -> bool:
         """Whether a leaf lets the reduction's loops skip points."""
         reads = e.accesses(leaf) if isinstance(leaf, Expr) else ()
         return any(not read.tensor.format.is_dense and self.varies(read) for read in reads)
@@ -135,7 +135,7 @@ class _Reduction:
         stored: list[Expr] = list(map(Stored, self.varying))
         return masked(functools.reduce(functools.partial(united, algebra.OR), stored), self.where)
 
-    def skipped(self, dtype: Any) -> Expr:
+    def skipped(self, dtype: np.dtype) -> Expr:
         """How many points are not visited."""
         count = fold(algebra.ADD, Select(Const(1, INT64), self.visited), self.over)
         if self.where is None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr, IndexVar
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import per_node
-from numsparse.notation.presence import all_of, fold_formula, presence, required
+from numsparse.notation.presence import Formula, Leaf, all_of, fold_formula, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.machine import Machine
@@ -109,7 +109,7 @@ class CostModel:
         return bool(plain) and simple and self.estimates.affordable(self.estimates.size(source.dim))
 
     def _lookups(
-        self, where: Any, streams: dict[Stream, list[Expr]], bound: Chain
+        self, where: Formula, streams: dict[Stream, list[Expr]], bound: Chain
     ) -> tuple[LevelPath | WorkspaceSpec, ...]:
         """Fibres that a merge would walk again and again, and workspaces that another operand already confines."""
         needed = [d for d, nodes in streams.items() if not d.windowed and set(nodes) & set(required(where))]
@@ -123,7 +123,7 @@ class CostModel:
             if isinstance(stream.storage, WorkspaceSpec) or _depth(stream, bound) < _depth(leader, bound)
         )
 
-    def _step(self, body: Expr, masks: tuple[Any, ...], chain: Chain) -> Step:
+    def _step(self, body: Expr, masks: tuple[Leaf, ...], chain: Chain) -> Step:
         """The last loop of a chain, under `masks` that outer loops have already applied."""
         estimates, bound, index, own = self.estimates, chain[:-1], chain[-1], presence(body)
         machine, where = self.machine, all_of((own, *masks))
@@ -148,11 +148,15 @@ class CostModel:
         )
         streams = {stream: nodes for stream, nodes in streams.items() if stream.storage not in loop.lookups}
         lengths = {stream: self._length(nodes, index, bound) for stream, nodes in streams.items()}
-        by_leaf: dict[Any, float] = {node: lengths[stream] for stream, nodes in streams.items() for node in nodes}
+        by_leaf: dict[Expr | Leaf, float] = {
+            node: lengths[stream] for stream, nodes in streams.items() for node in nodes
+        }
         size = estimates.size(index)
         for leaf, found in interval_conditions(own, index, bound).items():
             by_leaf[leaf] = 1.0 if found[0].exact else size * estimates.chance(leaf, frozenset(chain))
-        visits = min(size, fold_formula(own, lambda leaf: by_leaf.get(leaf, size), lambda x: min(x, default=size), sum))
+        shortest: Callable[[list[float]], float] = functools.partial(min, default=size)
+        together = fold_formula(own, lambda leaf: by_leaf.get(leaf, size), shortest, sum)
+        visits = min(size, together)
         uneven = len(streams) > 1 and sum(lengths.values()) > machine.gallop_ratio * (visits + 1)
         rewalks = len(streams) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in streams)
         guarded = any(d.windowed for d in streams) or (self.options.merge == "auto" and (uneven or rewalks))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Expr
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import per_node
-from numsparse.notation.presence import Condition, presence, required, true_where
+from numsparse.notation.presence import Condition, Leaf, presence, required, true_where
 from numsparse.plan.nests import PresenceFlags
 from numsparse.plan.search.cost import direct_nodes
 
 
-def _is_plain(leaf: Any) -> bool:
+def _is_plain(leaf: Leaf) -> bool:
     """Whether a leaf is cheap enough to test twice."""
     parts = e.nodes(leaf.condition if isinstance(leaf, Condition) else leaf)
     return not any(
@@ -25,9 +24,9 @@ def _is_plain(leaf: Any) -> bool:
 
 
 @per_node
-def masks_of_folds(expr: Expr) -> dict[Expr, tuple[Any, ...]]:
+def masks_of_folds(expr: Expr) -> dict[Expr, tuple[Leaf, ...]]:
     """For each outermost fold, the leaves that must hold wherever its value matters."""
-    masks: dict[Expr, tuple[Any, ...]] = {expr: ()}
+    masks: dict[Expr, tuple[Leaf, ...]] = {expr: ()}
     for node in reversed(direct_nodes(expr)):
         if not isinstance(node, Fold):
             # A top-k looks at a whole row, whatever is kept of it afterwards.
@@ -39,7 +38,7 @@ def masks_of_folds(expr: Expr) -> dict[Expr, tuple[Any, ...]]:
     return {node: tuple(filter(_is_plain, found)) for node, found in masks.items() if isinstance(node, Fold)}
 
 
-def with_masks(node: Fold, masks: Iterable[Any]) -> Fold:
+def with_masks(node: Fold, masks: Iterable[Leaf]) -> Fold:
     """The fold, skipping the points where a mask over its free indices fails."""
     body = node.body
     for leaf in masks:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
 
 from numsparse.notation.expr import Access, Affine, Expr, IndexVar, distinct
-from numsparse.notation.presence import presence
+from numsparse.notation.presence import Leaf, presence
 from numsparse.plan.nests import paths, shown_name
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.graph import explicit_rank, strategy_order
@@ -39,7 +38,9 @@ def requested_order(
     return tuple(order)
 
 
-def _beam(model: CostModel, body: Expr, masks: Any, start: Chain, indices: Chain, width: int) -> list[Chain]:
+def _beam(
+    model: CostModel, body: Expr, masks: tuple[Leaf, ...], start: Chain, indices: Chain, width: int
+) -> list[Chain]:
     """Extend `start` one loop at a time, keeping the cheapest few chains."""
     beam = [(0.0, 0.0, start)]
     for _ in indices:
@@ -63,7 +64,7 @@ def _down_the_levels(body: Expr, reductions: Chain) -> Chain:
 
 
 def promising_orders(
-    model: CostModel, body: Expr, masks: Any, outer: Chain, axes: Chain, reductions: Chain, width: int
+    model: CostModel, body: Expr, masks: tuple[Leaf, ...], outer: Chain, axes: Chain, reductions: Chain, width: int
 ) -> list[Chain]:
     """All orders of a few loops; for more, the best by a beam search, and those that follow the result's levels."""
     indices = (*axes, *reductions)
@@ -78,7 +79,7 @@ def promising_orders(
         for chain in _beam(model, body, masks, start, rest, width)[: max(width // 2, 1)]:
             order = chain[len(outer) :]
             found.append((*order, lanes) if lanes else order)
-            if lanes in axes:
+            if lanes and lanes in axes:
                 after = max((n + 1 for n, index in enumerate(order) if index in axes), default=0)
-                found.append((*order[:after], lanes, *order[after:]))  # type: ignore[arg-type]
+                found.append((*order[:after], lanes, *order[after:]))
     return list(dict.fromkeys(found))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numsparse import algebra
 from numsparse.algebra import Operation
@@ -14,7 +14,7 @@ from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
 from numsparse.notation.folds import Fold, rename_free
-from numsparse.notation.presence import ALWAYS, all_of, presence
+from numsparse.notation.presence import ALWAYS, Leaf, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
 from numsparse.plan.precision import has_few_terms, is_narrow
@@ -47,7 +47,7 @@ class Setting(NamedTuple):
     """Where a nest runs: the loops around it, the masks they apply, and which of them runs in lanes."""
 
     outer: Chain = ()
-    masks: tuple[Any, ...] = ()
+    masks: tuple[Leaf, ...] = ()
     lanes: IndexVar | None = None
 
 
@@ -66,11 +66,11 @@ def level_axes(definition: Definition) -> Chain:
     return tuple(definition.axes[axis] for axis in definition.format.order)
 
 
-def _cheapest(candidates: Any, key: Any) -> Any:
+def _cheapest(candidates: Iterable[e.Item], key: Callable[[e.Item], float]) -> e.Item:
     """The first candidate, unless a later one is clearly cheaper."""
-    best = None
-    for candidate in candidates:
-        if best is None or key(candidate) < _SAME_COST * key(best):
+    best, *others = candidates
+    for candidate in others:
+        if key(candidate) < _SAME_COST * key(best):
             best = candidate
     return best
 
@@ -137,7 +137,9 @@ class Search:
         """Roughly, the points that a fold visits on its own."""
         return self.estimates.present(node.body, (*node.free, *node.over)) if isinstance(node, Fold) else 0.0
 
-    def orders(self, body: Expr, setting: Setting, axes: Chain, reductions: Chain, result: Any = None) -> list[Chain]:
+    def orders(
+        self, body: Expr, setting: Setting, axes: Chain, reductions: Chain, result: Access | None = None
+    ) -> list[Chain]:
         if self.automatic:
             return promising_orders(self.model, body, setting.masks, setting.outer, axes, reductions, self.width)
         numbered = (*axes, *sorted(reductions, key=lambda x: body.free.index(x) if x in body.free else len(body.free)))
@@ -145,7 +147,7 @@ class Search:
         return [requested_order(self.model, original, result, numbered, reductions, self.coordinates)]
 
     def nest(
-        self, body: Expr, order: Chain, setting: Setting, lanes: Container[IndexVar] = (), root: Any = None
+        self, body: Expr, order: Chain, setting: Setting, lanes: Container[IndexVar] = (), root: Expr | None = None
     ) -> Candidate:
         """Cost loops in a given order around a body. One of `lanes` may be vectorised. `root` must be inlined."""
         model, chain = self.model, (*setting.outer, *order)
@@ -168,7 +170,7 @@ class Search:
             loops = tuple(replace(loop, lanes=tiles) if loop.index is own else loop for loop in loops)
         return Candidate(body, spent, apart + copying, loops, points[-1] / model.lane_gain(chain, active, varies=True))
 
-    def place(self, expr: Expr, setting: Setting, root: Any = None) -> Candidate:
+    def place(self, expr: Expr, setting: Setting, root: Expr | None = None) -> Candidate:
         """Run each outermost fold in place, in a row workspace, or beforehand into a temporary."""
         found: dict[Expr, Candidate] = {}
         for node in e.outermost(expr, lambda part: isinstance(part, Fold | e.TopK)):
@@ -179,7 +181,7 @@ class Search:
         placed = e.substitute(expr, {node: choice.expr for node, choice in found.items()})
         return Candidate(placed, sum(c.cost for c in found.values()), sum(c.apart for c in found.values()))
 
-    def placements(self, node: Any, setting: Setting, is_root: bool) -> Iterator[Candidate]:
+    def placements(self, node: Expr, setting: Setting, is_root: bool) -> Iterator[Candidate]:
         chain, count = setting.outer, len(node.free)
         if isinstance(node, Fold) and (is_root or (count and not self.is_shared(node, setting))):
             within = setting._replace(outer=chain[:count], lanes=setting.lanes if setting.lanes in node.free else None)
@@ -246,11 +248,11 @@ class Search:
         expr = ScheduledFold(node.operation, inner.expr, node.over, None, inner.loops, row)
         return Candidate(expr, inner.cost + filling + entries * self.machine.row_entry + clearing, inner.apart)
 
-    def stored(self, node: Any, setting: Setting, sparse: bool = False) -> Candidate:
+    def stored(self, node: Expr, setting: Setting, sparse: bool = False) -> Candidate:
         """A read of a temporary that holds a fold, a top-k, a function of dense operands, or anything `sparse`."""
         estimates, is_top = self.estimates, isinstance(node, e.TopK)
         node = with_masks(node, setting.masks) if isinstance(node, Fold) else node
-        last = node.over if is_top else setting.lanes
+        last = node.over if isinstance(node, e.TopK) else setting.lanes
         indices = sorted(node.free, key=lambda index: (index is last, setting.outer.index(index)))
         # The same fold under other names for its indices is the same temporary.
         axes = tuple(IndexVar(index.name, -1 - n) for n, index in enumerate(indices))
@@ -349,7 +351,7 @@ def flat_order(loops: tuple[Loop, ...], body: Expr) -> Chain:
     """The loops of a nest and of the deepest nest inside it, outermost first."""
     order = tuple(loop.index for loop in loops)
     found = [order]
-    for inner in e.outermost(body, lambda node: isinstance(node, ScheduledFold)):
+    for inner in e.outermost_of(body, ScheduledFold):
         depth = max((order.index(index) + 1 for index in inner.needs if index in order), default=0)
         inside = [
             inner.row.index if inner.row and x is inner.row.own else x for x in flat_order(inner.loops, inner.body)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from numsparse import algebra
@@ -15,7 +13,7 @@ from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.search.cost import CostModel
 
 
-def _is_float(dtype: Any) -> bool:
+def _is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f"
 
 

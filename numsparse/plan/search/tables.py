@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from numsparse.formats.format import MAX_RANK
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
+from numsparse.notation.presence import Formula
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
 from numsparse.transform.counting import bounds_an_index
@@ -20,7 +20,7 @@ def _is_tabulable(node: e.Expr, may_raise: bool) -> bool:
     return not isinstance(node, ScheduledFold | e.TopK) and (may_raise or not risky)
 
 
-def worth_tabulating(body: e.Expr, where: Any, chain: Chain, model: CostModel) -> Iterator[e.Expr]:
+def worth_tabulating(body: e.Expr, where: Formula, chain: Chain, model: CostModel) -> Iterator[e.Expr]:
     """The largest parts of a body that are cheaper to compute once for each value of their indices."""
     machine, estimates, parts = model.machine, model.estimates, direct_nodes(body)
     if all(not isinstance(node, e.Apply) or set(node.free) == set(chain[: len(node.free)]) for node in parts):

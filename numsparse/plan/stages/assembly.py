@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from numsparse.notation.expr import Access, nodes
-from numsparse.notation.presence import ALWAYS, Condition, fold_formula, presence, required
+from numsparse.notation.presence import ALWAYS, Condition, Leaf, fold_formula, presence, required
 from numsparse.plan.nests import ScheduledFold, paths
 from numsparse.plan.plan import Assembly, Partition, Stage
 from numsparse.plan.search.cost import CostModel
+
+Reads = tuple[Access, ...] | None
 
 
 def _is_plain(read: Access, stage: Stage) -> bool:
@@ -18,28 +19,28 @@ def _is_plain(read: Access, stage: Stage) -> bool:
     return not read.tensor.format.is_dense and not read.tensor.view and indices.issuperset(stage.axes)
 
 
-def _has_pattern_of(read: Any, stage: Stage, model: CostModel) -> bool:
-    if not (isinstance(read, Access) and _is_plain(read, stage)) or read.tensor.format.has_fill:
+def _has_pattern_of(read: Access, stage: Stage, model: CostModel) -> bool:
+    if not _is_plain(read, stage) or read.tensor.format.has_fill:
         return False
     levels = [(path.level.layout, path.whole_index(model.size_name)) for path in paths(read)]
     return levels == [(level.layout, x) for level, x in zip(stage.target.format.levels, stage.axes, strict=True)]
 
 
-def _bounding_reads(stage: Stage, model: CostModel) -> tuple[Access, ...] | None:
+def _bounding_reads(stage: Stage, model: CostModel) -> Reads:
     """Reads that have, between them, an entry for each entry of the target."""
 
-    def of_leaf(leaf: Any) -> tuple[Access, ...] | None:
+    def of_leaf(leaf: Leaf) -> Reads:
         if not (isinstance(leaf, Access) and _is_plain(leaf, stage)):
             return None
         aligned = paths(leaf)[0].whole_index(model.size_name) is stage.axes[0]
         return (leaf,) if aligned and all(path.level.contiguous for path in paths(leaf)) else None
 
-    def tightest(parts: list[Any]) -> Any:
+    def tightest(parts: list[Reads]) -> Reads:
         bounded = (part for part in parts if part is not None)
         return min(bounded, key=lambda reads: sum(model.estimates.entries(r.tensor) for r in reads), default=None)
 
-    def together(parts: list[Any]) -> Any:
-        return None if None in parts else tuple(dict.fromkeys(read for part in parts for read in part))
+    def together(parts: list[Reads]) -> Reads:
+        return None if None in parts else tuple(dict.fromkeys(read for part in parts for read in part or ()))
 
     return fold_formula(presence(stage.body), of_leaf, tightest, together)
 
@@ -60,7 +61,7 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     if stage.target.format.is_dense:
         return replace(stage, writes_all_once=_covers(stage))
     where = presence(stage.body)
-    if not accumulates and not stage.top and _has_pattern_of(where, stage, model):
+    if not accumulates and not stage.top and isinstance(where, Access) and _has_pattern_of(where, stage, model):
         return replace(stage, method=Assembly.PATTERN, pattern_reads=(where,))
     if order != stage.axes or not confined <= {order[0]} or (split and split.cut is Partition.CYCLIC):
         return replace(stage, method=Assembly.SORT)

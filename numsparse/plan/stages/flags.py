@@ -32,7 +32,7 @@ def _is_positive(node: Expr) -> bool:
     """Whether a node is a finite number above zero. The core has put a constant in place of each size of 0."""
     if isinstance(node, Apply) and node.operation == algebra.CAST and node.dtype.char in "fd":
         return isinstance(node.operands[0], e.Size)
-    return isinstance(node, e.Const) and node.dtype.kind in "iuf" and 0 < node.value < math.inf
+    return isinstance(node, e.Const) and node.dtype.kind in "iuf" and 0 < float(node.value.real) < math.inf
 
 
 def _as_values(node: Expr, signless: bool = False) -> Expr:
@@ -42,7 +42,7 @@ def _as_values(node: Expr, signless: bool = False) -> Expr:
         and isinstance(node.keep, Access)
         and isinstance(node.keep.tensor.producer, PresenceFlags)
     ):
-        return node.value if node.value == replace(node.keep, tensor=node.keep.tensor.producer.of) else node
+        return node.value if node.value == replace(node.keep, tensor=node.keep.tensor.original) else node
     if isinstance(node, Select):
         return Select(_as_values(node.value, signless), node.keep)
     if (
@@ -75,7 +75,7 @@ def _without_idle_flags(node: Expr) -> Expr:
 
 def _flags_read(body: Expr) -> dict[Operand, Operand]:
     return {
-        read.tensor.producer.of: read.tensor
+        read.tensor.original: read.tensor
         for read in e.accesses(body)
         if isinstance(read.tensor.producer, PresenceFlags)
     }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numsparse.formats.format import Host
-from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, nodes, outermost
+from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, nodes, outermost_of
 from numsparse.plan.nests import Loop, ScheduledFold, SizeName, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
 from numsparse.plan.search.cost import Chain, repeats
@@ -66,7 +66,7 @@ def _rewalks(loops: Sequence[Loop], body: Expr, bound: Chain) -> bool:
         if any(repeats(stream, bound) for stream in loop.streams):
             return True
         bound = (*bound, loop.index)
-    folds = outermost(body, lambda node: isinstance(node, ScheduledFold))
+    folds = outermost_of(body, ScheduledFold)
     return any(_rewalks(fold.loops, fold.body, fold.needs) for fold in folds)
 
 
@@ -89,12 +89,12 @@ def with_checks(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]
     """Give each launch the copies and checks of what it is the first to read."""
     reads = [[(read, stage) for stage in launch.stages for read in accesses(stage.body)] for launch in launches]
     ordered = {read.tensor for pairs in reads for read, stage in pairs if read not in stage.unordered}
-    ordered |= {tensor.producer.of for tensor in ordered if isinstance(tensor.producer, Transposed)}
+    ordered |= {tensor.original for tensor in ordered if isinstance(tensor.producer, Transposed)}
     done: set[Operand] = set()
     finished = []
     for launch, pairs in zip(launches, reads, strict=True):
         copies = distinct(read.tensor for read, _ in pairs if isinstance(read.tensor.producer, Transposed))
-        copied = [copy.producer.of for copy in copies]
+        copied = [copy.original for copy in copies]
         checks = []
         for tensor in distinct((*copied, *(read.tensor for read, _ in pairs))):
             if _needs_check(tensor) and tensor not in done:

@@ -83,7 +83,7 @@ def with_unordered_reads(stage: Stage, size_name: SizeName, facts: Facts) -> Sta
         )
         # Checking that rows are sorted costs less than the 64-bit totals that any number of duplicates would need.
         narrow = is_narrow(stage.operation, stage.target.dtype)
-        outer &= listed or not (narrow and has_few_terms(stage.target.producer, facts))
+        outer &= listed or not (narrow and has_few_terms(stage.target.definition, facts))
         if inner or outer:
             stage = replace(stage, unordered=(*stage.unordered, read), accumulates=stage.accumulates or not inner)
             if shared and stage.split:

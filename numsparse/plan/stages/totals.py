@@ -34,7 +34,7 @@ def _sums_in_memory(stage: Stage, facts: Facts) -> bool:
     """Whether more than a block of terms may be added to one place of a dense float32 target."""
     dtype, listed = stage.target.dtype, any(is_coordinate_list(read.tensor.format) for read in stage.unordered)
     narrow = stage.method is Assembly.DENSE and stage.accumulates and is_narrow(stage.operation, dtype)
-    return narrow and (listed or not has_few_terms(stage.target.producer, facts))
+    return narrow and (listed or not has_few_terms(stage.target.definition, facts))
 
 
 def _adds_whole_rows(stage: Stage) -> bool:
@@ -66,7 +66,7 @@ def with_wide_totals(
         if _adds_whole_rows(stage):
             done.append(replace(stage, block=precision.BLOCK))
             continue
-        target, sums = stage.target, stage.target.producer
+        target, sums = stage.target, stage.target.definition
         dtype = total_dtype(stage.operation, target.dtype)
         source = Intermediate(sums.format, sums.axes, cast(sums.expr, dtype))
         totals = replace(target, name=f"{target.name}_total", dtype=dtype, producer=source)
