@@ -1,21 +1,23 @@
-"""From the bytes on disk to UTF-8 chunks: compression and encoding are told by content, not by name."""
+"""From the bytes on disk to text: compression and encoding are told by content, not by name."""
 
 from __future__ import annotations
 
 import bz2
 import codecs
+import io
 import itertools
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO, TypeAlias
 
 CHUNK_BYTES = 1 << 18
 # Browsers and servers sometimes compress a compressed file again.
 _MOST_LAYERS = 3
 _HEAD_BYTES = 512
 
-_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+_Decompressor: TypeAlias = "zlib._Decompress | bz2.BZ2Decompressor | lzma.LZMADecompressor"
+_DECOMPRESSORS: dict[bytes, Callable[[], _Decompressor]] = {
     b"\x1f\x8b": lambda: zlib.decompressobj(wbits=31),
     b"BZh": bz2.BZ2Decompressor,
     b"\xfd7zXZ\0": lzma.LZMADecompressor,
@@ -34,8 +36,8 @@ class UndecodableError(Exception):
     """The bytes give no more text. The caller knows the file and the line."""
 
 
-def decoded_chunks(file: BinaryIO) -> Iterator[bytes]:
-    """The file's text in pieces of bounded size, cut anywhere."""
+def decoded_chunks(file: BinaryIO) -> Iterator[str]:
+    """The file's text in pieces of bounded size, cut anywhere, with every line ending in LF."""
     head, chunks = _peek(iter(lambda: file.read(CHUNK_BYTES), b""))
     for _ in range(_MOST_LAYERS):
         new_decompressor = next((new for magic, new in _DECOMPRESSORS.items() if head.startswith(magic)), None)
@@ -44,10 +46,9 @@ def decoded_chunks(file: BinaryIO) -> Iterator[bytes]:
     for offset, magic, container in _FOREIGN_CONTAINERS:
         if head.startswith(magic, offset):
             raise UndecodableError(f"this is {container}; unpack it first")
-    encoding = _wide_encoding(head)
-    if encoding:
-        chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, errors="replace"))
-    yield from chunks
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(_encoding(head))("replace"), translate=True)
+    yield from map(decoder.decode, chunks)
+    yield decoder.decode(b"", final=True)
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -59,15 +60,15 @@ def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, itertools.chain([head], chunks)
 
 
-def _wide_encoding(head: bytes) -> str | None:
+def _encoding(head: bytes) -> str:
     for encoding in _WIDE_ENCODINGS:
         first = head[:4].decode(encoding, errors="replace")[:1]
         if first == "\ufeff" or "\t" <= first <= "~":
             return encoding
-    return None
+    return "utf-8"
 
 
-def _decompress(chunks: Iterator[bytes], new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
+def _decompress(chunks: Iterator[bytes], new_decompressor: Callable[[], _Decompressor]) -> Iterator[bytes]:
     # Not `bz2.open` or `lzma.open`: they drop a damaged second stream without a word.
     decompressor = new_decompressor()
     for pending in chunks:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from numsparse.errors import FormatError
 from numsparse.io.header import COMPLEX, INTEGER, REAL, UNSIGNED, Field
+from numsparse.runtime.compat import SparseArray
 
 Coordinates = tuple[np.ndarray, ...]
 
@@ -35,7 +34,7 @@ def dense_entries(array: np.ndarray) -> tuple[Coordinates, np.ndarray]:
     return kept.nonzero(), array[kept]
 
 
-def sparse_entries(data: Any) -> tuple[Coordinates, np.ndarray]:
+def sparse_entries(data: SparseArray) -> tuple[Coordinates, np.ndarray]:
     if data.format in ("csr", "csc", "bsr"):
         coords, values = _compressed_entries(data)
     else:
@@ -53,7 +52,7 @@ def _check_coordinates(axis: np.ndarray, size: int) -> None:
         raise FormatError(f"data has coordinates that are not integers from 0 to {size - 1}")
 
 
-def _compressed_entries(data: Any) -> tuple[Coordinates, np.ndarray]:
+def _compressed_entries(data: SparseArray) -> tuple[Coordinates, np.ndarray]:
     # SciPy's `tocoo` writes out of bounds when `indptr` is corrupt.
     height, width = data.blocksize if data.format == "bsr" else (1, 1)
     slices = 1 if data.ndim == 1 else data.shape[data.format == "csc"] // height

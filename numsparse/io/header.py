@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
@@ -12,8 +13,7 @@ from numsparse.io.source import ByteSource, Line, quote
 
 LARGEST_SIZE = 2**63 - 1
 MOST_AXES = 64
-_SIZE = re.compile(rb"\+?0*(\d{1,19})(?:\.0*)?")
-_SCIENTIFIC_SIZE = re.compile(rb"\+?(\d)(?:\.(\d{0,30}))?[ed]\+?0?(\d\d?)", re.IGNORECASE)
+_SIZE = re.compile(rb"\+?\d+(\.\d*)?([ed]\+?\d{1,3})?", re.IGNORECASE)  # R prints 100000 as 1e+05
 
 
 @dataclass(frozen=True)
@@ -47,24 +47,13 @@ class Layout:
 def parse_sizes(source: ByteSource, line: Line, words: Sequence[bytes]) -> tuple[int, ...]:
     sizes = []
     for word in words:
-        size = _whole_number(word)
-        if size is None or size > LARGEST_SIZE:
+        size = Decimal(word.decode().lower().replace("d", "e")) if _SIZE.fullmatch(word) else None
+        if size is None or size > LARGEST_SIZE or size != int(size):
             raise source.error(line.number, f"{quote(word)} is not a size; expected a whole number from 0 to 2**63 - 1")
-        sizes.append(size)
+        sizes.append(int(size))
     return tuple(sizes)
 
 
 def check_rank(source: ByteSource, line: Line, rank: int) -> None:
     if not 1 <= rank <= MOST_AXES:
         raise source.error(line.number, f"{quote(line.text.strip())} gives {rank} axes; expected 1 to {MOST_AXES}")
-
-
-def _whole_number(word: bytes) -> int | None:
-    if plain := _SIZE.fullmatch(word):
-        return int(plain[1])
-    # R prints 100000 as 1e+05.
-    if scientific := _SCIENTIFIC_SIZE.fullmatch(word):
-        fraction = (scientific[2] or b"").rstrip(b"0")
-        if len(fraction) <= int(scientific[3]):
-            return int(scientific[1] + fraction) * 10 ** (int(scientific[3]) - len(fraction))
-    return None

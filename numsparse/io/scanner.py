@@ -181,7 +181,7 @@ def _round_product(significand: np.uint64, inexact: bool, leading: np.uint64, sc
         return -1.0
     rounded = (product >> spare_bits) + np.uint64(spare > half)
     bits = np.uint64(max(exponent, 0) << 52) + rounded
-    return np.uint64(bits).view(np.float64)  # type: ignore[return-value]
+    return np.uint64(bits).view(np.float64)
 
 
 @helper

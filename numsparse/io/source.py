@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -21,11 +22,6 @@ _COMMENT = re.compile(rb"(?<!\S)[%#]")
 _LOOKALIKES = {"\ufeff": " ", "\xa0": " ", "\u2212": "-", "\u2028": "\n", "\u2029": "\n"}
 
 
-def fields_of(line: bytes) -> list[bytes]:
-    """The words of a line before any comment."""
-    return _COMMENT.split(line, maxsplit=1)[0].split()
-
-
 def quote(text: bytes) -> str:
     """A short piece of a file that is safe to show on one line."""
     return repr(text[:_LONGEST_QUOTE].decode(errors="replace")) + ("..." if len(text) > _LONGEST_QUOTE else "")
@@ -38,7 +34,8 @@ class Line:
 
     @property
     def fields(self) -> list[bytes]:
-        return fields_of(self.text)
+        """The words before any comment."""
+        return _COMMENT.split(self.text, maxsplit=1)[0].split()
 
 
 @dataclass(frozen=True)
@@ -62,8 +59,7 @@ class ByteSource:
         self.lines_read = 0
         self._blocks = self._cut_into_blocks(decoded_chunks(file))
         self._returned: deque[Line] = deque()
-        self._text = b""
-        self._offset = 0
+        self._unread = io.BytesIO()
         self._line_number = 0
 
     def error(self, line: int, problem: str) -> FormatError:
@@ -76,14 +72,14 @@ class ByteSource:
     def next_line(self) -> Line | None:
         if self._returned:
             return self._returned.popleft()
-        if self._offset == len(self._text):
+        if not (text := self._unread.readline()):
             block = next(self._blocks, None)
             if block is None:
                 return None
-            self._text, self._offset = block.text, 0
-        start, self._offset = self._offset, self._text.index(b"\n", self._offset) + 1
+            self._unread = io.BytesIO(block.text)
+            text = self._unread.readline()
         self._line_number += 1
-        return Line(self._line_number, self._text[start : self._offset])
+        return Line(self._line_number, text)
 
     def next_data_line(self) -> Line | None:
         """The next line that is neither blank nor a comment."""
@@ -95,21 +91,21 @@ class ByteSource:
     def remaining_blocks(self) -> Iterator[Block]:
         for line in self._returned:
             yield Block(line.number, 1, line.text)
-        if rest := self._text[self._offset :]:
+        if rest := self._unread.read():
             yield Block(self._line_number + 1, _count_lines(rest), rest)
         yield from self._blocks
 
-    def _cut_into_blocks(self, chunks: Iterator[bytes]) -> Iterator[Block]:
+    def _cut_into_blocks(self, chunks: Iterator[str]) -> Iterator[Block]:
         unfinished = b""
         try:
             for chunk in chunks:
-                # A CR at the very end may be the first half of a CRLF.
-                last_newline = chunk.rfind(b"\n")
-                end = max(last_newline, chunk.rfind(b"\r", last_newline + 1, -1)) + 1
+                for lookalike, plain in _LOOKALIKES.items():
+                    chunk = chunk.replace(lookalike, plain)
+                text = unfinished + chunk.encode()
+                end = text.rfind(b"\n") + 1
                 if end:
-                    yield self._block(unfinished + memoryview(chunk)[:end])
-                    unfinished = b""
-                unfinished += chunk[end:]
+                    yield self._block(text[:end])
+                unfinished = text[end:]
                 if len(unfinished) > LONGEST_LINE:
                     raise UndecodableError(f"the line is longer than {LONGEST_LINE} bytes")
         except UndecodableError as error:
@@ -118,22 +114,9 @@ class ByteSource:
             yield self._block(unfinished + b"\n")
 
     def _block(self, text: bytes) -> Block:
-        if b"\r" in text:
-            text = _without_returns(text)
-        if not text.isascii():
-            for lookalike, plain in _LOOKALIKES.items():
-                text = text.replace(lookalike.encode(), plain.encode())
         block = Block(self.lines_read + 1, _count_lines(text), text)
         self.lines_read += block.line_count
         return block
-
-
-def _without_returns(text: bytes) -> bytes:
-    """The CR of a CRLF becomes a blank and any other a newline. Much faster than `bytes.replace`."""
-    codes = np.frombuffer(text, np.uint8).copy()
-    returns = np.flatnonzero(codes == ord("\r"))
-    codes[returns] = np.where(codes.take(returns + 1, mode="clip") == ord("\n"), ord(" "), ord("\n"))
-    return codes.tobytes()
 
 
 def _count_lines(text: bytes) -> int:

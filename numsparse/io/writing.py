@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +18,8 @@ from numsparse.io import frostt, matrix_market
 from numsparse.io.extracting import Coordinates, dense_entries, field_for, sparse_entries
 from numsparse.io.header import COMPLEX, Field
 from numsparse.io.replacing import replacing
-from numsparse.storage.arrays import has_masked_elements
+from numsparse.runtime.compat import SparseArray
+from numsparse.storage.arrays import plain_array
 from numsparse.storage.checking import canonical
 from numsparse.storage.foreign import from_foreign
 from numsparse.storage.packed import Packed
@@ -25,7 +27,7 @@ from numsparse.storage.tensor import Tensor
 from numsparse.storage.to_scipy import to_scipy
 
 _ENTRIES_PER_BATCH = 1 << 15
-_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+_COMPRESSORS: dict[str, Callable[[BinaryIO], io.BufferedIOBase]] = {
     # No name and no time, so that equal data gives equal bytes.
     ".gz": lambda file: gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0),
     ".bz2": lambda file: bz2.BZ2File(file, "wb"),
@@ -33,7 +35,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 }
 
 
-def write(path: str | os.PathLike[str], data: Any) -> None:
+def write(path: str | os.PathLike[str], data: object) -> None:
     """Write a SciPy sparse object, an ndarray or a `Tensor` so that `read` gives back the same shape and values.
 
     The suffix chooses the format (`.mtx`, `.ttx`, `.tns`), and a further `.gz`, `.bz2` or `.xz` the compression. If
@@ -46,17 +48,17 @@ def write(path: str | os.PathLike[str], data: Any) -> None:
         raise ValueError(f"{name!r} must end in .mtx, .ttx or .tns, with or without a further .gz, .bz2 or .xz")
     as_frostt = plain_name.endswith(frostt.SUFFIXES)
 
-    data = _as_array(data)
-    if sp.issparse(data):
-        coords, values = sparse_entries(data)
+    array = _as_array(data)
+    if isinstance(array, np.ndarray):
+        field = field_for(array)
+        coords, values = dense_entries(array) if as_frostt else ((), array.ravel(order="F"))
+    else:
+        coords, values = sparse_entries(array)
         field = field_for(values)
-    else:
-        field = field_for(data)
-        coords, values = dense_entries(data) if as_frostt else ((), data.ravel(order="F"))
     if as_frostt:
-        header = frostt.header_text(field, data.shape, len(values))
+        header = frostt.header_text(field, array.shape, len(values))
     else:
-        header = matrix_market.header_text(field, data.shape, len(values) if coords else None)
+        header = matrix_market.header_text(field, array.shape, len(values) if coords else None)
 
     with replacing(name) as file, _COMPRESSORS.get(compression, nullcontext)(file) as stream:
         stream.write(header.encode())
@@ -64,7 +66,7 @@ def write(path: str | os.PathLike[str], data: Any) -> None:
             stream.write(batch)
 
 
-def _as_array(data: Any) -> Any:
+def _as_array(data: object) -> np.ndarray | SparseArray:
     data = from_foreign(data, "data")
     if isinstance(data, Packed):
         data = to_scipy(canonical(data, "data"), data.format.host)
@@ -74,9 +76,7 @@ def _as_array(data: Any) -> Any:
         data = data.to_scipy()
     if sp.issparse(data):
         return data
-    if has_masked_elements(data):
-        raise TypeError("data has masked elements, which a file cannot hold; fill them first")
-    array = np.asarray(data)
+    array = plain_array(data, "data")
     if array.ndim == 0:
         raise TypeError(f"data must be a sparse or dense array with at least one axis, not {type(data).__name__}")
     return array
@@ -93,7 +93,7 @@ def _entry_lines(coords: Coordinates, values: np.ndarray, field: Field) -> Itera
         yield "".join(map(template.__mod__, zip(*columns, strict=True))).encode()
 
 
-def _printable(numbers: np.ndarray) -> list[Any]:
+def _printable(numbers: np.ndarray) -> list[float | str]:
     """Python prints the shortest text that reads back as the same float, but drops the sign of a NaN."""
     printable = numbers.tolist()
     for position in np.flatnonzero(np.isnan(numbers) & np.signbit(numbers)):

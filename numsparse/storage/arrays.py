@@ -25,12 +25,12 @@ def _flat(array: Any, dtype: Any) -> Any:
     return array.ravel()
 
 
-def has_masked_elements(data: Any, depth: int = MAX_RANK) -> bool:
+def _has_masked_elements(data: Any, depth: int = MAX_RANK) -> bool:
     """Whether `data`, or a row of nested lists, hides something behind a mask."""
     if not isinstance(data, list | tuple):
         return isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)
     nests = depth > 0 and any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, data)))
-    return nests and any(has_masked_elements(row, depth - 1) for row in data)
+    return nests and any(_has_masked_elements(row, depth - 1) for row in data)
 
 
 def _non_array(data: Any) -> type | None:
@@ -55,7 +55,7 @@ def plain_array(data: Any, name: str) -> Any:
         what = "is" if type(data) is kind else "holds"
         cure = f"{name}.X" if hasattr(data, "X") else "one NumPy or SciPy array"
         raise TypeError(f"{name} {what} an object of type {kind.__name__}, which is no array of numbers; pass {cure}")
-    if has_masked_elements(data):
+    if _has_masked_elements(data):
         cure = f"pass np.ma.array({name}).filled(0) or a sparse array"
         raise TypeError(f"{name} has masked elements, and the mask would be lost; {cure}")
     try:

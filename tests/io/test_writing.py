@@ -143,6 +143,20 @@ def test_unusable_data(data, path):
     assert not path.exists()
 
 
+def test_an_object_that_is_no_array_is_refused_before_it_is_walked(path):
+    class Annotated:
+        shape, X = (10**6, 10**4), MATRIX
+
+        def __len__(self):
+            return self.shape[0]
+
+        def __getitem__(self, row):
+            raise AssertionError("it was walked")
+
+    with pytest.raises(TypeError, match=r"data is an object of type Annotated.*pass data\.X"):
+        write(path, Annotated())
+
+
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant == 52, reason="longdouble is float64 here")
 def test_precision_is_never_dropped(path):
     with pytest.raises(TypeError, match="cannot hold"):
