@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Expr, IndexVar
 from numsparse.notation.folds import Fold
-from numsparse.notation.node import per_node
+from numsparse.notation.node import Node, per_node
 from numsparse.notation.presence import Formula, Leaf, all_of, fold_formula, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
@@ -148,15 +148,16 @@ class CostModel:
         )
         streams = {stream: nodes for stream, nodes in streams.items() if stream.storage not in loop.lookups}
         lengths = {stream: self._length(nodes, index, bound) for stream, nodes in streams.items()}
-        by_leaf: dict[Expr | Leaf, float] = {
-            node: lengths[stream] for stream, nodes in streams.items() for node in nodes
-        }
+        by_leaf: dict[Node, float] = {node: lengths[stream] for stream, nodes in streams.items() for node in nodes}
         size = estimates.size(index)
         for leaf, found in interval_conditions(own, index, bound).items():
             by_leaf[leaf] = 1.0 if found[0].exact else size * estimates.chance(leaf, frozenset(chain))
-        shortest: Callable[[list[float]], float] = functools.partial(min, default=size)
-        together = fold_formula(own, lambda leaf: by_leaf.get(leaf, size), shortest, sum)
-        visits = min(size, together)
+
+        def shortest(parts: list[float]) -> float:
+            return min(parts, default=size)
+
+        visits = fold_formula(own, lambda leaf: by_leaf.get(leaf, size), shortest, lambda parts: sum(parts))
+        visits = min(size, visits)
         uneven = len(streams) > 1 and sum(lengths.values()) > machine.gallop_ratio * (visits + 1)
         rewalks = len(streams) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in streams)
         guarded = any(d.windowed for d in streams) or (self.options.merge == "auto" and (uneven or rewalks))
