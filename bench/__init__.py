@@ -1,1 +1,1 @@
-"""Benchmarks. `pytest bench` times single kernels, and `python -m bench.report` writes docs/performance.md."""
+"""Benchmarks: `report` measures the list in `cases`, and writes the figures into the manual."""

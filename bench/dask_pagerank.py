@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -19,7 +17,8 @@ from dask.utils import format_bytes, parse_bytes
 from distributed import Client, LocalCluster, wait
 
 import numsparse as ns
-from bench.jobs_measure import markdown_table, publish
+from bench.measure import check, seconds_once
+from bench.publish import DOCS, machine, markdown_table, publish
 from numsparse import CSR, Dense, sparse_kernel
 
 i, j = ns.indices("i j")
@@ -38,7 +37,7 @@ def pagerank_step(A: CSR[i, j], rank: Dense[i], weight: Dense[i], damping: float
     return damping * ns.sum(A * (rank / weight), over=i) + (1 - damping) / ns.size(j)
 
 
-def links(side: int, degree: int, block_id: tuple[int, int]) -> Any:
+def links(side: int, degree: int, block_id: tuple[int, int]) -> sp.csr_array:
     """One square block. Each row has a link in each of `degree` bands of columns, most often near the band's start."""
     rng, band = np.random.default_rng(block_id), side // degree
     draws = rng.random((side, degree), np.float32)
@@ -47,7 +46,7 @@ def links(side: int, degree: int, block_id: tuple[int, int]) -> Any:
     return sp.csr_array((np.add(draws, 1, dtype=np.float64).ravel(), columns.ravel(), starts), shape=(side, side))
 
 
-def graph(size: int, side: int) -> tuple[Any, int]:
+def graph(size: int, side: int) -> tuple[da.Array, int]:
     """A lazy graph of at least `size` bytes, and its number of links."""
     blocks = max(2, int(np.ceil(np.sqrt(size / BLOCK_BYTES))))
     degree = int(np.ceil(size / (blocks**2 * side * BYTES_PER_LINK)))
@@ -55,7 +54,7 @@ def graph(size: int, side: int) -> tuple[Any, int]:
     return da.map_blocks(links, side, degree, chunks=chunks, meta=sp.csr_array((0, 0))), blocks**2 * side * degree
 
 
-def pagerank(A: Any, steps: int) -> Any:
+def pagerank(A: da.Array, steps: int) -> np.ndarray:
     """Each step is computed before the next is built, or Dask would hold every block for all steps."""
     weight = weight_out(A).persist()
     rank = da.full(A.shape[0], 1 / A.shape[0], chunks=A.chunks[:1])
@@ -73,7 +72,7 @@ def check_against_scipy() -> None:
     expected = np.full(A.shape[0], 1 / A.shape[0])
     for _ in range(2):
         expected = DAMPING * (expected / whole.sum(axis=1)) @ whole + (1 - DAMPING) / len(expected)
-    np.testing.assert_allclose(pagerank(A, 2), expected)
+    check(pagerank(A, 2), expected, "PageRank")
 
 
 def peak_resident_bytes() -> int:
@@ -102,9 +101,7 @@ def main() -> None:
     with cluster, Client(cluster) as client:
         check_against_scipy()
         workers = set(client.nthreads())
-        started = time.perf_counter()
-        rank = pagerank(A, options.steps)
-        seconds = time.perf_counter() - started
+        rank, seconds = seconds_once(pagerank, A, options.steps)
         peaks = client.run(peak_resident_bytes)
     assert set(peaks) == workers, "a worker was restarted, so its peak is lost"
     np.testing.assert_allclose(rank.sum(), 1)
@@ -118,7 +115,7 @@ def main() -> None:
     }
     table = markdown_table(list(figures), [list(figures.values())])
     if not options.no_publish:
-        publish("interop.md", table)
+        publish(DOCS / "interop.md", "measurements", f"{table}\nOn {machine(options.workers)}\n")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import gzip
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import scipy.io
 import scipy.sparse as sp
 
 import numsparse as ns
@@ -24,9 +25,12 @@ STAND_INS = {
     "matrices/usroads": ((129_000, 129_000), 330_000, "banded"),
     "matrices/OPF_6000": ((30_000, 30_000), 270_000, "uniform"),
     "matrices/bcsstk16": ((4_900, 4_900), 290_000, "banded"),
+    "matrices/kos": ((3_400, 6_900), 350_000, "uniform"),
+    "matrices/cora_features": ((2_700, 1_400), 49_000, "uniform"),
     "tensors/fb15k-237": ((14_500, 237, 14_500), 270_000, "skewed"),
     "tensors/wn18rr": ((41_000, 11, 41_000), 87_000, "uniform"),
     "images/retina_edges": ((1_400, 1_400), 100_000, "uniform"),
+    "images/autzen_lidar": ((590, 280, 58), 100_000, "uniform"),
 }
 
 
@@ -54,11 +58,12 @@ def banded(entries: int, per_row: int = 20, seed: int = 0) -> sp.csr_array:
 
 @dataclass(frozen=True)
 class Data:
-    """Operands by name, as float64 CSR or, past two axes, COO. Other processes find them again in `scratch`."""
+    """Operands by name. Files are written to `scratch`, and `side` is that of the random images."""
 
-    folder: Path | None = None
-    scratch: Path | None = None
+    folder: Path | None
+    scratch: Path
     shrink: int = 1
+    side: int = 1000
 
     def path_of(self, name: str) -> Path:
         for path in (self.folder / f"{name}{suffix}" for suffix in SUFFIXES):
@@ -70,17 +75,35 @@ class Data:
         short = name.rpartition("/")[2]
         return f"like {short}" if self.folder is None and name in STAND_INS else short
 
+    def load(self, name: str) -> sp.csr_array | sp.coo_array | Path:
+        """A float64 tensor in CSR or, past two axes, COO; or the path of a file."""
+        match name.split("/"):
+            case ["10x10"]:
+                return sp.random_array((10, 10), density=0.3, format="csr", rng=0)
+            case ["banded", entries]:
+                return banded(int(entries) // self.shrink**2)
+            case ["sweep", fullness]:
+                density = float(fullness.removesuffix("% full")) / 100
+                return sp.random_array((self.side, self.side), density=density, format="csr", rng=0)
+            case ["files", file]:
+                return self._file(file)
+        return self._tensor(name)
+
     @functools.cache  # noqa: B019  (a run has one of these)
-    def load(self, name: str) -> Any:
-        if name == "10x10":
-            return sp.random_array((10, 10), density=0.3, format="csr", rng=0)
-        kept = self.scratch and self.scratch / f"{name.replace('/', '-')}.npz"
-        if kept and kept.exists():
-            return sp.load_npz(kept)
+    def _tensor(self, name: str) -> sp.csr_array | sp.coo_array:
         found = (ns.read(self.path_of(name)) if self.folder else stand_in(name, self.shrink)).astype(float)
+        found = found.tocsr() if found.ndim == 2 else found
         found.sum_duplicates()
         found.eliminate_zeros()
-        found = found.tocsr() if found.ndim == 2 else found
-        if kept:
-            sp.save_npz(kept, found, compressed=False)
         return found
+
+    @functools.cache  # noqa: B019
+    def _file(self, name: str) -> Path:
+        """A Matrix Market file of a million random entries, such as `integer.mtx.gz`."""
+        path, field, size = self.scratch / name, name.partition(".")[0], 100_000 // self.shrink
+        if path.suffix == ".gz":
+            path.write_bytes(gzip.compress(self._file(path.stem).read_bytes(), compresslevel=6))
+        else:
+            matrix = sp.random_array((size, size), density=10 / size, format="csr", rng=0).tocoo()
+            scipy.io.mmwrite(path, matrix if field == "real" else (matrix * 1000).astype(int), field=field)
+        return path

@@ -11,19 +11,20 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
+T = TypeVar("T")
 MEMORY_LIMIT = 8 << 30
 _POOLS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def isolated(
-    generator: Callable[..., Iterator[Any]],
-    *args: Any,
+    generator: Callable[..., Iterator[T]],
+    *args: object,
     threads: int,
     step_limit: int = 60,
     environment: Mapping[str, str] | None = None,
-) -> tuple[list[Any], str | None]:
+) -> tuple[list[T], str | None]:
     """What `generator(*args)` yields, and why it stopped early, if it did. Each step gets `step_limit` seconds."""
     variables = {**os.environ, **dict.fromkeys(_POOLS, str(threads)), **(environment or {})}
     with tempfile.TemporaryDirectory() as folder:
@@ -44,14 +45,6 @@ def isolated(
         return found, f"over {step_limit} s"
     last_words = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
     return found, (last_words or f"exit status {ended.returncode}") if ended.returncode else None
-
-
-def all_of(generator: Callable[..., Iterator[Any]], *args: Any, **settings: Any) -> list[Any]:
-    """`isolated`, for measurements that must not fail."""
-    found, failure = isolated(generator, *args, **settings)
-    if failure:
-        raise RuntimeError(f"{generator.__name__} failed: {failure}")
-    return found
 
 
 def _serve(log: str, step_limit: int) -> None:

@@ -1,45 +1,43 @@
 """The jobs of docs/recipes.md as an experienced SciPy user writes them, with no Python loop over entries."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
-Array = np.ndarray
+Array, Matrix = np.ndarray, sp.csr_array
 
 
-def _per_entry(A: Any, of_row: Array) -> Array:
+def _per_entry(A: Matrix, of_row: Array) -> Array:
     return np.repeat(of_row, np.diff(A.indptr), axis=0)
 
 
-def _with_values(A: Any, values: Array) -> Any:
+def with_values(A: Matrix, values: Array) -> Matrix:
     return sp.csr_array((values, A.indices, A.indptr), shape=A.shape)
 
 
-def _sampled_product(A: Any, U: Array, V: Array) -> Array:
+def sampled_product(A: Matrix, U: Array, V: Array) -> Array:
     return np.einsum("nk,nk->n", _per_entry(A, U), V[A.indices])
 
 
-def als_step(R: Any, V: Array, ridge: float) -> Array:
+def als_step(R: Matrix, V: Array, ridge: float) -> Array:
     rank = V.shape[1]
     outer = (V[:, :, None] * V[:, None, :]).reshape(len(V), -1)
-    gram = (_with_values(R, np.ones(R.nnz)) @ outer).reshape(-1, rank, rank)
+    gram = (with_values(R, np.ones(R.nnz)) @ outer).reshape(-1, rank, rank)
     gram += ridge * np.eye(rank)
     return np.linalg.solve(gram, (R @ V)[..., None])[..., 0]
 
 
-def attention(A: Any, Q: Array, K: Array, V: Array) -> Array:
-    score = _sampled_product(A, Q, K) / np.sqrt(Q.shape[1])
+def attention(A: Matrix, Q: Array, K: Array, V: Array) -> Array:
+    score = sampled_product(A, Q, K) / np.sqrt(Q.shape[1])
     lengths = np.diff(A.indptr)
     starts, lengths = A.indptr[:-1][lengths > 0], lengths[lengths > 0]
     weight = np.exp(score - np.repeat(np.maximum.reduceat(score, starts), lengths))
     weight /= np.repeat(np.add.reduceat(weight, starts), lengths)
-    return _with_values(A, weight) @ V
+    return with_values(A, weight) @ V
 
 
-def pagerank(A: Any, damping: float, steps: int) -> Array:
+def pagerank(A: Matrix, damping: float, steps: int) -> Array:
     size = A.shape[0]
     degree, rank, incoming = A @ np.ones(size), np.full(size, 1 / size), A.T
     dangling = np.flatnonzero(degree == 0)
@@ -49,26 +47,26 @@ def pagerank(A: Any, damping: float, steps: int) -> Array:
     return rank
 
 
-def bfs(A: Any, source: int) -> Array:
+def bfs(A: Matrix, source: int) -> Array:
     return csgraph.dijkstra(A, indices=source, unweighted=True)
 
 
-def shortest_paths(A: Any, source: int) -> Array:
+def shortest_paths(A: Matrix, source: int) -> Array:
     return csgraph.dijkstra(A, indices=source)
 
 
-def triangles(A: Any) -> float:
+def triangles(A: Matrix) -> float:
     lower = sp.tril(A, -1, format="csr")
     return (lower @ lower).multiply(lower).sum()
 
 
-def clustering(A: Any) -> Array:
+def clustering(A: Matrix) -> Array:
     degree = A.sum(axis=1)
     closed = (A @ sp.tril(A, -1, format="csr")).multiply(A).sum(axis=1)
     return 2 * closed / np.maximum(degree * (degree - 1), 1)
 
 
-def _largest_off_diagonal(S: Any, count: int) -> Any:
+def _largest_off_diagonal(S: Matrix, count: int) -> Matrix:
     columns, values = [], []
     for row in range(S.shape[0]):
         span = slice(S.indptr[row], S.indptr[row + 1])
@@ -81,19 +79,19 @@ def _largest_off_diagonal(S: Any, count: int) -> Any:
     return sp.csr_array((np.concatenate(values), np.concatenate(columns), starts), shape=S.shape)
 
 
-def cosine_top(X: Any, count: int) -> Any:
-    unit = _with_values(X, X.data / _per_entry(X, sp.linalg.norm(X, axis=1)))
+def cosine_top(X: Matrix, count: int) -> Matrix:
+    unit = with_values(X, X.data / _per_entry(X, sp.linalg.norm(X, axis=1)))
     return _largest_off_diagonal(unit @ unit.T, count)
 
 
-def jaccard_top(X: Any, count: int) -> Any:
-    pattern, length = _with_values(X, np.ones(X.nnz)), np.diff(X.indptr)
+def jaccard_top(X: Matrix, count: int) -> Matrix:
+    pattern, length = with_values(X, np.ones(X.nnz)), np.diff(X.indptr)
     shared = pattern @ pattern.T
     shared.data /= _per_entry(shared, length) + length[shared.indices] - shared.data
     return _largest_off_diagonal(shared, count)
 
 
-def bm25(F: Any, k1: float, b: float) -> Any:
+def bm25(F: Matrix, k1: float, b: float) -> Matrix:
     holders, length = np.bincount(F.indices, minlength=F.shape[1]), F.sum(axis=1)
     rarity = np.log1p((F.shape[0] - holders + 0.5) / (holders + 0.5))
     saturation = _per_entry(F, k1 * (1 - b + b * length / length.mean()))
@@ -102,18 +100,18 @@ def bm25(F: Any, k1: float, b: float) -> Any:
     return weights
 
 
-def variance(X: Any) -> Array:
+def variance(X: Matrix) -> Array:
     return X.power(2).sum(axis=0) / X.shape[0] - (X.sum(axis=0) / X.shape[0]) ** 2
 
 
-def log_normalise(X: Any, total: float) -> Any:
+def log_normalise(X: Matrix, total: float) -> Matrix:
     scaled = X.copy()
     scaled.data *= total / _per_entry(X, X.sum(axis=1))
     np.log1p(scaled.data, out=scaled.data)
     return scaled
 
 
-def mttkrp(T: Any, *factors: Array) -> tuple[Array, ...]:
+def mttkrp(T: sp.coo_array, *factors: Array) -> tuple[Array, ...]:
     rows = [factor[coordinates] for factor, coordinates in zip(factors, T.coords, strict=True)]
     spread = [
         sp.csc_array((T.data, coordinates, np.arange(T.nnz + 1)), shape=(size, T.nnz))
@@ -122,11 +120,11 @@ def mttkrp(T: Any, *factors: Array) -> tuple[Array, ...]:
     return tuple(spread[mode] @ (rows[mode - 1] * rows[mode - 2]) for mode in range(3))
 
 
-def galerkin(A: Any, P: Any) -> Any:
+def galerkin(A: Matrix, P: Matrix) -> Matrix:
     return P.T.tocsr() @ (A @ P)
 
 
-def cg_step(A: Any, x: Array, res: Array, p: Array) -> tuple[Array, Array, Array, float]:
+def cg_step(A: Matrix, x: Array, res: Array, p: Array) -> tuple[Array, Array, Array, float]:
     q, before = A @ p, res @ res
     alpha = before / (p @ q)
     new = res - alpha * q
@@ -134,10 +132,10 @@ def cg_step(A: Any, x: Array, res: Array, p: Array) -> tuple[Array, Array, Array
     return x + alpha * p, new, new + after / before * p, after
 
 
-def kl_nmf_step(X: Any, W: Array, H: Array) -> tuple[Array, Array]:
-    W = W * (_with_values(X, X.data / _sampled_product(X, W, H)) @ H) / H.sum(axis=0)
-    return W, H * (_with_values(X, X.data / _sampled_product(X, W, H)).T @ W) / W.sum(axis=0)
+def kl_nmf_step(X: Matrix, W: Array, H: Array) -> tuple[Array, Array]:
+    W = W * (with_values(X, X.data / sampled_product(X, W, H)) @ H) / H.sum(axis=0)
+    return W, H * (with_values(X, X.data / sampled_product(X, W, H)).T @ W) / W.sum(axis=0)
 
 
-def l1_distances(X: Any, Y: Any) -> Array:
+def l1_distances(X: Matrix, Y: Matrix) -> Array:
     return cdist(X.toarray(), Y.toarray(), "cityblock")

@@ -1,4 +1,4 @@
-"""Other libraries on the benchmark kernels. Each converts its operands, and unpacks its result, outside the clock."""
+"""Other libraries on the benchmark kernels. Their ways go by the names of the functions in `kernels`."""
 
 from __future__ import annotations
 
@@ -10,19 +10,8 @@ from typing import Any, NamedTuple
 
 import scipy.sparse as sp
 
-from bench.contests import CONTESTS, TOP
-
-
-def _unchanged(value: Any) -> Any:
-    return value
-
-
-class Way(NamedTuple):
-    """How one library does one kernel."""
-
-    run: Callable[..., Any]
-    convert: Callable[[Any], Any] = _unchanged
-    unpack: Callable[[Any], Any] = _unchanged
+from bench.kernels import TOP
+from bench.measure import Way
 
 
 def _mkl(threads: int) -> dict[str, Way]:
@@ -124,14 +113,6 @@ def _torch(threads: int) -> dict[str, Way]:
     return {name: Way(run, convert, unpack) for name, run in runs.items()}
 
 
-def _numsparse(threads: int) -> dict[str, Way]:
-    return {name: Way(contest.kernel) for name, contest in CONTESTS.items()}
-
-
-def _scipy(threads: int) -> dict[str, Way]:
-    return {name: Way(lambda *operands, own=contest: own.scipy(*operands)()) for name, contest in CONTESTS.items()}
-
-
 class Peer(NamedTuple):
     """`packages` must be installed; `ways` imports them and sets their thread count."""
 
@@ -146,9 +127,7 @@ class Peer(NamedTuple):
             return None
 
 
-CONTENDERS = {
-    "SciPy": Peer(("scipy",), _scipy),
-    "numsparse": Peer(("numba",), _numsparse),
+PEERS = {
     "MKL": Peer(("sparse-dot-mkl", "mkl"), _mkl),
     "GraphBLAS": Peer(("python-graphblas", "suitesparse-graphblas"), _graphblas),
     "pydata/sparse": Peer(("sparse",), _pydata),

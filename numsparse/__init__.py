@@ -1,4 +1,15 @@
-"""numsparse: a sparse tensor compiler for Python."""
+"""A sparse tensor compiler: write index notation, pass SciPy matrices, and get a fused, parallel loop.
+
+>>> import numpy as np, scipy.sparse as sp, numsparse as ns
+>>> i, j = ns.indices("i j")
+>>> @ns.sparse_kernel
+... def spmv(A: ns.CSR[i, j], x: ns.Dense[j]) -> ns.Dense[i]:
+...     return A * x  # j is not in the result, so it is summed
+>>> spmv(sp.csr_array([[1.0, 0.0], [2.0, 3.0]]), np.array([1.0, 10.0]))
+array([ 1., 32.])
+
+`spmv.source` is the generated Python. Read on at `help(ns.sparse_kernel)`, or run `python -m numsparse`.
+"""
 
 from numsparse import explain as _explain  # noqa: F401  (shows tensors in notebooks)
 from numsparse import njit as _njit  # noqa: F401  (teaches Numba what a Tensor is)

@@ -1,6 +1,7 @@
 """The parts of the benchmark report that decide what gets published."""
 
 import importlib
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -18,18 +19,51 @@ def bench(monkeypatch):
     return lambda module: importlib.import_module(f"bench.{module}")
 
 
-def test_a_section_rewrites_only_its_own_parts(bench, tmp_path):
-    section, page = bench("report.section"), tmp_path / "performance.md"
-    settings = section.Settings(bench("data").Data(), 1, True)
-    page.write_text((ROOT / "docs" / "performance.md").read_text())
-    names = list(bench("report.__main__").SECTIONS)
+@pytest.fixture
+def pages(bench, tmp_path, monkeypatch):
+    """The report, writing to copies of the README and the performance page."""
+    report = bench("report")
+    for name in ("PAGE", "README"):
+        monkeypatch.setattr(report, name, Path(shutil.copy(getattr(report, name), tmp_path)))
+    return report
+
+
+def test_a_section_rewrites_only_its_own_parts(bench, pages, tmp_path):
+    findings, settings = bench("sections").Findings, bench("measure").Settings(bench("data").Data(None, tmp_path), 1)
+    names = [name for name, section in pages.SECTIONS.items() if not section.own_page]
     for name in names:
-        bench("report.page").publish(page, name, section.Section(f"old {name}\n", [f"lost {name}"]), settings)
-    before = page.read_text()
-    bench("report.page").publish(page, "race", section.Section("new race\n", [], {"chart.svg": "<svg/>"}), settings)
+        headline = f"old {name}\n" * (name in ("race", "peers"))
+        pages.write(name, findings(f"old {name}\n", [f"lost {name}"], headline), settings, pages.PAGE, True)
+    before, readme = pages.PAGE.read_text(), pages.README.read_text()
     assert all(f"old {name}\n" in before and f"- lost {name}\n" in before for name in names)
-    assert page.read_text() == before.replace("old race", "new race").replace("\n- lost race\n\n", "")
-    assert (tmp_path / "chart.svg").read_text() == "<svg/>\n"
+    pages.write("race", findings("new race\n", [], "new race\n", "<svg/>"), settings, pages.PAGE, True)
+    assert pages.PAGE.read_text() == before.replace("old race", "new race").replace("\n- lost race\n\n", "")
+    assert pages.README.read_text() == readme.replace("old race", "new race") != readme
+    assert (tmp_path / "performance.svg").read_text() == "<svg/>\n"
+
+
+def test_each_page_has_the_markers_of_its_section(bench):
+    for page in (section.own_page for section in bench("report").SECTIONS.values() if section.own_page):
+        assert "new figures" in bench("publish").with_part(page, "measurements", "new figures")
+
+
+def test_generated_data_rewrites_the_page_but_not_the_readme(bench, pages, monkeypatch):
+    tiny = [case for case in bench("cases").CASES if case.source == "10x10"]
+    monkeypatch.setitem(pages.SECTIONS, "race", pages.SECTIONS["race"]._replace(cases=tiny))
+    monkeypatch.setattr(sys, "argv", ["report", "--race", "--threads", "1"])
+    readme = pages.README.read_text()
+    assert pages.main() == 0
+    rows = pages.PAGE.read_text().split("<!-- race begin -->")[1].split("<!-- race end -->")[0]
+    assert "| SpMV on 10x10 |" in rows and "SpMM" not in rows
+    assert pages.README.read_text() == readme
+
+
+def test_a_wrong_result_is_not_timed(bench, tmp_path):
+    measure = bench("measure")
+    ways = {measure.OURS: measure.Way(lambda A: 2 * A), measure.SCIPY: measure.Way(lambda A: A)}
+    case, data = measure.Case("race", "Copy", "10x10", lambda A: (A,), ways), bench("data").Data(None, tmp_path)
+    with pytest.raises(RuntimeError, match="Copy on 10x10 by numsparse differs from SciPy"):
+        measure.Settings(data, 1).time(case, case.calls(data))
 
 
 def test_a_process_that_fails_keeps_what_it_measured(bench):

@@ -1,6 +1,7 @@
 """Every Python block of the README and the manual runs, page by page, in one namespace for each page."""
 
 import contextlib
+import doctest
 import re
 import runpy
 import subprocess
@@ -100,7 +101,6 @@ def test_the_typed_spelling_passes_in_a_users_project(command, tmp_path, monkeyp
     assert run.returncode == 0, run.stdout + run.stderr
 
 
-def test_the_benchmark_times_the_kernels_that_the_recipes_show():
-    shown = (ROOT / "docs/recipes.md").read_text(encoding="utf-8")
-    kernels = re.findall(r"^@sparse_kernel\n(?:.+\n)+", (ROOT / "bench/jobs_fused.py").read_text(), re.MULTILINE)
-    assert kernels and [kernel for kernel in kernels if kernel not in shown] == []
+def test_the_example_in_the_help_runs():
+    failed, tried = doctest.testmod(ns)
+    assert tried and not failed

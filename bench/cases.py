@@ -1,0 +1,261 @@
+"""The list of all cases, with their operands and the usual way to do each in SciPy."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+from scipy import ndimage
+
+import numsparse as ns
+from bench import jobs_fused, jobs_scipy, kernels
+from bench.data import banded
+from bench.jobs_scipy import Array, Matrix
+from bench.measure import OURS, SCIPY, Case, Way, busy_process, unchanged
+
+METHODS = ("auto", "slice", "filter", "scatter")
+_WIDTH, _CG_STEPS = 32, 20
+_kernel = functools.cache(ns.sparse_kernel)
+Operands = Callable[..., tuple[object, ...]]
+
+
+def _dense(*shape: int, seed: int = 0) -> Array:
+    return np.random.default_rng(seed).uniform(0.1, 1, shape)
+
+
+def _if_sparse(convert: Callable[..., object], *more: object) -> Callable[[object], object]:
+    return lambda value: convert(value, *more) if sp.issparse(value) else value
+
+
+def _with_vector(A: Matrix) -> tuple[Matrix, Array]:
+    return A, _dense(A.shape[1]).astype(A.dtype)
+
+
+def _with_block(A: Matrix) -> tuple[Matrix, Array]:
+    return A, _dense(A.shape[1], _WIDTH).astype(A.dtype, copy=False)
+
+
+def _with_factors(T: Matrix, count: int = 2) -> tuple[object, ...]:
+    """A factor for each of the last axes."""
+    return T, *(_dense(size, _WIDTH, seed=n) for n, size in enumerate(T.shape[-count:]))
+
+
+def _with_shifted_copy(A: Matrix) -> tuple[Matrix, Matrix]:
+    """The second matrix has about half of the entries up to eight columns further on."""
+    rows, columns = A.tocoo().coords
+    shifts = np.random.default_rng(0).integers(-7, 9, A.nnz, dtype=columns.dtype).clip(0)
+    return A, sp.csr_array((A.data, (rows, (columns + shifts) % A.shape[1])), shape=A.shape)
+
+
+def _with_other_band(A: Matrix) -> tuple[Matrix, Matrix]:
+    other = banded(A.nnz, seed=1)
+    other.data = A.data  # the largest size would not fit in 8 GiB otherwise
+    return A, other
+
+
+def _with_filter(image: Matrix) -> tuple[Matrix, Array]:
+    return image, _dense(*(3,) * image.ndim)
+
+
+def _positive_definite(A: Matrix) -> tuple[Matrix, Array]:
+    """A system with the graph of `A`, so well conditioned that rounding doesn't part two solvers."""
+    links = abs(A) + abs(A.T)
+    scale = sp.diags_array(1 / np.sqrt(links.sum(axis=1) + 1))
+    return _with_vector((sp.eye_array(A.shape[0]) - 0.8 * (scale @ links @ scale)).tocsr().sorted_indices())
+
+
+def _cg(product: Callable[[Matrix, Array], Array], A: Matrix, b: Array) -> Array:
+    system = sp.linalg.LinearOperator(A.shape, functools.partial(product, A), dtype=A.dtype)
+    return sp.linalg.cg(system, b, rtol=0, maxiter=_CG_STEPS)[0]
+
+
+def _scipy_sddmm(S: Matrix, U: Array, V: Array) -> Matrix:
+    return jobs_scipy.with_values(S, jobs_scipy.sampled_product(S, U, V) * S.data)
+
+
+def _summing(T: sp.coo_array) -> tuple[Matrix, Array, Array]:
+    first, second, third = T.coords
+    return sp.csc_array((T.data, first, np.arange(T.nnz + 1)), shape=(T.shape[0], T.nnz)).tocsr(), second, third
+
+
+def _scipy_topk(A: Matrix, B: Matrix) -> Matrix:
+    product = A @ B
+    for start, stop in zip(product.indptr[:-1].tolist(), product.indptr[1:].tolist(), strict=True):
+        if stop - start > kernels.TOP:
+            row = product.data[start:stop]
+            row[np.argpartition(row, -kernels.TOP)[: -kernels.TOP]] = 0
+    product.eliminate_zeros()
+    return product
+
+
+def _projected(result: Matrix | Array) -> Array:
+    """A vector that stands for a result of any size."""
+    return result @ _dense(result.shape[1], seed=2).astype(result.dtype) if np.ndim(result) == 2 else result
+
+
+def _row_sums(result: Matrix) -> Array:
+    """Top-k may break ties in any way."""
+    return result @ np.ones(result.shape[1])
+
+
+def _ours(run: Callable[..., object]) -> Way:
+    """We take plain SciPy arrays, apart from a tensor, for which SciPy has no compressed format."""
+    return Way(run, _if_sparse(lambda value: ns.tensor(value, ns.CSF) if value.ndim > 2 else value))
+
+
+def _on_each(
+    section: str,
+    title: str,
+    function: Callable[..., object],
+    operands: Operands,
+    scipy_way: Way,
+    sources: list[str],
+    target: float | None = None,
+    **details: object,
+) -> list[Case]:
+    ways, details = {OURS: _ours(_kernel(function)), SCIPY: scipy_way}, {"digest": _projected, **details}
+    return [Case(section, title, source, operands, ways, target=target, **details) for source in sources]
+
+
+def _matrices(names: str) -> list[str]:
+    return [f"matrices/{name}" for name in names.split()]
+
+
+_LARGE = _matrices("cnr-2000 pkustk02 cage11 email-Enron usroads OPF_6000")
+_SQUARED = _matrices("bcsstk16 cage11 email-Enron usroads OPF_6000")
+_PRODUCT, _SUM, _MULTIPLY = Way(operator.matmul), Way(operator.add), Way(Matrix.multiply)
+_CORRELATE = Way(functools.partial(ndimage.correlate, mode="constant"), _if_sparse(lambda image: image.toarray()))
+
+
+def _race() -> Iterator[Case]:
+    race = functools.partial(_on_each, "race")
+    yield from race("SpMV", kernels.spmv, _with_vector, _PRODUCT, _LARGE, 1.7)
+    yield from race("SpMM", kernels.spmm, _with_block, _PRODUCT, _LARGE[1:], 5)
+    yield from race("SDDMM", kernels.sddmm, _with_factors, Way(_scipy_sddmm), _LARGE[1:], 16)
+    yield from race("Sum", kernels.add, _with_shifted_copy, _SUM, _SQUARED, 2.7)
+    yield from race("Element-wise product", kernels.multiply, _with_shifted_copy, _MULTIPLY, _SQUARED, 2)
+    yield from race("SpGEMM", kernels.spgemm, lambda A: (A, A), _PRODUCT, _SQUARED, 1.8)
+    way = Way(lambda L: (L @ L).multiply(L).sum())
+    yield from race("Triangles", kernels.triangles, lambda A: (sp.tril(abs(A + A.T), -1, "csr"),), way, _SQUARED, 8)
+    way = Way(lambda T, B, C: T[0] @ (B[T[1]] * C[T[2]]), _if_sparse(_summing))
+    yield from race("MTTKRP", kernels.mttkrp, _with_factors, way, ["tensors/fb15k-237", "tensors/wn18rr"], 12)
+    yield from race("3x3 convolution", kernels.conv, _with_filter, _CORRELATE, ["images/retina_edges"], 6)
+    yield from race("SpMV on 10x10", kernels.spmv, _with_vector, _PRODUCT, ["10x10"], 1 / 1.5)
+    title, sources = f"Top {kernels.TOP} of SpGEMM", _matrices("bcsstk16 cage11 OPF_6000")
+    yield from race(title, kernels.topk, lambda A: (abs(A), abs(A)), Way(_scipy_topk), sources, digest=_row_sums)
+
+
+def _float32() -> Iterator[Case]:
+    def single(format: str, operands: Operands, A: Matrix) -> tuple[object, ...]:
+        return operands(A.astype(np.float32).asformat(format))
+
+    for title, function, format, operands, sources in (
+        ("SpMV", kernels.spmv, "csr", _with_vector, _LARGE),
+        ("SpMM", kernels.spmm, "csr", _with_block, _LARGE[1:]),
+        ("SpMV in CSC", kernels.csc_spmv, "csc", _with_vector, _LARGE),
+        ("SpMM in CSC", kernels.csc_spmm, "csc", _with_block, _LARGE[1:]),
+    ):
+        yield from _on_each("float32", title, function, functools.partial(single, format, operands), _PRODUCT, sources)
+
+
+def _contention() -> Iterator[Case]:
+    sources, spmv = _matrices("cnr-2000 cage11 usroads"), _kernel(kernels.spmv)
+    ways = {OURS: Way(functools.partial(_cg, spmv)), SCIPY: Way(functools.partial(_cg, operator.matmul))}
+    for title, details in (("`cg`", {}), ("`cg` beside a busy process", {"beside": busy_process})):
+        yield from (Case("contention", title, source, _positive_definite, ways, **details) for source in sources)
+    title = "SpMV beside a busy process"
+    yield from _on_each("contention", title, kernels.spmv, _with_vector, _PRODUCT, sources, beside=busy_process)
+
+
+def _banded() -> Iterator[Case]:
+    sizes = [f"banded/{10**power}" for power in (6, 7, 8)]
+    huge = ["banded/40000000"]  # half a gigabyte, far more than a processor's caches hold
+    yield from _on_each("bandwidth", "SpMV", kernels.spmv, _with_vector, _PRODUCT, huge)
+    yield from _on_each("bandwidth", "Sum", kernels.add, lambda A: (A, banded(A.nnz, seed=1)), _SUM, huge)
+    yield from _on_each("scaling", "SpMV", kernels.spmv, _with_vector, _PRODUCT, sizes)
+    yield from _on_each("scaling", "SpMM", kernels.spmm, _with_block, _PRODUCT, sizes)
+    yield from _on_each("scaling", "Sum", kernels.add, _with_other_band, _SUM, sizes)
+    yield from _on_each("scaling", "Element-wise product", kernels.multiply, _with_other_band, _MULTIPLY, sizes)
+
+
+def _convolutions() -> Iterator[Case]:
+    sweep = [f"sweep/{percent:.1f}% full" for percent in (0.1, 0.3, 1, 3, 10, 50)]
+    inside = _CORRELATE._replace(unpack=lambda result: result[(slice(1, -1),) * result.ndim])
+    for result in ("dense", "sparse"):
+        for rank, sources in ((2, [*sweep, "images/retina_edges"]), (3, ["images/autzen_lidar"])):
+            ways = {method: _ours(kernels.convolution(rank, result == "sparse", method)) for method in METHODS}
+            yield from (Case("convolution", result, source, _with_filter, ways | {SCIPY: inside}) for source in sources)
+
+
+def _files() -> Iterator[Case]:
+    mmread = functools.partial(scipy.io.mmread, spmatrix=False)
+
+    def writing(write: Callable[[Path, sp.coo_array], None]) -> Way:
+        return Way(lambda path, A: write(path, A) or path, unpack=mmread)
+
+    for file in (f"files/{field}.mtx{packed}" for packed in ("", ".gz") for field in ("real", "integer", "pattern")):
+        yield Case("files", "read", file, lambda path: (path,), {OURS: Way(ns.read), SCIPY: Way(mmread)})
+    ways = {OURS: writing(ns.write), SCIPY: writing(scipy.io.mmwrite)}
+    yield Case("files", "write", "files/real.mtx", lambda path: (path.with_stem("written"), mmread(path)), ways)
+
+
+def _undirected(A: Matrix) -> tuple[Matrix]:
+    lower = sp.tril(A + A.T, -1, format="csr")
+    return ((lower + lower.T).astype(bool).astype(float),)
+
+
+def _from_hub(A: Matrix) -> tuple[Matrix, int]:
+    return jobs_scipy.with_values(A, _dense(A.nnz)), int(np.diff(A.indptr).argmax())
+
+
+def _with_prolongation(A: Matrix) -> tuple[Matrix, Matrix]:
+    """Linear interpolation from every other unknown."""
+    smoothing = sp.diags_array([0.5, 1, 0.5], offsets=[-1, 0, 1], shape=A.shape, format="csr")
+    return A, smoothing[:, ::2].sorted_indices()
+
+
+def _kept_values(S: Matrix) -> Array:
+    """Each row's values in order: SciPy's way breaks ties between columns arbitrarily."""
+    return S.data[np.lexsort((S.data, S.tocoo().row))]
+
+
+def _job(name: str, source: str, operands: Operands, held_as: ns.Format | None = None, **details: object) -> Case:
+    run = getattr(jobs_fused, name, None) or getattr(jobs_fused.recipes, name)
+    ours = Way(run, unchanged if held_as is None else _if_sparse(ns.tensor, held_as))
+    return Case("jobs", name, source, operands, {OURS: ours, SCIPY: Way(getattr(jobs_scipy, name))}, **details)
+
+
+_COUNTS, _WORDS, _SOCIAL, _WEB, _SYSTEM = _matrices("kos cora_features email-Enron cnr-2000 cage11")
+
+CASES = [
+    *_race(),
+    *_float32(),
+    *_contention(),
+    *_banded(),
+    *_convolutions(),
+    *_files(),
+    _job("als_step", _COUNTS, lambda R: (R, _dense(R.shape[1], 16), 0.1)),
+    _job("attention", _SOCIAL, lambda A: (A, *_dense(3, A.shape[0], _WIDTH))),
+    _job("pagerank", _WEB, lambda A: (A, 0.85, 10)),
+    _job("bfs", _SOCIAL, _from_hub, ns.CSR),
+    _job("shortest_paths", _SOCIAL, _from_hub, ns.CSR),
+    _job("triangles", _SOCIAL, _undirected),
+    _job("clustering", _SOCIAL, _undirected),
+    _job("cosine_top", _WORDS, lambda X: (X, 10), digest=_kept_values),
+    _job("jaccard_top", _WORDS, lambda X: (X, 10), digest=_kept_values),
+    _job("bm25", _COUNTS, lambda F: (F, 1.2, 0.75)),
+    _job("variance", _COUNTS, lambda X: (X,)),
+    _job("log_normalise", _COUNTS, lambda X: (X, 1e4)),
+    _job("mttkrp", "tensors/fb15k-237", lambda T: _with_factors(T, 3), ns.CSF),
+    _job("galerkin", _SYSTEM, _with_prolongation),
+    _job("cg_step", _SYSTEM, lambda A: (A, *_dense(3, A.shape[0]))),
+    _job("kl_nmf_step", _COUNTS, _with_factors),
+    _job("l1_distances", _COUNTS, lambda X: (X[:200], X[200:400])),
+]
+
+
+def cases_of(*sections: str) -> list[Case]:
+    return [case for case in CASES if case.section in sections]

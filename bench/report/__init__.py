@@ -1,1 +1,0 @@
-"""The measurements of docs/performance.md: one module for each section."""

@@ -1,0 +1,334 @@
+"""The sections of the report. Each makes a table from some cases, and lists those that we lose."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from statistics import geometric_mean
+
+import numba
+import numpy as np
+import scipy.sparse as sp
+
+import numsparse as ns
+from bench import kernels
+from bench.cases import CASES, METHODS
+from bench.isolated import isolated
+from bench.measure import OURS, SCIPY, Case, Settings, first_calls, on_threads, peak_bytes
+from bench.peers import PEERS
+from bench.publish import markdown_table, threads_text
+from numsparse.tuning import chart
+from numsparse.tuning.timing import show_seconds
+
+CHART = "performance.svg"
+_INK = "#7b848f"  # an image can't take the page's text colour, so this one suits light and dark
+_PEER_KERNELS = ("spmv", "spmm", "sddmm", "add", "multiply", "spgemm", "triangles", "topk")
+_PEER_SECONDS, _AUTO_SECONDS = 30, 100
+_POOR_SHARE, _MOST_GROWTH, _CLOSE = 0.5, 15, 1.2
+_HOPELESS = 10  # a variant with this many times the default plan's predicted work is not run
+# In seconds, for SpMV, which is the first kernel of its process, and for the others.
+_STARTUP_TARGETS = {
+    "Decoration": (0.02, 0.02),
+    "First call, empty cache": (1.5, 4.0),
+    "First call, from the disk cache": (0.3, 0.01),
+}
+
+
+@dataclass
+class Findings:
+    """Markdown for the section, for the list of losses and for the README, and the chart's SVG."""
+
+    text: str = ""
+    losses: list[str] = field(default_factory=list)
+    headline: str = ""
+    chart: str = ""
+
+
+def _by_title(cases: list[Case]) -> dict[str, list[Case]]:
+    return {title: list(own) for title, own in itertools.groupby(cases, lambda case: case.title)}
+
+
+def _kernel_name(case: Case) -> str:
+    return case.ways[OURS].run.__name__
+
+
+def _with_targets(cases: list[Case]) -> list[Case]:
+    """The cases of the main kernels, each of which must beat SciPy."""
+    return [case for case in cases if case.target and case.target > 1]
+
+
+def _speedups(
+    cases: list[Case], settings: Settings, statistic: str = "best", seconds: float = 0.12
+) -> tuple[Findings, dict[str, list[float]]]:
+    """A table of SciPy's time over ours, and each title's mean for each thread count."""
+    found, means, counts = Findings(), {}, settings.thread_counts
+    has_targets = any(case.target for case in cases)
+
+    def ratios(case: Case) -> list[float]:
+        calls = case.calls(settings.data)
+        timings = (settings.time(case, calls, threads=count, seconds=seconds) for count in counts)
+        return [getattr(own[SCIPY], statistic) / getattr(own[OURS], statistic) for own in timings]
+
+    def row(title: str, own: list[Case]) -> list[str]:
+        each, target = {settings.data.label(case.source): ratios(case) for case in own}, own[0].target
+        means[title] = [geometric_mean(column) for column in zip(*each.values(), strict=True)]
+        name = f"{title} in float32" if own[0].section == "float32" else title
+        if missed := target and means[title][-1] < target:
+            found.losses.append(f"{name} misses its target.")
+        for n, count in enumerate(counts):
+            if slower := [label for label, figures in each.items() if figures[n] < 1]:
+                found.losses.append(f"{name} on {threads_text(count)} is slower than SciPy on {', '.join(slower)}.")
+        verdict = [f"{target:.2g}", "**no**" if missed else "yes"] if target else ["", ""] * has_targets
+        detail = ", ".join(f"{label} {' / '.join(f'{r:.2f}' for r in figures)}" for label, figures in each.items())
+        return [
+            title,
+            *(f"{mean:.2f}" for mean in means[title]),
+            *verdict,
+            detail if len(each) > 1 else next(iter(each)),
+        ]
+
+    header = ["Kernel", *map(threads_text, counts), *["Target", "Met"] * has_targets, "Each matrix"]
+    found.text = markdown_table(header, itertools.starmap(row, _by_title(cases).items()))
+    return found, means
+
+
+def race(cases: list[Case], settings: Settings) -> Findings:
+    """Each kernel against SciPy and against its target."""
+    found, means = _speedups(cases, settings)
+    targets = {case.title: case.target for case in _with_targets(cases)}
+    bars = [chart.Bar("SciPy", 1, 1, "1x", chart.GREY)]
+    for title, target in targets.items():
+        mean = means[title][-1]
+        colour = chart.GREEN if mean >= target else chart.BLUE
+        bars.append(chart.Bar(title, mean, mean, f"{mean:.1f}x (target {target:.2g})", colour))
+    caption = f"Speed on {threads_text(settings.threads)}, as a multiple of SciPy's"
+    rows = (
+        [str(count), *(f"{means[title][n]:.1f}" for title in targets)] for n, count in enumerate(settings.thread_counts)
+    )
+    headline, picture = markdown_table(["Threads", *targets], rows), chart.svg_bars(bars, caption, _INK, False)
+    return Findings(f"![{caption}]({CHART})\n\n{found.text}", found.losses, headline, picture)
+
+
+def float32(cases: list[Case], settings: Settings) -> Findings:
+    """Products in float32 against SciPy."""
+    return _speedups(cases, settings)[0]
+
+
+def contention(cases: list[Case], settings: Settings) -> Findings:
+    """SpMV beside threaded BLAS and beside a busy process."""
+    return _speedups(cases, settings, "median", seconds=0.4)[0]
+
+
+def time_alone(contender: str, numbers: list[int], settings: Settings) -> Iterator[float | None]:
+    """One contender's seconds on some of `CASES`, or None where it has no way."""
+    ways = PEERS[contender].ways(settings.threads) if contender in PEERS else {}
+    for case in (CASES[number] for number in numbers):
+        if way := case.ways.get(contender) or ways.get(_kernel_name(case)):
+            case = replace(case, ways={contender: way, SCIPY: case.ways[SCIPY]})
+        yield way and settings.time(case, case.calls(settings.data), contender)[contender].best
+
+
+def _in_own_process(contender: str, cases: list[Case], settings: Settings) -> dict[Case, float | str | None]:
+    """Each case's seconds, or why it failed. After a failure, a new process goes on with the next kernel."""
+    results: dict[Case, float | str | None] = {}
+    while left := [case for case in cases if case not in results]:
+        print(f"timing {contender}", flush=True)
+        numbers, limits = [*map(CASES.index, left)], {"threads": settings.threads, "step_limit": _PEER_SECONDS}
+        seconds, failure = isolated(time_alone, contender, numbers, settings, **limits)
+        results |= zip(left, seconds, strict=False)
+        results |= {case: failure for case in left[len(seconds) :] if case.title == left[len(seconds)].title}
+    return results
+
+
+def peers(cases: list[Case], settings: Settings) -> Findings:
+    """numsparse against other libraries, each in a process of its own."""
+    cases = [case for case in cases if _kernel_name(case) in _PEER_KERNELS and case.source != "10x10"]
+    versions = {name: version for name, peer in PEERS.items() if (version := peer.versions())}
+    ours = _in_own_process(OURS, cases, settings)
+    if failures := {result for result in ours.values() if isinstance(result, str)}:
+        raise RuntimeError(f"numsparse failed: {'; '.join(failures)}")
+    theirs, losses, notes = {name: _in_own_process(name, cases, settings) for name in versions}, {}, []
+
+    def cell(title: str, own: list[Case], name: str) -> str:
+        results = [theirs[name][case] for case in own]
+        if isinstance(results[-1], str):
+            notes.append(f"{name} failed on {title} ({results[-1]}).")
+            return "failed"
+        if not results[-1]:
+            return ""
+        ratio = geometric_mean(seconds / ours[case] for case, seconds in zip(own, results, strict=True))
+        if ratio < 1:
+            losses.setdefault(title, []).append(name)
+        return f"{ratio:.2f}"
+
+    groups = _by_title(cases)
+    rows = ([title, *(cell(title, own, name) for name in versions)] for title, own in groups.items())
+    table = markdown_table(["Kernel", *versions], rows)
+    notes.append(f"Versions: {'; '.join(versions.values()) or 'none'}.")
+    notes += [f"{name} is not installed, and was skipped." for name in PEERS if name not in versions]
+    wins = f"numsparse was the fastest on {len(groups) - len(losses)} of {len(groups)} kernels"
+    return Findings(
+        "\n".join([table, *notes, ""]),
+        [f"{title} is faster in {' and '.join(names)}." for title, names in losses.items()],
+        f"Against {', '.join(versions)}, {wins}.\n" if versions else "",
+    )
+
+
+@numba.njit(nogil=True)
+def _read(first: np.ndarray, second: np.ndarray) -> int:
+    total = 0
+    for n in range(len(first)):
+        total += first[n] ^ second[n]
+    return total
+
+
+def _in_parts(loop: Callable[..., object], count: int, *arrays: np.ndarray) -> Callable[[], object]:
+    """A loop on Python's threads. Numba's would still be spinning during the kernel's turn."""
+
+    def call() -> object:
+        with ThreadPoolExecutor(count) as pool:
+            return list(pool.map(loop, *(np.array_split(array, count) for array in arrays)))
+
+    return call
+
+
+def _bytes(*values: sp.csr_array | np.ndarray) -> int:
+    return sum(_bytes(v.data, v.indices, v.indptr) if sp.issparse(v) else v.nbytes for v in values)
+
+
+def bandwidth(cases: list[Case], settings: Settings) -> Findings:
+    """The machine's memory bandwidth, and how much of it SpMV and sum reach."""
+    # Like a sum, the second loop pays for the first touch of its result.
+    loops = {"SpMV": ("read two arrays", _read, 2), "Sum": ("add two arrays into a new one", np.add, 3)}
+    rows, losses = [], []
+    for case in cases:
+        calls, (name, loop, passes) = case.calls(settings.data), loops[case.title]
+        moved, entries = _bytes(*calls[OURS].args, calls[OURS]()), calls[OURS].args[0].nnz
+        arrays = np.ones((2, entries), np.int64)
+        loop(*arrays)  # compiles
+        for count in settings.thread_counts:
+            timings = settings.time(case, calls | {name: _in_parts(loop, count, *arrays)}, OURS, name, threads=count)
+            reached, limit = moved / timings[OURS].best / 1e9, passes * arrays[0].nbytes / timings[name].best / 1e9
+            rows.append([case.title, str(count), f"{reached:.1f}", name, f"{limit:.1f}", f"{reached / limit:.0%}"])
+            if reached < _POOR_SHARE * limit:
+                losses.append(f"{case.title} on {threads_text(count)} reaches under half of the memory bandwidth.")
+    table = markdown_table(["Kernel", "Threads", "GB/s", "Plain loop", "Its GB/s", "Share"], rows)
+    return Findings(f"{table}\nEach matrix has {entries:,} entries.\n", losses)
+
+
+def scaling(cases: list[Case], settings: Settings) -> Findings:
+    """Time and peak memory as the matrices grow tenfold, and tenfold again."""
+    losses, before = [], {}
+
+    def row(case: Case) -> list[str]:
+        calls, cells = case.calls(settings.data), []
+        entries = calls[OURS].args[0].nnz
+        for count in settings.thread_counts:
+            name = f"{case.title} on {threads_text(count)}"
+            seconds = settings.time(case, calls, OURS, threads=count)[OURS].best
+            growth, before[name] = seconds / before.get(name, np.inf), seconds
+            cells.append(show_seconds(seconds) + f" ({growth:.1f}x)" * bool(growth))
+            if growth > _MOST_GROWTH:
+                losses.append(f"{name} grows more than {_MOST_GROWTH} times on the step to {entries:,} entries.")
+        peak = peak_bytes(calls[OURS])
+        return [case.title, f"{entries:,}", *cells, f"{peak / 2**20:,.1f}", f"{peak / entries:.1f}"]
+
+    header = ["Kernel", "Entries", *map(threads_text, settings.thread_counts), "Peak, MiB", "Bytes per entry"]
+    return Findings(markdown_table(header, map(row, cases)), losses)
+
+
+def startup(cases: list[Case], settings: Settings) -> Findings:
+    """What decoration and the first call cost, with an empty disk cache and with a full one."""
+    last = [own[-1] for own in _by_title(_with_targets(cases)).values()][: 2 if settings.quick else None]
+    calls = {case.title: (getattr(kernels, _kernel_name(case)), case.calls(settings.data)[OURS].args) for case in last}
+
+    def in_new_process(cache: str, *titles: str) -> list[tuple[float, float]]:
+        folder = settings.data.scratch / cache
+        setting = {"threads": settings.threads, "environment": {"NUMSPARSE_CACHE_DIR": str(folder)}}
+        found, failure = isolated(first_calls, *map(calls.get, titles), **setting)
+        if failure:
+            raise RuntimeError(f"the first calls of {', '.join(titles)} failed: {failure}")
+        if cache != "all":
+            shutil.copytree(folder, folder.with_name("all"), dirs_exist_ok=True)
+        return found
+
+    cold = [in_new_process(title, title)[0][1] for title in calls]
+    warm = in_new_process("all", *calls)
+    figures = {title: (own[0], first, own[1]) for title, first, own in zip(calls, cold, warm, strict=True)}
+    losses = []
+    for n, (column, (of_spmv, of_others)) in enumerate(_STARTUP_TARGETS.items()):
+        if late := [title for title, own in figures.items() if own[n] > (of_spmv if title == "SpMV" else of_others)]:
+            losses.append(f"{column}: over the target for {', '.join(late)}.")
+    rows = ([title, *map(show_seconds, own)] for title, own in figures.items())
+    targets = ["Target for SpMV; for the others", *("; ".join(map(show_seconds, t)) for t in _STARTUP_TARGETS.values())]
+    return Findings(markdown_table(["Kernel", *_STARTUP_TARGETS], [*rows, targets]), losses)
+
+
+def _against_other_plans(case: Case, settings: Settings) -> tuple[float, str, int]:
+    """The default plan's time over the best, the best plan's label, and how many plans were timed."""
+    call = case.calls(settings.data)[OURS]
+    kernel, lists = call.func, {"parallel": ["auto", "none"]} if settings.quick else {}
+    limit = _HOPELESS * max(sum(kernel.variant_for(*call.args)[0].work) * 1e-9, 1e-3)
+    with on_threads(settings.threads):
+        found = ns.compare(
+            kernel, *call.args, seconds=settings.seconds(0.04), time_limit=limit, progress=False, **lists
+        )
+    if not found.agree:
+        raise RuntimeError(f"on {case.source}, {found}")
+    default = next(row for row in found.rows if row["kernel"] and row["kernel"].options == kernel.options)
+    plans = sum(bool(row["agrees"]) and not row["same_as"] for row in found.rows)
+    return default["seconds"] / found.winner["seconds"], found.winner["label"], plans
+
+
+def auto(cases: list[Case], settings: Settings) -> Findings:
+    """The default plan against the best that `compare` finds."""
+    groups, deadline = _by_title(_with_targets(cases)), time.monotonic() + _AUTO_SECONDS
+    # Each kernel gets one matrix before any gets a second, so that running out of time leaves none out.
+    order = [case for turn in itertools.zip_longest(*map(reversed, groups.values())) for case in turn if case]
+    slowdowns, most_plans, losses = {}, {}, []
+    for case in itertools.takewhile(lambda _: time.monotonic() < deadline, order):
+        label, (slowdown, winner, plans) = settings.data.label(case.source), _against_other_plans(case, settings)
+        slowdowns.setdefault(case.title, {})[label] = slowdown
+        most_plans[case.title] = max(plans, most_plans.get(case.title, 0))
+        if slowdown > _CLOSE:
+            losses.append(f"{case.title} on {label}: `{winner}` beats `auto`.")
+    rows = (
+        [title, str(most_plans[title]), ", ".join(f"{label} {slowdown:.2f}" for label, slowdown in own.items())]
+        for title, own in slowdowns.items()
+    )
+    table = markdown_table(["Kernel", "Plans timed", "Time of `auto` over the best"], rows)
+    done = sum(map(len, slowdowns.values()))
+    summary = f"`auto` is within 20% of the best in {done - len(losses)} of {done} cases; the target is 90%."
+    if done < len(order):
+        summary += f" The other {len(order) - done} cases did not fit in the section's {_AUTO_SECONDS} s."
+    return Findings(f"{table}\n{summary}\n", losses)
+
+
+def jobs(cases: list[Case], settings: Settings) -> Findings:
+    """Time and peak memory beside SciPy."""
+
+    def row(case: Case) -> list[str]:
+        calls = case.calls(settings.data)
+        ours, theirs = (timing.best * 1e3 for timing in settings.time(case, calls, seconds=0.5).values())
+        figures = ours, theirs, theirs / ours, *(peak_bytes(call) / 2**20 for call in calls.values())
+        return [case.title, settings.data.label(case.source), *(f"{figure:.2f}" for figure in figures)]
+
+    header = ["Job", "Data", "numsparse, ms", "SciPy, ms", "Speed-up", "numsparse, MiB", "SciPy, MiB"]
+    return Findings(markdown_table(header, map(row, cases)))
+
+
+def convolution(cases: list[Case], settings: Settings) -> Findings:
+    """The methods for affine subscripts beside scipy.ndimage."""
+
+    def row(case: Case) -> list[str]:
+        timings = settings.time(case, case.calls(settings.data), seconds=0.2)
+        chosen, *forced, theirs = (timing.best * 1e3 for timing in timings.values())
+        figures = chosen, *forced, theirs, chosen / min(forced), theirs / chosen
+        return [settings.data.label(case.source), case.title, *(f"{figure:.2f}" for figure in figures)]
+
+    header = ["Image", "Result", *(f"{name}, ms" for name in (*METHODS, "ndimage")), "auto / best", "ndimage / auto"]
+    return Findings(markdown_table(header, map(row, cases)))
