@@ -83,7 +83,7 @@ def copied(array: Any, dtype: Any = None) -> Any:
 
 
 def empty(count: int, dtype: Any) -> Any:
-    """`np.empty`, if it fits."""
+    """`np.empty`, if it fits. Aligning a result to 64 bytes doesn't make SpMM faster."""
     if count * _WIDEST >= _WORTH_CHECKING:
         require(count, np.dtype(dtype).itemsize)
     return np.empty(count, dtype)

@@ -44,5 +44,5 @@ def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     length = max(lengths)
     if not (estimates.measured and _jams(loop, body, stage)):
         return replace(loop, short=length < machine.long_fibre)
-    tiny = 1 < length < machine.tiny_fibre
+    tiny = 1 < length < machine.tiny_fibre  # on longer fibres, a masked last group gains nothing
     return replace(loop, jam=4 if tiny or length >= machine.medium_fibre else 2, masked=tiny, short=True)

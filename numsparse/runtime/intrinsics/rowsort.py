@@ -81,7 +81,7 @@ def sort_row(touched: Any, count: int, bits: Any, size: int) -> None:
     if count <= 8:
         sort_by_rank(touched, count, 8)
         return
-    if count <= 32:
+    if count <= 32:  # ranking up to 64 is no faster than the bitmap
         sort_by_rank(touched, count, 32)
         return
     middle = 8 * ((size >> 6) + 1)

@@ -15,6 +15,7 @@ _LAST_STAMP = 2**31 - 1
 @inlined
 def next_stamp(marks: Any, size: int) -> int:
     """A mark that no slot holds yet. The last one given out is kept behind the slots."""
+    # Zeroing each slot as it is read, in place of stamps, doesn't make SpGEMM faster.
     if marks[size] == _LAST_STAMP:
         clear(marks, 0, size + 1)
     marks[size] += 1

@@ -13,7 +13,7 @@ from numsparse.runtime.threads.launch import thread_count
 # Work is in the planner's units: about one stored entry of SpMV, or a nanosecond.
 THREADED_WORK = 40_000
 _CHUNK_WORK = 20_000
-_CHUNKS_PER_WORKER = 16
+_CHUNKS_PER_WORKER = 16  # fewer chunks don't make SpMV faster
 _WATCHED_WORK = 5_000_000  # skewed data can take far longer than was estimated
 _LONG_WORK = 50_000_000
 _LONG_CHUNK_WORK = 1_000_000
