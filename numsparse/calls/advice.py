@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from numsparse import algebra
@@ -14,14 +13,14 @@ from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
 from numsparse.notation.origin import auxiliary
-from numsparse.notation.presence import ALWAYS, Leaf, fold_formula, presence, without
+from numsparse.notation.presence import ALWAYS, Leaf, fold_formula, presence, remaining_term, without
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import pasteable, show
 from numsparse.plan.nests import Intermediate, shown_name
 from numsparse.plan.plan import Plan
 from numsparse.plan.waste import Waste, absent_where_false, is_index_condition, is_match, waste_of
 from numsparse.transform.bounds import constraints_of
-from numsparse.transform.normalise import Gather
+from numsparse.transform.reductions import combined
 
 
 def _write(new: str, old: Expr) -> str:
@@ -65,10 +64,6 @@ def _sparse_parts(expr: Expr, along: str | None = None) -> list[Expr]:
     return [part for part in parts if {*expr.free, *e.reduced_indices(expr)}.issuperset(part.free)]
 
 
-def _either(masks: Iterable[Expr]) -> Expr:
-    return functools.reduce(lambda left, right: Apply(algebra.OR, (left, right)), masks)
-
-
 def _uncast(node: Expr) -> Expr:
     return _uncast(node.operands[0]) if isinstance(node, Apply) and node.operation == algebra.CAST else node
 
@@ -102,11 +97,11 @@ def _masking_cure(expr: Expr) -> str | None:
     return f"a comparison is False, not absent, where it fails, so {', and '.join(cures)}"
 
 
-def _entries_of(expr: Expr, parts: list[Expr]) -> Expr | None:
+def _entries_of(expr: Expr, parts: list[Expr]) -> Expr:
     """A mask for the entries of an expression's sparse `parts`, with those that a term such as `i == j` adds."""
-    sums = (n for n in e.nodes(expr) if isinstance(n, Apply) and n.operation in (algebra.ADD, algebra.SUBTRACT))
+    sums = (n for n in e.nodes(expr) if isinstance(n, Apply) and len(n.operation.signs) > 1)
     added = e.distinct(condition for node in sums for condition in _compared_values(node))
-    return _either((*map(e.Stored, parts), *added)) if parts else None
+    return combined(algebra.OR, (*map(e.Stored, parts), *added))
 
 
 def fill_warning(program: Program, when: str = "") -> str:
@@ -115,9 +110,9 @@ def fill_warning(program: Program, when: str = "") -> str:
     expr = next((expr for expr in sparse if presence(_folded(expr)) is ALWAYS), sparse[0])
     cure = _masking_cure(expr)
     if cure is None:
-        kept = _entries_of(expr, _sparse_parts(expr))
-        meant = "if only stored entries are meant" if kept else "to leave out its zeros"
-        mask = kept or Apply(algebra.NOT_EQUAL, (expr, Const(0)))
+        parts = _sparse_parts(expr)
+        meant = "if only stored entries are meant" if parts else "to leave out its zeros"
+        mask = _entries_of(expr, parts) if parts else Apply(algebra.NOT_EQUAL, (expr, Const(0)))
         cure = f"make it Dense, or, {meant}, {_write(pasteable(e.Select(expr, mask)), expr)}"
     return f"{program.name}: {when}the sparse result is never absent, so it stores every entry; {cure}"
 
@@ -165,8 +160,7 @@ def _gather_advice(read: Access, new: str) -> str:
     return f"`{pasteable(read)}` is searched for at each point; to gather in two steps, with a new index {new}, {cure}"
 
 
-def _range_test_advice(program: Program, gather: Gather) -> str:
-    read = next(node for node in _nodes(program) if isinstance(node, Access) and gather.message.endswith(show(node)))
+def _range_test_advice(read: Access) -> str:
     stored = _let(_names(read), pasteable(read), _names(read))
     cure = f"if it stays in range without the mask, {_write(stored, read)}"
     return f"the range of `{pasteable(read)}` is tested at each point of the mask around it; {cure}"
@@ -176,20 +170,13 @@ def _separates(expr: Expr, indices: set[e.IndexVar]) -> bool:
     """Whether an expression is a product whose factors each lack one of some indices."""
     if not indices.issubset(expr.free):
         return True
-    products = (algebra.MULTIPLY, algebra.NEGATIVE, algebra.CAST)
-    factors = isinstance(expr, Apply) and expr.operation in products
+    factors = isinstance(expr, Apply) and expr.operation in (algebra.MULTIPLY, algebra.NEGATIVE, algebra.CAST)
     return factors and all(_separates(child, indices) for child in expr.children)
 
 
 def _with_zeros(node: Expr) -> Expr:
     """A node whose absent operands are left out of a sum, and are 0 elsewhere."""
-    if isinstance(node, Apply) and node.operation in (algebra.ADD, algebra.SUBTRACT):
-        left, right = node.operands
-        if isinstance(right, e.Absent):
-            return left
-        if isinstance(left, e.Absent):
-            return right if node.operation == algebra.ADD else Apply(algebra.NEGATIVE, (right,), node.dtype)
-    return node.mapped(lambda child: Const(0) if isinstance(child, e.Absent) else child)
+    return remaining_term(node) or node.mapped(lambda child: Const(0) if isinstance(child, e.Absent) else child)
 
 
 def _sum_cure(total: Reduce, parts: list[Expr]) -> str | None:
@@ -202,7 +189,7 @@ def _sum_cure(total: Reduce, parts: list[Expr]) -> str | None:
     elif where is None:
         background = e.rewrite(without(total.body, parts), _with_zeros)
         difference = Apply(algebra.SUBTRACT, (total.body, background))
-        correction, sign = Reduce(algebra.ADD, difference, total.over, _either(map(e.Stored, parts))), "+"
+        correction, sign = Reduce(algebra.ADD, difference, total.over, combined(algebra.OR, map(e.Stored, parts))), "+"
     else:
         return None
     unusable = isinstance(background, e.Absent) or _uncast(background).dtype == BOOL
@@ -218,11 +205,12 @@ def _absence_advice(program: Program, filler: Expr, along: str) -> str:
     around = (node for node in _nodes(program) if isinstance(node, Reduce) and filler in e.nodes(node))
     total = next((node for node in around if along in map(show, node.over)), None)
     mask = _entries_of(total or filler, parts)
-    assert mask
     cure = _masking_cure(filler) or (total and _sum_cure(total, parts))
-    if not cure and isinstance(filler, Apply) and filler.operation in algebra.COMPARISONS:
+    compares = isinstance(filler, Apply) and filler.operation in algebra.COMPARISONS
+    # A comparison of sparse values and constants holds for 0, or it would be absent there.
+    if not cure and compares and not all(side.constant or _is_sparse(side, along) for side in filler.children):
         cure = f"if it is false for 0, {_write(pasteable(Apply(algebra.AND, (mask, filler))), filler)}"
-    elif not cure and isinstance(filler, Apply) and filler.dtype == BOOL and len(filler.operands) == 1:
+    elif not cure and (compares or (isinstance(filler, Apply) and filler.dtype == BOOL and len(filler.operands) == 1)):
         cure = "apply this mask to a short list of candidates, such as those that ns.topk keeps"
     elif not cure:
         if total:
@@ -245,7 +233,7 @@ def _is_filler(node: Expr, along: str) -> bool:
 def _advice(plan: Plan, waste: Waste) -> str:
     program, new, along = plan.program, _unused_index(plan.program), show(waste.index)
     if waste.gather:
-        return _range_test_advice(program, waste.gather)
+        return _range_test_advice(waste.gather.read)
     conditions = {show(node) for node in waste.rare if isinstance(node, Apply)}
     operands = {name for node in waste.rare if not isinstance(node, Apply) for name in _operand_names(node)}
     for node in _nodes(program):

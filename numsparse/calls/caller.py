@@ -70,6 +70,7 @@ class Caller:
         self.ready: dict[tuple[Any, ...], Ready] = {}
         self.sensitive: tuple[int, ...] = ()
         self.warned: set[str] = set()
+        self.warn = warn_inefficient
 
     def probe(self, values: Sequence[Any], given: Mapping[str, int] | None) -> tuple[tuple[Any, ...], list[Any]]:
         """A call's key and buffers. It raises for arguments that only the general path can take."""
@@ -183,7 +184,7 @@ class Caller:
 
     def _warn(self, variant: Variant) -> None:
         if not (variant.plan.fills and self.warned_of_fill) and variant.warning and variant.warning not in self.warned:
-            warn_inefficient(variant.warning)
+            self.warn(variant.warning)
             self.warned.add(variant.warning)  # not reached if warnings are errors, so each such call raises
 
     def _run_with_retries(

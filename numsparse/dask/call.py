@@ -17,7 +17,7 @@ from numsparse.calls.caller import naming
 from numsparse.calls.variants import Signature, TensorType
 from numsparse.dask.reductions import Splitter
 from numsparse.dask.stages import BlockSource, Job, stage
-from numsparse.dask.tasks import sliceable
+from numsparse.dask.tasks import CallableKernel, Chunk, sliceable
 from numsparse.errors import ShapeError
 from numsparse.formats.format import Dense, Format, Host, Sparse
 from numsparse.notation import expr as e
@@ -28,7 +28,7 @@ from numsparse.storage.tensor import as_packed_view
 _CLASSES = {Host.CSR: (sp.csr_array, sp.csr_matrix), Host.CSC: (sp.csc_array, sp.csc_matrix)}
 
 
-def _tensor(parameter: Parameter, value: Any, rank: int) -> Any:
+def _tensor(parameter: Parameter, value: Any, rank: int) -> da.Array | Chunk:
     name = parameter.name
     if not isinstance(value, da.Array):
         is_vector = isinstance(value, np.matrix) and rank == 1 and 1 in value.shape
@@ -40,7 +40,7 @@ def _tensor(parameter: Parameter, value: Any, rank: int) -> Any:
     return value
 
 
-def _scalar_sample(kernel: Any, parameter: Parameter, value: Any) -> Any:
+def _scalar_sample(kernel: CallableKernel, parameter: Parameter, value: object) -> e.Number:
     """A scalar argument, or a number of the same kind if Dask has yet to compute it."""
     if not isinstance(value, da.Array):
         return scalar_value(parameter, value)
@@ -51,7 +51,7 @@ def _scalar_sample(kernel: Any, parameter: Parameter, value: Any) -> Any:
     return scalar_value(parameter, value.dtype.type(0))
 
 
-def _job(kernel: Any, values: Sequence[Any], given: Mapping[str, int]) -> Job:
+def _job(kernel: CallableKernel, values: Sequence[object], given: Mapping[str, int]) -> Job:
     """Check all that can be checked without a chunk."""
     variants = kernel.variants
     sources, kinds, scalars, samples = {}, [], {}, {}
@@ -81,7 +81,7 @@ def _without_fill(definition: Definition) -> Definition:
     return replace(definition, format=Sparse, expr=expr)
 
 
-def _computed(job: Job, definition: Definition, meta: Any = None) -> Any:
+def _computed(job: Job, definition: Definition, meta: Chunk | None = None) -> da.Array:
     """A result or a temporary as a Dask array."""
     for read in e.accesses(definition.expr):
         if read.tensor not in job.sources:
@@ -92,7 +92,7 @@ def _computed(job: Job, definition: Definition, meta: Any = None) -> Any:
     return stage(job, grid, Splitter(job, grid, definition).split(), meta=meta)
 
 
-def _meta(format: Format, rank: int, dtype: Any, as_matrix: bool) -> Any:
+def _meta(format: Format, rank: int, dtype: np.dtype, as_matrix: bool) -> Chunk:
     """An empty array of the kind that each block of a result is."""
     host = format.of_rank(rank).host
     if host is Host.NUMPY:
@@ -105,7 +105,9 @@ def _meta(format: Format, rank: int, dtype: Any, as_matrix: bool) -> Any:
     return _CLASSES[host][as_matrix]((0, 0), dtype=np.float32 if dtype == np.float16 else dtype)
 
 
-def call_in_blocks(kernel: Any, values: Sequence[Any], given_sizes: Mapping[str, int], out: Any) -> Any:
+def call_in_blocks(
+    kernel: CallableKernel, values: Sequence[object], given_sizes: Mapping[str, int], out: object
+) -> da.Array | tuple[da.Array, ...]:
     """The kernel's results as lazy Dask arrays. Nothing is computed here."""
     program = kernel.program
     with naming(program.name), deep_stack():

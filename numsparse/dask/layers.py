@@ -7,20 +7,19 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from numsparse.dask.tasks import cut, stack
+from numsparse.dask.tasks import Chunk, cut, stack
 
 Edges = tuple[int, ...]  # where the blocks of one axis start, and where the last ends
 FAN_IN = 8
 
 
-def edges_of(value: Any) -> list[Edges]:
+def edges_of(value: da.Array | Chunk) -> list[Edges]:
     """The edges of each axis of an operand. One that is no Dask array is a single block."""
     chunks = value.chunks if isinstance(value, da.Array) else [(length,) for length in value.shape]
     return [(0, *itertools.accumulate(map(int, lengths))) for lengths in chunks]
@@ -33,8 +32,12 @@ def refined(*several: Edges) -> Edges:
 
 
 def layer(
-    name: str, grid: Sequence[Edges], task: Callable[[tuple[int, ...]], Any], reads: Sequence[Any], meta: Any = None
-) -> Any:
+    name: str,
+    grid: Sequence[Edges],
+    task: Callable[[tuple[int, ...]], object],
+    reads: Sequence[da.Array],
+    meta: Chunk | None = None,
+) -> da.Array:
     """The Dask array whose block at each place is `task(place)`. Only a result needs a true `meta`."""
     places = itertools.product(*(range(len(edges) - 1) for edges in grid))
     graph = HighLevelGraph.from_collections(name, {(name, *place): task(place) for place in places}, reads)
@@ -42,31 +45,31 @@ def layer(
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(grid)) if meta is None else meta)
 
 
-def aligned(value: Any, grid: Sequence[Edges]) -> Any:
+def aligned(value: da.Array | Chunk, grid: Sequence[Edges]) -> da.Array:
     """An operand as a Dask array with these blocks, each of which lies inside one of its chunks."""
     own, is_lazy = edges_of(value), isinstance(value, da.Array)
     if is_lazy and own == list(grid):
         return value
 
-    def piece(place: tuple[int, ...]) -> Any:
+    def piece(place: tuple[int, ...]) -> object:
         chunk, window = [], []
         for old, new, number in zip(own, grid, place, strict=True):
             chunk.append(min(bisect.bisect_right(old, new[number]), len(old) - 1) - 1)
             window.append(slice(new[number] - old[chunk[-1]], new[number + 1] - old[chunk[-1]]))
-        if is_lazy:
+        if isinstance(value, da.Array):
             return functools.partial(cut, tuple(window)), (value.name, *chunk)
         return cut(tuple(window), value)
 
     return layer(f"align-{tokenize(value, grid)}", grid, piece, [value] if is_lazy else [])
 
 
-def grouped(parts: Any, leading: int) -> Any:
+def grouped(parts: da.Array, leading: int) -> da.Array:
     """Partial results, one for each block of the `leading` axes, in stacks of up to `FAN_IN` along one first axis."""
     origins = list(np.ndindex(parts.numblocks[:leading]))
     count = math.ceil(len(origins) / FAN_IN)
     groups = tuple(len(origins) * number // count for number in range(count + 1))
 
-    def group(place: tuple[int, ...]) -> Any:
+    def group(place: tuple[int, ...]) -> object:
         members = origins[groups[place[0]] : groups[place[0] + 1]]
         return stack, *((parts.name, *origin, *place[1:]) for origin in members)
 

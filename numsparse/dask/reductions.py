@@ -9,7 +9,6 @@ from __future__ import annotations
 import enum
 import functools
 from dataclasses import replace
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -26,6 +25,7 @@ from numsparse.notation.dtypes import never_absent
 from numsparse.notation.origin import auxiliary
 from numsparse.notation.program import Definition
 from numsparse.transform.counting import conjuncts
+from numsparse.transform.reductions import combined
 
 _UNIT = e.IndexVar(auxiliary("unit", 0))  # the one axis of a scalar that can be absent
 _NOWHERE = np.iinfo(np.int64).max
@@ -44,10 +44,6 @@ def _with_false(flags: e.Expr) -> e.Expr:
     return e.Apply(algebra.CAST, (flags,), np.dtype(np.uint8))
 
 
-def _both(left: e.Expr, right: e.Expr) -> e.Expr:
-    return e.Apply(algebra.AND, (left, right))
-
-
 def _partial(node: e.Reduce) -> e.Expr:
     """A function with no identity of its own starts from the user's; any other `initial` counts once, at the end."""
     return replace(node, initial=None if node.operation.identity else node.initial)
@@ -63,7 +59,7 @@ class Splitter:
         self.job, self.grid, self.definition = job, grid, definition
         grid[_UNIT.name] = (0, 1)
         self._known = {name: value for name, value in job.scalars.items() if not isinstance(value, da.Array)}
-        self._done: dict[tuple[Any, ...], e.Expr] = {}
+        self._done: dict[tuple[e.Expr, _Stake, e.Expr | None], e.Expr] = {}
 
     def split(self) -> Definition:
         expr = self._visit(self.definition.expr, _Stake.NOTHING if self.definition.format.is_dense else _Stake.PATTERN)
@@ -101,13 +97,13 @@ class Splitter:
         )
         if not (isinstance(node, e.Reduce) and isinstance(inner, e.Reduce) and self._crosses(node)):
             return inner
-        typed: Any = self.job.typing.visit(node)
+        typed = self.job.typing.visit(node)
         is_root = node is self.definition.expr
         if node.operation in algebra.PLACE_REDUCTIONS:
-            return self._place(inner, typed.body.dtype, stake, is_root)
+            return self._place(inner, typed.children[0].dtype, stake, is_root)
         if not (mask and len(node.free) > 1 and set(mask.free) <= set(node.free)):
             mask = None
-        is_full = never_absent(typed.body) and not node.where
+        is_full = never_absent(typed.children[0]) and not node.where
         dense = not mask and (is_full or (not stake and (is_root or len(node.free) < 2)))
         inner = replace(inner, dtype=typed.dtype)
         if stake is _Stake.VALUES and not dense:
@@ -121,13 +117,13 @@ class Splitter:
         if node.where and self.job.typing.visit(node.where).dtype == e.BOOL:
             conditions = list(conjuncts(node.where))
         varying = [condition for condition in conditions if not set(condition.free).isdisjoint(node.over)]
-        met = self._met(functools.reduce(_both, varying), node.over) if varying else None
+        met = self._met(combined(algebra.AND, varying), node.over) if varying else None
         if met and mask and set(mask.free) <= set(met.free):
             met = e.Select(met, mask)
         last = self._tree(inner, e.Select(partial, mask) if mask else partial, met, False, keeps_false=True)
         rest = [self._visit(condition, _Stake.VALUES) for condition in conditions if condition not in varying]
         rest += [e.Apply(algebra.CAST, (last.where,), e.BOOL)] if last.where else []
-        last = replace(last, where=functools.reduce(_both, rest) if rest else None)
+        last = replace(last, where=combined(algebra.AND, rest) if rest else None)
         if not any(isinstance(part, e.Reduce) and part.where for part in e.nodes(node.body)):
             return last
         # Sparse partial results leave out the zeros of the reductions inside them.
@@ -178,10 +174,10 @@ class Splitter:
             met = _with_false(met) if met and keeps_false else met
             where = met and self._stacked(f"met{number}", met, over, block, len(met.free) < 2 and not keeps_false)
             self.grid[block.name] = edges_of(self.job.sources[body.tensor].value)[0]
-            combined = replace(node, body=body, over=(block,), where=where)
+            level = replace(node, body=body, over=(block,), where=where)
             if not is_cut(self.grid, block):
-                return combined
-            partial = _partial(combined)
+                return level
+            partial = _partial(level)
             met, over = where and e.Reduce(algebra.LOGICAL_OR, where, (block,)), (block,)
             number = next(self.job.serial)
 
@@ -199,7 +195,7 @@ class Splitter:
         self.job.sources[tensor] = BlockSource(grouped(parts, len(over)), format)
         return e.Access(tensor, subscripts)
 
-    def _place(self, node: e.Reduce, dtype: Any, stake: _Stake, is_root: bool) -> e.Expr:
+    def _place(self, node: e.Reduce, dtype: np.dtype, stake: _Stake, is_root: bool) -> e.Expr:
         """`argmax` or `argmin`: the lowest place that any block with the best value offers."""
         extreme = algebra.MAXIMUM if node.operation == algebra.ARGMAX else algebra.MINIMUM
         own_best = e.Reduce(extreme, node.body, node.over, node.where, None, dtype)
@@ -219,7 +215,7 @@ class Splitter:
             present |= ~found & Traced(self._fold(has_mask, True))
         return e.Select(place, (present & found if is_root else present).expr)
 
-    def _global_place(self, local: Any, over: tuple[e.IndexVar, ...]) -> Any:
+    def _global_place(self, local: Traced, over: tuple[e.IndexVar, ...]) -> Traced:
         """A flat place within a block as one in the whole space of `over`."""
         coordinates = []
         for index in over[:0:-1]:
@@ -228,5 +224,7 @@ class Splitter:
             coordinates.append(remainder)
         pairs = zip(over, (local, *reversed(coordinates)), strict=True)
         return functools.reduce(
-            lambda total, pair: total * Traced(e.Size(pair[0].name)) + pair[1] + Traced(start_of(pair[0])), pairs, 0
+            lambda total, pair: total * Traced(e.Size(pair[0].name)) + pair[1] + Traced(start_of(pair[0])),
+            pairs,
+            Traced(e.Const(0)),
         )

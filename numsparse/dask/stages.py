@@ -6,14 +6,14 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask.array as da
 from dask.base import tokenize
 
 from numsparse import algebra
 from numsparse.dask.layers import Edges, aligned, edges_of, layer, refined
-from numsparse.dask.tasks import BlockCall, recipe_for
+from numsparse.dask.tasks import BlockCall, CallableKernel, Chunk, recipe_for
 from numsparse.formats.format import Format
 from numsparse.notation import expr as e
 from numsparse.notation.dtypes import Typing
@@ -28,7 +28,7 @@ Along = tuple[str | None, ...]  # for each axis of a read, the index whose block
 class BlockSource(NamedTuple):
     """What a tensor's blocks come from, and the format that they are read in."""
 
-    value: Any
+    value: da.Array | Chunk
     format: Format
 
 
@@ -36,10 +36,10 @@ class BlockSource(NamedTuple):
 class Job:
     """One call. `sources` has the tensor arguments, and gains temporaries and partial results."""
 
-    kernel: Any
+    kernel: CallableKernel
     typing: Typing
     sources: dict[e.Operand, BlockSource]
-    scalars: Mapping[str, Any]
+    scalars: Mapping[str, e.Number | da.Array]
     sizes: Mapping[str, int]
     serial: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -138,7 +138,7 @@ class _BlockProgram:
         parameters += [Parameter(self.scalars[n].name, scalar=kinds.get(n, int)) for n in (*self.lazy, *self.known)]
         return Program(whole.name, tuple(parameters), (self.definition,), False, (), (), (), whole.location)
 
-    def number(self, name: str, blocks: Mapping[str, range]) -> Any:
+    def number(self, name: str, blocks: Mapping[str, range]) -> e.Number:
         """The value of a known scalar in one block."""
         what, _, index = name.partition(":")
         if not index:
@@ -146,20 +146,22 @@ class _BlockProgram:
         return {"start": blocks[index].start, "length": len(blocks[index]), "size": self.sizes[index]}[what]
 
 
-def _block_options(kernel: Any) -> dict[str, Any]:
+def _block_options(kernel: CallableKernel) -> dict[str, object]:
     """The options that mean something for a stage, which has indices of its own and one thread."""
     options = kernel.options.as_keywords()
     return {name: options[name] for name in ("loop_order", "merge", "affine") if isinstance(options.get(name), str)}
 
 
-def stage(job: Job, grid: Grid, definition: Definition, over: tuple[e.IndexVar, ...] = (), meta: Any = None) -> Any:
+def stage(
+    job: Job, grid: Grid, definition: Definition, over: tuple[e.IndexVar, ...] = (), meta: Chunk | None = None
+) -> da.Array:
     """A Dask array with the definition's value for each block of `over` and of its axes.
 
     A reduction in the definition covers the running block alone. With a sparse `meta`, blocks get its class.
     """
     local = _BlockProgram(job, grid, definition)
     recipe = recipe_for(type(job.kernel), local.program(), _block_options(job.kernel))
-    inputs: list[tuple[Any, Along]] = []
+    inputs: list[tuple[da.Array, Along]] = []
     for tensor, along in local.reads:
         value = job.sources[tensor].value
         blocks = [grid[name] if name else (0, length) for name, length in zip(along, value.shape, strict=True)]
@@ -168,7 +170,7 @@ def stage(job: Job, grid: Grid, definition: Definition, over: tuple[e.IndexVar, 
     names = [index.name for index in (*over, *definition.axes)]
     finish = None if meta is None or definition.format.is_dense else type(meta)
 
-    def task(place: tuple[int, ...]) -> Any:
+    def task(place: tuple[int, ...]) -> object:
         at = dict(zip(names, place, strict=True))
         blocks = {name: range(*edges[at.get(name, 0) :][:2]) for name, edges in grid.items()}
         numbers = tuple(local.number(name, blocks) for name in local.known)

@@ -6,13 +6,17 @@ import functools
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
+from numsparse.calls.caller import Caller
+from numsparse.calls.variants import Variants
+from numsparse.errors import warn_inefficient
 from numsparse.formats.format import Format, Sparse
 from numsparse.frontend.serial import dump_program, load_program
+from numsparse.notation.expr import Number
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Program
 from numsparse.plan.options import Options
@@ -20,20 +24,46 @@ from numsparse.runtime.threads.launch import single_threaded
 from numsparse.storage.packed import dense_array, entries, pack
 from numsparse.storage.tensor import Tensor, as_packed_view, tensor
 
+Chunk: TypeAlias = np.ndarray | sp.sparray | sp.spmatrix | Tensor
+_first_warners: dict[bytes, object] = {}  # by recipe
 
-def recipe_for(kernel_class: type, program: Program, options: Mapping[str, Any]) -> bytes:
+
+class CallableKernel(Protocol):
+    """What is needed here of a `Kernel`, which is defined in a higher layer."""
+
+    program: Program
+    options: Options
+    variants: Variants
+    caller: Caller
+
+    def __call__(self, *arguments: object, sizes: Mapping[str, int]) -> Chunk: ...
+
+
+def recipe_for(kernel_class: type, program: Program, options: Mapping[str, object]) -> bytes:
     """A kernel as bytes, which cost no planning to send or receive."""
     return pickle.dumps((kernel_class, dump_program(program), options))
 
 
+def _warn_once(recipe: bytes, message: str) -> None:
+    """Each block has counts of its own, and so a message of its own; only the first is given."""
+    claim = object()
+    if _first_warners.setdefault(recipe, claim) is claim:
+        try:
+            warn_inefficient(message)
+        except Warning:  # warnings are errors, so each such call raises
+            del _first_warners[recipe]
+            raise
+
+
 @functools.lru_cache(maxsize=256)
-def kernel_from(recipe: bytes) -> Any:
+def kernel_from(recipe: bytes) -> CallableKernel:
     """The kernel of a recipe, planned once in each process."""
     kernel_class, stored, options = pickle.loads(recipe)
     with deep_stack():
         kernel = kernel_class(load_program(stored), Options().updated(options), warn=False)
     # The user's own kernel has warned of fill already, and a stage's formats are not the user's choice.
     kernel.caller.warned_of_fill = True
+    kernel.caller.warn = functools.partial(_warn_once, recipe)
     return kernel
 
 
@@ -42,11 +72,11 @@ class BlockCall:
     """One block of one stage. It is called with the chunks; `numbers` are the scalar arguments that follow them."""
 
     recipe: bytes
-    numbers: tuple[Any, ...]
+    numbers: tuple[Number, ...]
     sizes: Mapping[str, int]
-    finish: Callable[[Any], Any] | None
+    finish: Callable[[Chunk], Chunk] | None
 
-    def __call__(self, *chunks: Any) -> Any:
+    def __call__(self, *chunks: object) -> Chunk:
         kernel = kernel_from(self.recipe)
         sizes = {name: self.sizes[name] for name in kernel.variants.rules.names}
         with single_threaded():  # Dask runs one task on each core
@@ -54,7 +84,7 @@ class BlockCall:
         return self.finish(result) if self.finish else result
 
 
-def sliceable(value: Any, name: str = "a chunk") -> Any:
+def sliceable(value: Any, name: str = "a chunk") -> Chunk:
     """An operand as an ndarray, a SciPy CSR or CSC array, or a `Tensor`."""
     if isinstance(value, Tensor) or (sp.issparse(value) and value.format in ("csr", "csc") and value.ndim == 2):
         return value
@@ -64,7 +94,7 @@ def sliceable(value: Any, name: str = "a chunk") -> Any:
     return dense_array(held) if held.format.is_dense else tensor(value)
 
 
-def cut(window: tuple[slice, ...], chunk: Any) -> Any:
+def cut(window: tuple[slice, ...], chunk: object) -> Chunk:
     """A copy of part of a chunk. Stored zeros stay stored."""
     piece = sliceable(chunk)[window]
     if isinstance(piece, Tensor):
@@ -72,7 +102,7 @@ def cut(window: tuple[slice, ...], chunk: Any) -> Any:
     return piece.copy() if isinstance(piece, np.ndarray) else piece
 
 
-def stack(*parts: Any) -> Any:
+def stack(*parts: Chunk) -> Chunk:
     """Partial results along a new first axis."""
     if isinstance(parts[0], np.ndarray | np.generic):
         return np.stack(parts)

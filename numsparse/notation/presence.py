@@ -158,18 +158,24 @@ def implies(given: Formula, wanted: Formula) -> bool:
     return wanted in known or fold_formula(wanted, known.__contains__, all, any)
 
 
+def remaining_term(node: Expr) -> Expr | None:
+    """What is left of a sum, a difference or an `|` that has an absent side."""
+    if not (isinstance(node, Apply) and (len(node.operation.signs) > 1 or node.operation == algebra.OR)):
+        return None
+    left, right = node.operands
+    if not isinstance(left, Absent):
+        return left if isinstance(right, Absent) else None
+    return Apply(algebra.NEGATIVE, (right,), node.dtype, (0,)) if node.operation == algebra.SUBTRACT else right
+
+
 def _simplified_apply(node: Apply) -> Expr:
     gone = [isinstance(operand, Absent) for operand in node.operands]
     if any(gone[n] for n in node.operation.needs):
         return Absent(node.dtype)
     if node.presence_operands and all(gone[n] for n in node.presence_operands):
         return Absent(node.dtype)
-    if node.operation in (algebra.ADD, algebra.SUBTRACT, algebra.OR) and any(gone):
-        rest = node.operands[gone[0]]
-        if node.presence_operands and not rest.constant:
-            negates = gone[0] and node.operation == algebra.SUBTRACT
-            return Apply(algebra.NEGATIVE, (rest,), node.dtype, (0,)) if negates else rest
-    return node
+    rest = remaining_term(node) if node.presence_operands else None
+    return rest if rest and not rest.constant else node
 
 
 def simplified(node: Expr) -> Expr:

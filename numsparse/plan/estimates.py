@@ -13,7 +13,7 @@ from numsparse.notation.presence import And, Condition, Formula, Or, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import ScheduledFold, Transposed
 from numsparse.transform.bounds import constraints_of
-from numsparse.transform.emptiness import is_rare
+from numsparse.transform.emptiness import Rare
 
 _USUAL_TOP_COUNT = 10
 _RARE = 1e-12  # the chance of an infinity, a NaN, a zero divisor or a tiny axis
@@ -78,7 +78,7 @@ class Estimates:
         if not bound.issuperset(where.free):
             return self._of_window(where, bound) if isinstance(where, Condition) else 1.0
         if isinstance(where, Condition):
-            return _RARE if is_rare(where.condition) else self._of_window(where, bound)
+            return _RARE if isinstance(where.condition, Rare) else self._of_window(where, bound)
         if isinstance(where, TopK):
             count = float(where.count.value.real) if isinstance(where.count, Const) else _USUAL_TOP_COUNT
             kept = max(count, 1) / self.size(where.over)

@@ -1,12 +1,7 @@
-"""Reductions that meet no points: where that happens, and where it matters that their zero is present.
-
-Folds are absent over no points. Only a product or quotient can tell that from zero, and only beside an infinity, a
-NaN or a zero divisor, so the zero is put back under that condition and the loops stay sparse.
-"""
+"""Where a reduction meets no points, and where a product or quotient can tell its zero from absence."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -19,13 +14,16 @@ from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, opposite, presence
 from numsparse.transform.bounds import constraints_of
 from numsparse.transform.counting import conjuncts, excluded_by
-from numsparse.transform.reductions import filled, fold, masked, operate
+from numsparse.transform.reductions import TRUE, combined, filled, fold, masked, operate
 
-TRUE = Const(True, BOOL)
 Cases = tuple[Expr, ...]  # conditions, of which one must hold
 EVERYWHERE: Cases = (TRUE,)
 _MOST_FORMS = 16  # elimination can square their number
 _MOST_FACTORS = 4
+
+
+class Rare(Apply):
+    """A comparison that only an infinity, a NaN, a zero divisor or a tiny axis meets."""
 
 
 def _factors(expr: Expr, room: int = _MOST_FACTORS) -> Iterator[Expr]:
@@ -50,7 +48,7 @@ def spoils_zero(operation: algebra.Operation, partner: Expr) -> Cases:
         power = filled(factor)
         for _ in range((len(factors) - 1).bit_length()):
             power = operate(algebra.MULTIPLY, power, power)
-        spoiled = operate(algebra.NOT_EQUAL, operate(operation, zero, power), zero)
+        spoiled = Rare(algebra.NOT_EQUAL, (operate(operation, zero, power), zero), BOOL)
         if not all(isinstance(part, Const | Apply) for part in e.nodes(spoiled)):
             skips = operation == algebra.MULTIPLY and presence(factor) is not ALWAYS
             cases.append(masked(spoiled, e.Stored(factor)) if skips else spoiled)
@@ -59,17 +57,7 @@ def spoils_zero(operation: algebra.Operation, partner: Expr) -> Cases:
     return tuple(cases)
 
 
-def is_rare(condition: Expr) -> bool:
-    """Whether a condition is one of `spoils_zero`, which ordinary numbers don't meet, or asks for a tiny axis."""
-    match condition:
-        case Apply(algebra.NOT_EQUAL, (Apply(algebra.MULTIPLY | algebra.DIVIDE, (Const(0), _)), Const(0))):
-            return True
-        case Apply(algebra.GREATER, (Apply(algebra.MULTIPLY, (Const(-1), e.Size())), Const())):
-            return True
-    return False
-
-
-def _combined(*scaled: tuple[int, Affine], plus: int = 0) -> Affine:
+def _weighted_sum(*scaled: tuple[int, Affine], plus: int = 0) -> Affine:
     return as_affine(as_expr(Affine(constant=plus, atoms=tuple((as_expr(form), scale) for scale, form in scaled))))
 
 
@@ -79,7 +67,7 @@ def _below_size(index: IndexVar) -> Affine:
 
 def _plainly_holds(form: Affine) -> bool:
     """Whether `form <= 0` for all indices and all sizes but 0."""
-    highest = _combined((1, form), *((-scale, _below_size(index)) for index, scale in form.terms if scale > 0))
+    highest = _weighted_sum((1, form), *((-scale, _below_size(index)) for index, scale in form.terms if scale > 0))
     shrinks = all(isinstance(atom, e.Size) and scale < 0 for atom, scale in highest.atoms)
     return shrinks and highest.constant + sum(scale for _, scale in highest.atoms) <= 0
 
@@ -90,7 +78,7 @@ def _linear_forms(condition: Expr, over: Sequence[IndexVar]) -> list[Affine]:
     for spelling in (condition, *([operate(algebra.EQUAL, *condition.children[::-1])] if is_equality else [])):
         found = constraints_of(spelling)
         if not any(index in over for c in found for atom, _ in c.form.atoms for index in atom.free):
-            return [_combined((sign, c.form)) for c in found for sign in ((1, -1) if c.exact else (1,))]
+            return [_weighted_sum((sign, c.form)) for c in found for sign in ((1, -1) if c.exact else (1,))]
     return []
 
 
@@ -112,7 +100,7 @@ def _eliminated(
             for b, high in upper:
                 rounding = (a - 1) * (b - 1)
                 exact = exact and not rounding
-                forms.append(_combined((b, low), (a, high), plus=rounding + a * b * spare))
+                forms.append(_weighted_sum((b, low), (a, high), plus=rounding + a * b * spare))
         forms = [form for form in e.distinct(forms) if not _plainly_holds(form)]
         if len(forms) > _MOST_FORMS or any(abs(form.constant) > 2**61 for form in forms):
             return None
@@ -120,24 +108,14 @@ def _eliminated(
 
 
 def _exceeds_zero(form: Affine) -> Expr:
-    return operate(algebra.GREATER, as_expr(replace(form, constant=0)), Const(-form.constant, INT64))
-
-
-def any_of(cases: Sequence[Expr]) -> Expr:
-    return TRUE if TRUE in cases else functools.reduce(functools.partial(operate, algebra.OR), cases)
-
-
-def all_of(conditions: Sequence[Expr]) -> Expr:
-    return functools.reduce(functools.partial(operate, algebra.AND), conditions) if conditions else TRUE
+    needs_tiny_axis = not form.terms and [(type(atom), scale) for atom, scale in form.atoms] == [(e.Size, -1)]
+    sides = as_expr(replace(form, constant=0)), Const(-form.constant, INT64)
+    return (Rare if needs_tiny_axis else Apply)(algebra.GREATER, sides, BOOL)
 
 
 def somewhere(condition: Expr, over: tuple[IndexVar, ...], *guards: Expr) -> Expr:
     """True if a condition holds at some point, and absent if not. It is not looked for unless all `guards` hold."""
-    return fold(algebra.LOGICAL_OR, only_where(TRUE, *guards, condition), over)
-
-
-def only_where(value: Expr, *conditions: Expr) -> Expr:
-    return functools.reduce(masked, (condition for condition in conditions if condition is not TRUE), value)
+    return fold(algebra.LOGICAL_OR, masked(TRUE, *guards, condition), over)
 
 
 def _counted(data: list[Expr], denied: list[Expr], over: tuple[IndexVar, ...]) -> Expr:
@@ -145,7 +123,7 @@ def _counted(data: list[Expr], denied: list[Expr], over: tuple[IndexVar, ...]) -
     if denied:
         kept, lost = (_counted([*data, *more], denied[1:], over) for more in ((), denied[:1]))
         return operate(algebra.SUBTRACT, kept, lost)
-    return filled(fold(algebra.ADD, only_where(Const(1, INT64), *data), over))
+    return filled(fold(algebra.ADD, masked(Const(1, INT64), *data), over))
 
 
 def _own_place(mask: Expr, index: IndexVar) -> IndexVar | None:
@@ -171,7 +149,7 @@ def without_points(node: Reduce, needed: Callable[[Expr], Expr]) -> list[Cases]:
     data = [condition for condition in inner if condition not in bounds and condition not in denied]
     forms = [form for own in bounds.values() for form in own]
     excluded = [_linear_forms(equality, over)[0] for equality in denied.values()]
-    mask = all_of(inner)
+    mask = combined(algebra.AND, inner or EVERYWHERE)
     if not data and (left := _eliminated(forms, over, excluded)):
         gaps = [(_exceeds_zero(form),) for form in left[0]]
         if left[1]:
@@ -180,14 +158,14 @@ def without_points(node: Reduce, needed: Callable[[Expr], Expr]) -> list[Cases]:
     if len(over) == 1 and (own := _own_place(mask, over[0])):
         beyond = operate(algebra.GREATER_EQUAL, own, e.Size(over[0].name))
         return [*found, (beyond, opposite(somewhere(mask, over, needed(mask), beyond)))]
-    searched = [needed(all_of(data)), *data]
+    searched = [needed(combined(algebra.AND, data or EVERYWHERE)), *data]
     if len(over) == 1 and data and denied and not bounds and len(denied) <= 2:
         count = _counted(searched, list(denied.values()), over)
         return [*found, (operate(algebra.EQUAL, count, Const(0, INT64)),)]
     signs = {form.coefficient(over[0]) > 0 for form in forms}
     if len(over) == 1 and data and not denied and len(signs) == 1:
         # With bounds on one side only, the first or last point that the data admit decides for all.
-        end = fold(algebra.MINIMUM if signs.pop() else algebra.MAXIMUM, only_where(over[0], *searched), over)
+        end = fold(algebra.MINIMUM if signs.pop() else algebra.MAXIMUM, masked(over[0], *searched), over)
         misses = (
             replace(form.without(*over), atoms=(*form.atoms, (filled(end), form.coefficient(over[0]))))
             for form in forms

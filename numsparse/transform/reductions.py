@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,6 +29,7 @@ from numsparse.notation.presence import (
 )
 from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
 
+TRUE = Const(True, BOOL)
 _FLOAT = np.dtype(np.float64)
 _MOST_EXCLUSIONS = 3  # each doubles the counts to make
 
@@ -44,6 +45,10 @@ class Repeat(Expr):
     child_fields = "value", "count"
 
 
+class Count(Apply):
+    """A number of points cast to a float. It is finite and not negative, so zero times it is zero."""
+
+
 def filled(expr: Expr) -> Expr:
     """The expression with zeros in place of absence."""
     if isinstance(expr, Absent):
@@ -56,13 +61,20 @@ def operate(operation: Operation, *operands: Expr) -> Expr:
     return simplified(Apply(operation, operands, BOOL if operation in algebra.COMPARISONS else operands[0].dtype))
 
 
+def combined(operation: Operation, operands: Iterable[Expr]) -> Expr:
+    """One or more operands of one dtype, combined from the left."""
+    return functools.reduce(functools.partial(operate, operation), operands)
+
+
 def united(operation: Operation, left: Expr, right: Expr) -> Expr:
     """An operation for which zero is neutral; it is absent where both operands are."""
     return simplified(Apply(operation, (left, right), left.dtype, (0, 1)))
 
 
-def masked(value: Expr, keep: Expr | None) -> Expr:
-    return value if keep is None else simplified(Select(value, keep))
+def masked(value: Expr, *conditions: Expr | None) -> Expr:
+    for keep in conditions:
+        value = value if keep is None or keep is TRUE else simplified(Select(value, keep))
+    return value
 
 
 def only_true(expr: Expr) -> Expr:
@@ -74,7 +86,7 @@ def only_true(expr: Expr) -> Expr:
 def volume(indices: tuple[e.IndexVar, ...], dtype: np.dtype) -> Expr:
     """The number of points of some indices."""
     sizes = [cast(e.Size(index.name), dtype) for index in indices] or [Const(1, dtype)]
-    return functools.reduce(functools.partial(operate, algebra.MULTIPLY), sizes)
+    return combined(algebra.MULTIPLY, sizes)
 
 
 def fold(operation: Operation, body: Expr, over: tuple[e.IndexVar, ...]) -> Expr:
@@ -152,12 +164,8 @@ class _Reduction:
                 return operate(algebra.SUBTRACT, self.points(rest), self.points([equality, *rest]))
         bounds = [condition for condition in conditions if bounds_an_index(condition)]
         others = [condition for condition in conditions if condition not in bounds]
-        one = (
-            cast(functools.reduce(functools.partial(operate, algebra.AND), others), INT64)
-            if others
-            else Const(1, INT64)
-        )
-        return expand(e.Reduce(algebra.ADD, functools.reduce(masked, bounds, one), self.over, dtype=INT64), self.empty)
+        one = cast(combined(algebra.AND, others), INT64) if others else Const(1, INT64)
+        return expand(e.Reduce(algebra.ADD, masked(one, *bounds), self.over, dtype=INT64), self.empty)
 
     @property
     def skips_some(self) -> Expr:
@@ -169,8 +177,9 @@ class _Reduction:
         operation, value, dtype = self.operation, self.background, self.body.dtype
         if operation == algebra.ADD and dtype != BOOL:
             count = self.skipped(dtype)
-            # The absolute value changes nothing, but lets `flags.py` see that zero times the count is zero.
-            return operate(algebra.MULTIPLY, value, operate(algebra.ABSOLUTE, count) if dtype.kind == "f" else count)
+            if isinstance(count, Apply) and count.operation == algebra.CAST and dtype.kind == "f":
+                count = Count(count.operation, count.operands, dtype, count.presence_operands)
+            return operate(algebra.MULTIPLY, value, count)
         if operation.idempotent or (operation == algebra.MULTIPLY and isinstance(value, Absent)):
             return value
         return Repeat(operation, filled(value), self.skipped(INT64))

@@ -11,7 +11,7 @@ from support.unjitted import unjitted
 from support.workloads import HONEST, TEXTBOOK, call_of, operands, random_matrix, warning_of
 
 import numsparse as ns
-from numsparse.calls import variants
+from numsparse.calls import size_estimates, variants
 from numsparse.notation.show import pasteable
 from numsparse.plan import waste
 
@@ -69,6 +69,12 @@ def test_a_mask_without_a_cheap_spelling_is_named():
     assert "`~ns.stored(A[i, j])` is computed even where" in warning_of(*TEXTBOOK["best unseen"], LARGE)
 
 
+@pytest.mark.parametrize("condition", ["A[i, j] == 0", "A[i, j] < 1", "A[i, j] >= B[i, j]"])
+def test_a_condition_that_holds_at_zero_is_not_confined_to_the_stored_entries(condition):
+    message = warning_of("Dense[i]", f"ns.sum(np.cos(i * x[j]), over=j, where={condition})", LARGE)
+    assert "is computed even where" in message and "ns.stored" not in message
+
+
 def test_a_scan_that_an_option_forces_names_the_options():
     assert "options" in warning_of(*HONEST["similar pairs"], LARGE, loop_order=("i", "j", "k"))
 
@@ -123,6 +129,20 @@ def test_repeated_calls_warn_once_and_judge_the_plan_once(scanning):
         for vector in (x, x, list(x), list(x)):  # a list takes the slow path each time
             kernel(A, vector)
     assert [warning.filename for warning in caught] == [__file__] and judged.call_count == 1
+
+
+def test_blocks_warn_once_between_them(scanning, monkeypatch):
+    da = pytest.importorskip("dask.array")
+    monkeypatch.setattr(size_estimates, "is_small", lambda *_: False)
+    kernel, (A, x) = scanning
+    result = kernel(da.from_array(A, chunks=((150, 200, 250), 600), asarray=False), x)
+    with unjitted():
+        for _ in range(2):
+            with warnings.catch_warnings(action="error"), pytest.raises(ns.EfficiencyWarning):
+                result.compute(scheduler="synchronous")
+        with pytest.warns(ns.EfficiencyWarning) as caught:
+            result.compute(scheduler="synchronous")
+    assert len(caught) == 1
 
 
 def test_a_filled_result_gets_only_its_own_warning():

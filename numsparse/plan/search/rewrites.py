@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.presence import ALWAYS, presence, without
 from numsparse.plan.nests import SizeName, paths
 from numsparse.transform.counting import conjuncts
-from numsparse.transform.reductions import filled, fold, masked, operate
+from numsparse.transform.reductions import combined, filled, fold, masked, operate
 
 Part = tuple[Expr, bool]  # a factor, or (when flagged) a condition
 
@@ -42,8 +41,7 @@ def _parts(expr: Expr, room: int = 5) -> Iterator[Part]:
 
 def _product(parts: Sequence[Part], like: Expr) -> Expr:
     factors = [part for part, is_condition in parts if not is_condition] or [Const(1, like.dtype)]
-    value = functools.reduce(functools.partial(operate, algebra.MULTIPLY), factors)
-    return functools.reduce(masked, (part for part, is_condition in parts if is_condition), value)
+    return masked(combined(algebra.MULTIPLY, factors), *(part for part, is_condition in parts if is_condition))
 
 
 def factorings(node: Fold) -> list[tuple[Expr, Expr]]:

@@ -13,19 +13,9 @@ from numsparse.notation.expr import Access, Apply, Expr, Operand, Select
 from numsparse.notation.presence import implies, presence, true_where
 from numsparse.plan.nests import PresenceFlags
 from numsparse.plan.plan import Stage
+from numsparse.transform.reductions import Count
 
 _DEEPEST = 16
-
-
-def _is_converted_integer(node: Expr) -> bool:
-    if not (isinstance(node, Apply) and node.dtype.char in "fd"):
-        return False
-    return node.operation == algebra.CAST and node.operands[0].dtype.kind in "iu"
-
-
-def _is_count(node: Expr) -> bool:
-    """Whether a node is finite and not negative, so that zero times it is zero."""
-    return isinstance(node, Apply) and node.operation == algebra.ABSOLUTE and _is_converted_integer(node.operands[0])
 
 
 def _is_positive(node: Expr) -> bool:
@@ -56,7 +46,8 @@ def _as_values(node: Expr, signless: bool = False) -> Expr:
     if squares or operation in (algebra.SQUARE, algebra.ABSOLUTE):
         return node.mapped(lambda operand: _as_values(operand, True))
     factors = {algebra.MULTIPLY: node.operands, algebra.DIVIDE: (last,)}.get(operation, ())
-    scales = any(map(_is_positive, factors)) or (operation == algebra.MULTIPLY and any(map(_is_count, factors)))
+    counts = operation == algebra.MULTIPLY and any(isinstance(factor, Count) for factor in factors)
+    scales = counts or any(map(_is_positive, factors))
     if operation.keeps_zero or scales or (signless and operation == algebra.NEGATIVE):
         return node.mapped(lambda operand: _as_values(operand, signless))
     return node
