@@ -9,7 +9,6 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,7 +42,7 @@ def _compacted(data: sp.coo_array) -> sp.coo_array:
     return sp.coo_array((data.data, tuple(coords)), shape=tuple(shape))
 
 
-def _shape(data: Any) -> str:
+def _shape(data: sp.coo_array) -> str:
     return " x ".join(f"{length:,}" for length in data.shape)
 
 

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from numsparse.errors import ShapeError
 from numsparse.formats.format import MAX_RANK, Dense, Format, Scalar, Sparse
 from numsparse.frontend import functions
-from numsparse.frontend.traced import Index
+from numsparse.frontend.traced import Index, Traced
 from numsparse.kernel import Kernel, sparse_kernel
 from numsparse.storage.tensor import as_packed_view
 
@@ -28,9 +28,9 @@ Labels = tuple[str, ...]
 
 
 class _Operand(NamedTuple):
-    value: Any
+    value: Any  # the user's array, of any library
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: np.dtype
     is_sparse: bool
 
 
@@ -59,7 +59,7 @@ def _spelled(sublist: Any) -> str:
     return "".join("..." if item is Ellipsis else _LETTERS[item] for item in numbers)
 
 
-def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+def _from_sublists(arguments: Sequence[object]) -> tuple[str, Sequence[object]]:
     paired = len(arguments) // 2 * 2
     inputs = ",".join(map(_spelled, arguments[1:paired:2]))
     return "->".join([inputs, *map(_spelled, arguments[paired:])]), arguments[:paired:2]
@@ -117,8 +117,10 @@ def _broadcast(inputs: Sequence[Labels], shapes: Sequence[tuple[int, ...]]) -> t
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(inputs: tuple[Labels, ...], sparse: tuple[bool, ...], output: Labels, dtype: Any, format: Format) -> Kernel:
-    def einsum(*operands: Any) -> Any:
+def _kernel(
+    inputs: tuple[Labels, ...], sparse: tuple[bool, ...], output: Labels, dtype: np.dtype, format: Format
+) -> Kernel:
+    def einsum(*operands: Traced) -> object:
         reads = (
             operand[tuple(Index(label) if label else 0 for label in labels or ("",))]
             for operand, labels in zip(operands, inputs, strict=True)
@@ -133,11 +135,11 @@ def _kernel(inputs: tuple[Labels, ...], sparse: tuple[bool, ...], output: Labels
         for number, own in enumerate(sparse)
     ]
     result = format[tuple(map(Index, output))] if output else Scalar
-    einsum.__signature__ = inspect.Signature(parameters, return_annotation=result)  # type: ignore[attr-defined]
+    vars(einsum)["__signature__"] = inspect.Signature(parameters, return_annotation=result)
     return sparse_kernel(einsum)
 
 
-def _result_format(format: Any, output: Labels, on_sparse: set[str]) -> Format:
+def _result_format(format: object, output: Labels, on_sparse: set[str]) -> Format:
     if len(output) > MAX_RANK:
         raise ShapeError(f"einsum: the result would have {len(output)} axes; the limit is {MAX_RANK}")
     if format is None:
@@ -149,7 +151,7 @@ def _result_format(format: Any, output: Labels, on_sparse: set[str]) -> Format:
     return format
 
 
-def einsum(spec: Any, /, *operands: Any, format: Format | None = None) -> Any:
+def einsum(spec: object, /, *operands: object, format: Format | None = None) -> Any:
     """`numpy.einsum` on any mix of sparse and dense operands, as one compiled and cached kernel.
 
     `einsum(A, [0, 1], x, [1], [0])` is the sublist form of `einsum("ij,j->i", A, x)`. With no `format`, the result is

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any
+from collections.abc import Callable
 
 import numba
 import numpy as np
 
 from numsparse.errors import KernelError, Location
+from numsparse.runtime.compat import Dispatcher
 from numsparse.storage.checking import canonical
 from numsparse.storage.packed import dense_array, entries
 from numsparse.storage.tensor import as_packed_view
@@ -17,21 +18,19 @@ from numsparse.storage.tensor import as_packed_view
 _BATCH = 1 << 22  # Python sees Ctrl-C between batches
 
 
+def _visit(function: Callable[..., object], columns: tuple[np.ndarray, ...], extra: tuple[object, ...]) -> None:
+    for entry in zip(*columns):  # noqa: B905  (Numba's zip has no `strict`)
+        function(*entry, *extra)
+
+
 @functools.cache
-def _visitor(rank: int) -> Any:
-    columns = "".join(f"c{axis}, " for axis in range(rank))
-    coordinates = "".join(f"np.int64(c{axis}[p]), " for axis in range(rank))
-    namespace = {"np": np}
-    exec(
-        f"def visit(function, start, stop, {columns}values, extra):\n"
-        f"    for p in range(start, stop):\n"
-        f"        function({coordinates}values[p], *extra)",
-        namespace,
-    )
-    return numba.njit(nogil=True)(namespace["visit"])
+def _visitor(rank: int, dtype: np.dtype) -> Dispatcher:
+    """Coordinates of any width become int64."""
+    entry = numba.types.Tuple((*[numba.int64] * rank, numba.from_dtype(dtype)))
+    return numba.njit(_visit, nogil=True, locals={"entry": entry})
 
 
-def foreach(function: Any, tensor: Any, *args: Any) -> None:
+def foreach(function: Callable[..., object], tensor: object, *args: object) -> None:
     """Call the Numba function `function(*coordinates, value, *args)` for each stored entry, in storage order."""
     if not (numba.extending.is_jitted(function) or inspect.isfunction(function)):
         raise TypeError(f"foreach takes a Numba or Python function first, but was given {function!r:.60}")
@@ -41,10 +40,11 @@ def foreach(function: Any, tensor: Any, *args: Any) -> None:
         coords = [axis.ravel() for axis in np.indices(held.shape)]
     else:
         coords, values = entries(held)
-    jitted = function if numba.extending.is_jitted(function) else numba.njit(function)
+    jitted: Dispatcher = function if numba.extending.is_jitted(function) else numba.njit(function)
     try:
         for start in range(0, len(values), _BATCH):
-            _visitor(len(coords))(jitted, start, min(start + _BATCH, len(values)), *coords, values, args)
+            batch = tuple(column[start : start + _BATCH] for column in (*coords, values))
+            _visitor(len(coords), values.dtype)(jitted, batch, args)
     except numba.NumbaError as error:
         code = jitted.py_func.__code__
         lines = (line.strip() for line in str(error).splitlines())

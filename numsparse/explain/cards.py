@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+
+import numpy as np
 
 from numsparse.calls.variants import Variant
 from numsparse.explain.document import Block, Facts, Figures, Formula, Listing, Note, Table, Title, as_html
@@ -39,7 +40,7 @@ def kernel_card(variant: Variant) -> str:
     return as_html((*summary, Facts(facts), Listing("The generated module", variant.source.text)))
 
 
-def _start_of(array: Any) -> str:
+def _start_of(array: np.ndarray) -> str:
     first = [f"{x:.4g}" if isinstance(x, float | complex) else str(x) for x in array[:_FIRST_FEW].tolist()]
     return " ".join(first) + (" ..." if len(array) > _FIRST_FEW else "")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -17,19 +16,19 @@ _SIDE, _THINNEST, _LARGEST_CELL = 192, 24, 24
 _LEAST_WIDTH = 190
 
 
-def _binned(coordinates: Any, length: int) -> tuple[Any, int, int]:
+def _binned(coordinates: np.ndarray, length: int) -> tuple[np.ndarray, int, int]:
     """The cell of each coordinate, the number of cells, and how many coordinates each spans."""
     span = max(-(-length // _MOST_CELLS), 1)
     return coordinates.astype(np.int64) // span, max(-(-length // span), 1), span
 
 
-def cell_counts(rows: Any, columns: Any, shape: tuple[int, int]) -> tuple[Any, tuple[int, int]]:
+def cell_counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, tuple[int, int]]:
     """The entries in each cell of a coarse grid, and the shape of one cell."""
     (row, height, tall), (column, width, wide) = _binned(rows, shape[0]), _binned(columns, shape[1])
     return np.bincount(row * width + column, minlength=height * width).reshape(height, width), (tall, wide)
 
 
-def _shaded(counts: Any) -> list[str]:
+def _shaded(counts: np.ndarray) -> list[str]:
     """A path for each shade, in units of cells. Shades are rounded up, so that a lone entry stays visible."""
     shades = np.ceil(_SHADES * np.sqrt(counts / max(counts.max(), 1))).astype(int)
     strokes: dict[int, list[str]] = {}
@@ -42,7 +41,7 @@ def _shaded(counts: Any) -> list[str]:
     return [f'<path d="{"".join(runs)}" opacity="{s / _SHADES}"/>' for s, runs in sorted(strokes.items()) if s]
 
 
-def _picture(rows: Any, columns: Any, shape: tuple[int, int], what: str) -> Figure:
+def _picture(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], what: str) -> Figure:
     counts, cell = cell_counts(rows, columns, shape)
     scale = min(_SIDE / max(*shape, 1), _LARGEST_CELL)
     height, width = (max(round(side * scale), _THINNEST) for side in shape)

@@ -63,7 +63,7 @@ class _Call:
         if held.format.rank != rank:
             raise ShapeError(f"{parameter.name} must have {rank} axes, but has {held.format.rank}")
         declared: Format = self.kernel.variants.formats.get(parameter.name, parameter.format)
-        wanted = format_for(None, Packed(held.format, (0,) * rank, (), None), declared)
+        wanted = format_for(None, Packed(held.format, (0,) * rank, (), np.empty(0)), declared)
         if wanted.layout == held.format.layout:
             return held
         self.is_direct = False

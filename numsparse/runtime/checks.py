@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from numsparse.runtime.compat import cgutils
+from numsparse.runtime.compat import (
+    cgutils,
+)
 from numsparse.runtime.intrinsics.scalar import greatest, least
 from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.compiling import helper, jitable
-from numsparse.runtime.jit.primitive import primitive
+from numsparse.runtime.jit.primitive import Call, Emit, primitive
 from numsparse.runtime.status import DONE, SUSPECT, SuspectOperandError
 from numsparse.runtime.threads.launch import launch
 from numsparse.runtime.threads.team import form_team, split_rows
@@ -20,7 +22,7 @@ from numsparse.runtime.threads.team import form_team, split_rows
 _WORD = ir.IntType(64)
 
 
-def _scan(context: Any, builder: Any, args: Any, step: Any) -> Any:
+def _scan(builder: ir.IRBuilder, args: Sequence[ir.Value], step: Callable[..., ir.Value]) -> ir.Value:
     """Fold `step(total, address)` over a range, in the elements' own width; Numba would widen them to 64 bits."""
     buffer, start, stop = args
     total = cgutils.alloca_once_value(builder, buffer.type.pointee(0))
@@ -29,48 +31,50 @@ def _scan(context: Any, builder: Any, args: Any, step: Any) -> Any:
     return builder.load(total)
 
 
-def _emit_outside(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    def larger(top: Any, address: Any) -> Any:
+def _emit_outside(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    def larger(top: ir.Value, address: ir.Value) -> ir.Value:
         value = builder.load(address)
         return builder.select(builder.icmp_unsigned(">", value, top), value, top)
 
-    top = _scan(context, builder, args[:3], larger)
+    top = _scan(builder, call.args[:3], larger)
     top = builder.sext(top, _WORD) if top.type.width < 64 else top
-    return builder.and_(builder.icmp_unsigned(">=", top, args[3]), builder.icmp_signed("<", args[1], args[2]))
+    return builder.and_(
+        builder.icmp_unsigned(">=", top, call.args[3]), builder.icmp_signed("<", call.args[1], call.args[2])
+    )
 
 
 @primitive(lambda crd, start, stop, size: (types.boolean, crd, *(types.int64,) * 3), _emit_outside)
-def any_outside(crd: Any, start: int, stop: int, size: int) -> bool:
+def any_outside(crd: np.ndarray, start: int, stop: int, size: int) -> bool:
     """Whether a coordinate in the range is negative or at least `size`."""
     return any(not 0 <= crd[p] < size for p in range(start, stop))
 
 
-def _emit_count(comparison: str) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def count(total: Any, address: Any) -> Any:
+def _emit_count(comparison: str) -> Emit:
+    def emit(builder: ir.IRBuilder, call: Call) -> ir.Value:
+        def count(total: ir.Value, address: ir.Value) -> ir.Value:
             pair = builder.load(address), builder.load(builder.gep(address, [_WORD(1)], inbounds=True))
             return builder.add(total, builder.zext(builder.icmp_signed(comparison, *pair), total.type))
 
-        total = _scan(context, builder, (args[0], args[1], builder.sub(args[2], _WORD(1))), count)
+        total = _scan(builder, (call.args[0], call.args[1], builder.sub(call.args[2], _WORD(1))), count)
         return builder.zext(total, _WORD) if total.type.width < 64 else total
 
     return emit
 
 
 @primitive(lambda values, start, stop: (types.int64, values, types.int64, types.int64), _emit_count(">"))
-def count_falls(values: Any, start: int, stop: int) -> int:
+def count_falls(values: np.ndarray, start: int, stop: int) -> int:
     """How many neighbours in the range decrease."""
     return sum(values[p] > values[p + 1] for p in range(start, stop - 1))
 
 
 @primitive(lambda values, start, stop: (types.int64, values, types.int64, types.int64), _emit_count(">="))
-def count_stalls(values: Any, start: int, stop: int) -> int:
+def count_stalls(values: np.ndarray, start: int, stop: int) -> int:
     """How many neighbours in the range do not increase."""
     return sum(values[p] >= values[p + 1] for p in range(start, stop - 1))
 
 
 @jitable
-def rows_corrupt(pos: Any, crd: Any, lo: int, hi: int, capacity: int, size: int) -> bool:
+def rows_corrupt(pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: int, size: int) -> bool:
     """Whether reading rows [lo, hi) could leave an array."""
     start, stop = pos[lo], pos[hi]
     if (start < 0) | (stop > capacity) | (pos[0] != 0) | (count_falls(pos, lo, hi + 1) != 0):
@@ -79,7 +83,7 @@ def rows_corrupt(pos: Any, crd: Any, lo: int, hi: int, capacity: int, size: int)
 
 
 @jitable
-def rows_unsorted(pos: Any, crd: Any, lo: int, hi: int) -> bool:
+def rows_unsorted(pos: np.ndarray, crd: np.ndarray, lo: int, hi: int) -> bool:
     """Whether one of the sound rows [lo, hi) is out of order or repeats a coordinate."""
     start, stop = pos[lo], pos[hi]
     if stop - start < 2:
@@ -95,7 +99,7 @@ def rows_unsorted(pos: Any, crd: Any, lo: int, hi: int) -> bool:
 
 
 def _check_rows(
-    lo: int, hi: int, chunk: int, worker: int, pos: Any, crd: Any, capacity: int, size: int, ordered: int
+    lo: int, hi: int, chunk: int, worker: int, pos: np.ndarray, crd: np.ndarray, capacity: int, size: int, ordered: int
 ) -> int:
     if rows_corrupt(pos, crd, lo, hi, capacity, size) or (ordered and rows_unsorted(pos, crd, lo, hi)):
         return SUSPECT
@@ -105,14 +109,14 @@ def _check_rows(
 _CHECK_ROWS = SharedBody(_check_rows)
 
 
-def check_rows(pos: Any, crd: Any, size: int, ordered: bool, threads: str = "auto") -> None:
+def check_rows(pos: np.ndarray, crd: np.ndarray, size: int, ordered: bool, threads: str = "auto") -> None:
     """Check a whole compressed level under a dense one."""
     rows = len(pos) - 1
     team = split_rows(form_team((len(crd) + rows) / 4, threads), rows, pos)
     launch(_CHECK_ROWS, team, rows, pos, crd, len(crd), size, int(ordered))
 
 
-def _check_axis(lo: int, hi: int, chunk: int, worker: int, crd: Any, size: int) -> int:
+def _check_axis(lo: int, hi: int, chunk: int, worker: int, crd: np.ndarray, size: int) -> int:
     return SUSPECT if any_outside(crd, lo, hi, size) else DONE
 
 
@@ -120,7 +124,7 @@ _CHECK_AXIS = SharedBody(_check_axis)
 
 
 @helper
-def ascending(columns: Any, strictly: int) -> bool:
+def ascending(columns: Sequence[np.ndarray], strictly: int) -> bool:
     """Whether coordinate tuples, given as one array per axis, ascend. `strictly` is 1 to forbid repeats, or else 0."""
     for p in range(1, len(columns[0])):
         verdict = 0
@@ -131,7 +135,7 @@ def ascending(columns: Any, strictly: int) -> bool:
     return True
 
 
-def check_coordinates(columns: tuple[Any, ...], sizes: tuple[int, ...], ordered: bool) -> None:
+def check_coordinates(columns: tuple[np.ndarray, ...], sizes: tuple[int, ...], ordered: bool) -> None:
     """Check a coordinate list."""
     for column, size in zip(columns, sizes, strict=True):
         launch(_CHECK_AXIS, form_team(0), len(column), column, size)
@@ -139,7 +143,7 @@ def check_coordinates(columns: tuple[Any, ...], sizes: tuple[int, ...], ordered:
         raise SuspectOperandError
 
 
-def read_only(arrays: Any) -> tuple[Any, ...]:
+def read_only(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """Read-only views in one width, so that a tuple of them has one Numba type."""
     dtype = np.result_type(*arrays)
     views = tuple(array.astype(dtype, copy=False).view() for array in arrays)

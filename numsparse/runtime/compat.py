@@ -24,10 +24,11 @@ if TYPE_CHECKING:
     from numba.core.compiler import CompileResult
     from numba.core.datamodel import DataModelManager
     from numba.core.dispatcher import Dispatcher
+    from numba.core.imputils import _IternextResult as IterNextResult
     from numba.core.typing import Context as TypingContext
     from numba.core.typing import Signature
 else:  # only annotations use these
-    Context = CompileResult = DataModelManager = Dispatcher = TypingContext = Signature = object
+    Context = CompileResult = DataModelManager = Dispatcher = IterNextResult = TypingContext = Signature = object
 
 NAMES: dict[str, bool] = {}  # each name that is looked up in Numba, and whether compiling needs it
 _lacking: list[str] = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,9 @@ from numsparse.runtime.memory import require
 
 
 @helper
-def _order_by_digit(column: Any, order: Any, shift: int, mask: int, starts: Any, result: Any) -> None:
+def _order_by_digit(
+    column: np.ndarray, order: np.ndarray, shift: int, mask: int, starts: np.ndarray, result: np.ndarray
+) -> None:
     for p in range(len(column)):
         starts[((column[p] >> shift) & mask) + 1] += 1
     for digit in range(1, len(starts)):
@@ -24,7 +25,7 @@ def _order_by_digit(column: Any, order: Any, shift: int, mask: int, starts: Any,
         starts[digit] += 1
 
 
-def sorting_order(columns: Sequence[Any], sizes: Sequence[int]) -> Any | None:
+def sorting_order(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray | None:
     """The stable permutation that sorts entries by their columns, or None if they are sorted."""
     columns, count = read_only(columns), len(columns[0])
     unsorted = next((n for n in range(len(columns)) if ascending(columns[n:], 0)), len(columns))
@@ -42,7 +43,7 @@ def sorting_order(columns: Sequence[Any], sizes: Sequence[int]) -> Any | None:
     return order
 
 
-def run_starts(columns: Sequence[Any]) -> Any:
+def run_starts(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Where each run of equal coordinates starts in sorted columns."""
     require(len(columns[0]), 2)
     fresh = np.zeros(len(columns[0]), bool)
@@ -54,7 +55,9 @@ def run_starts(columns: Sequence[Any]) -> Any:
 
 
 @helper
-def transpose_rows(pos: Any, crd: Any, vals: Any, new_pos: Any, new_crd: Any, new_vals: Any) -> None:
+def transpose_rows(
+    pos: np.ndarray, crd: np.ndarray, vals: np.ndarray, new_pos: np.ndarray, new_crd: np.ndarray, new_vals: np.ndarray
+) -> None:
     """Swap the axes of checked compressed rows. `new_pos` starts as zeros, one longer than the result needs."""
     for p in range(pos[len(pos) - 1]):
         new_pos[np.uint64(crd[np.uint64(p)] + 2)] += 1

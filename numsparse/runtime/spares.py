@@ -7,13 +7,15 @@ cost more than the loops. At most `_MOST_BYTES` stay.
 from __future__ import annotations
 
 import collections
-from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 _MOST_BYTES = 64 << 20
-_spares: collections.deque[Any] = collections.deque(maxlen=4)  # its operations are atomic
+_spares: collections.deque[np.ndarray] = collections.deque(maxlen=4)  # its operations are atomic
 
 
-def take_spare(count: int, dtype: Any) -> Any | None:
+def take_spare(count: int, dtype: DTypeLike) -> np.ndarray | None:
     """A kept buffer of exactly this length and dtype, if there is one."""
     for _ in range(len(_spares)):
         try:
@@ -31,7 +33,7 @@ def drop_spares() -> None:
     _spares.clear()
 
 
-def keep_spare(buffer: Any) -> None:
+def keep_spare(buffer: np.ndarray) -> None:
     """Offer a buffer that nothing refers to any more."""
     if buffer.nbytes <= _MOST_BYTES // (_spares.maxlen or 1):
         _spares.append(buffer)

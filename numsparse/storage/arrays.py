@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.errors import FormatError
 from numsparse.formats.format import MAX_RANK
@@ -14,18 +15,18 @@ _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 _NATIVE = set(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")))
 
 
-def machine_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def machine_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype that compiled code computes in; it has no half floats."""
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def _flat(array: Any, dtype: Any) -> Any:
+def _flat(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     if array.dtype != dtype or not (array.flags.aligned and array.flags.c_contiguous):
         array = copied(array, dtype)
     return array.ravel()
 
 
-def _has_masked_elements(data: Any, depth: int = MAX_RANK) -> bool:
+def _has_masked_elements(data: object, depth: int = MAX_RANK) -> bool:
     """Whether `data`, or a row of nested lists, hides something behind a mask."""
     if not isinstance(data, list | tuple):
         return isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)
@@ -49,7 +50,7 @@ def _non_array(data: Any) -> type | None:
     return None if issubclass(kind, list | tuple) else kind
 
 
-def plain_array(data: Any, name: str) -> Any:
+def plain_array(data: object, name: str) -> np.ndarray:
     """An ndarray of no subclass, or TypeError."""
     if kind := _non_array(data):
         what = "is" if type(data) is kind else "holds"
@@ -64,7 +65,7 @@ def plain_array(data: Any, name: str) -> Any:
         raise TypeError(f"{name} can't be read as an array ({error}); pass a NumPy or SciPy array") from None
 
 
-def value_array(data: Any, name: str) -> Any:
+def value_array(data: object, name: str) -> np.ndarray:
     """Values as a flat array, in place if they already suit."""
     array = plain_array(data, name)
     dtype = machine_dtype(array.dtype.newbyteorder("=")) if array.dtype.kind in "biufc" else array.dtype
@@ -78,7 +79,7 @@ def value_array(data: Any, name: str) -> Any:
     return _flat(array, dtype)
 
 
-def index_array(data: Any, name: str) -> Any:
+def index_array(data: object, name: str) -> np.ndarray:
     """An index array as int32 or int64, in place if it already suits."""
     array = plain_array(data, name)
     if array.ndim != 1 or (array.dtype.kind not in "iu" and array.size):

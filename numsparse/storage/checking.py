@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from numsparse.errors import FormatError
@@ -31,7 +29,7 @@ def _is_canonical(tensor: Packed) -> bool:
     return True
 
 
-def _check_range(array: Any, size: int, name: str) -> None:
+def _check_range(array: np.ndarray, size: int, name: str) -> None:
     if len(array) and (array.min() < 0 or array.max() >= size):
         place = int(np.argmax((array < 0) | (array >= size)))
         raise FormatError(f"{name}[{place}] is {array[place]}, outside an axis of length {size}")

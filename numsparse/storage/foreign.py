@@ -14,12 +14,12 @@ from numsparse.storage.from_scipy import compressed_rows, coordinate_list
 from numsparse.storage.packed import Packed, entries
 
 
-def _is_instance(value: Any, module: str, *classes: str) -> bool:
+def _is_instance(value: object, module: str, *classes: str) -> bool:
     library = sys.modules.get(module)
     return any(isinstance(value, getattr(library, name, ())) for name in classes) if library else False
 
 
-def _require_zero_fill(fill: Any, name: str, cure: str) -> None:
+def _require_zero_fill(fill: object, name: str, cure: str) -> None:
     if not (isinstance(fill, int | float | complex | np.generic) and fill == 0):
         raise TypeError(f"{name} has the fill value {fill}, but absent entries read as 0; {cure}")
 
@@ -39,7 +39,7 @@ def _from_gcxs(array: Any, shape: tuple[int, ...], name: str) -> Packed:
     return coordinate_list(shape, [coords[place] for place in np.argsort(major + minor)], values, name)
 
 
-def _from_pydata(array: Any, name: str) -> Any:
+def _from_pydata(array: Any, name: str) -> Packed | np.ndarray:
     _require_zero_fill(array.fill_value, name, f"pass {name}.todense(), or subtract the fill value")
     shape = tuple(map(int, array.shape))
     if not shape:
@@ -50,14 +50,14 @@ def _from_pydata(array: Any, name: str) -> Any:
     return coordinate_list(shape, list(listed.coords), listed.data, name)
 
 
-def _from_torch(tensor: Any, name: str) -> Any:
+def _from_torch(tensor: Any, name: str) -> Packed | np.ndarray:
     torch = sys.modules["torch"]
     if tensor.device.type != "cpu":
         raise TypeError(f"{name} is on the {tensor.device.type} device; pass {name}.cpu()")
     if tensor.requires_grad:
         raise TypeError(f"{name} requires gradients, which kernels don't compute; pass {name}.detach()")
 
-    def array(part: Any) -> Any:
+    def array(part: Any) -> np.ndarray:
         try:
             return (part.float() if part.dtype == torch.bfloat16 else part).resolve_conj().resolve_neg().numpy()
         except (TypeError, RuntimeError):
@@ -77,7 +77,7 @@ def _from_torch(tensor: Any, name: str) -> Any:
     raise TypeError(f"{name} has a block, batch or hybrid layout; pass a sparse COO, CSR or CSC tensor without them")
 
 
-def _from_pandas(table: Any, name: str) -> Any:
+def _from_pandas(table: Any, name: str) -> Packed | np.ndarray:
     pandas = sys.modules["pandas"]
     is_frame = isinstance(table, pandas.DataFrame)
     columns = [column.array for _, column in table.items()] if is_frame else [getattr(table, "array", table)]
@@ -107,7 +107,7 @@ def _from_pandas(table: Any, name: str) -> Any:
     return np.stack(arrays, axis=1) if arrays else np.zeros(table.shape)
 
 
-def from_foreign(value: Any, name: str) -> Packed | Any:
+def from_foreign(value: object, name: str) -> object:
     """A sparse operand of another library as `Packed`, a dense one as an ndarray, anything else unchanged."""
     if _is_instance(value, "sparse", "SparseArray"):
         return _from_pydata(value, name)

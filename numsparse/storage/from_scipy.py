@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from numsparse.errors import FormatError, ShapeError
 from numsparse.formats.format import COO, CSC, CSR, MAX_RANK, Format, block_format
+from numsparse.runtime.compat import SparseArray
 from numsparse.storage.arrays import index_array, plain_array, value_array
 from numsparse.storage.packed import Packed, index_type_for
 
@@ -20,7 +20,7 @@ def require_rank(shape: tuple[int, ...], name: str) -> None:
         raise ShapeError(f"{name} has {len(shape)} axes; the limit is {MAX_RANK}")
 
 
-def coordinate_list(shape: tuple[int, ...], coords: Sequence[Any], data: Any, name: str) -> Packed:
+def coordinate_list(shape: tuple[int, ...], coords: Sequence[object], data: object, name: str) -> Packed:
     """Unchecked COO over the caller's arrays."""
     require_rank(shape, name)
     if len(coords) != len(shape):
@@ -36,19 +36,28 @@ def coordinate_list(shape: tuple[int, ...], coords: Sequence[Any], data: Any, na
     return Packed(COO.of_rank(len(shape)), shape, (pos, *columns), values, checked=False)
 
 
-def _one_dimensional(data: Any, name: str) -> Any:
-    if plain_array(data, f"{name}.data").ndim != 1:
-        raise FormatError(f"{name}.data must be 1-D, but has shape {np.shape(data)}")
+def _one_dimensional(data: object, name: str) -> np.ndarray:
+    if len(shape := plain_array(data, f"{name}.data").shape) != 1:
+        raise FormatError(f"{name}.data must be 1-D, but has shape {shape}")
     return value_array(data, name)
 
 
-def compressed_rows(format: Format, shape: tuple[int, ...], indptr: Any, indices: Any, data: Any, name: str) -> Packed:
+def compressed_rows(
+    format: Format, shape: tuple[int, ...], indptr: object, indices: object, data: object, name: str
+) -> Packed:
     """Unchecked CSR or CSC over the caller's arrays."""
     return _compressed(format, shape, shape[format.order[0]], indptr, indices, _one_dimensional(data, name), 1, name)
 
 
 def _compressed(
-    format: Format, shape: tuple[int, ...], rows: int, indptr: Any, indices: Any, values: Any, each: int, name: str
+    format: Format,
+    shape: tuple[int, ...],
+    rows: int,
+    indptr: object,
+    indices: object,
+    values: np.ndarray,
+    each: int,
+    name: str,
 ) -> Packed:
     pos, crd = index_array(indptr, f"{name}.indptr"), index_array(indices, f"{name}.indices")
     if len(pos) != rows + 1:
@@ -57,7 +66,7 @@ def _compressed(
     return Packed(format, shape, (pos, crd[:count]), values[: count * each], checked=False)
 
 
-def _from_csr(matrix: Any, name: str) -> Packed:
+def _from_csr(matrix: SparseArray, name: str) -> Packed:
     shape = matrix.shape
     if len(shape) == 2:
         return compressed_rows(CSR, shape, matrix.indptr, matrix.indices, matrix.data, name)
@@ -68,7 +77,7 @@ def _from_csr(matrix: Any, name: str) -> Packed:
     return coordinate_list(shape, [crd[:last]], row.values[:last], name)
 
 
-def _from_bsr(matrix: Any, name: str) -> Packed:
+def _from_bsr(matrix: SparseArray, name: str) -> Packed:
     shape, blocks = matrix.shape, plain_array(matrix.data, f"{name}.data").shape
     if len(blocks) != 3 or 0 in blocks[1:] or shape[0] % blocks[1] or shape[1] % blocks[2]:
         raise FormatError(f"{name}.data has shape {blocks}, which is not a list of blocks that tile {shape}")
@@ -78,7 +87,7 @@ def _from_bsr(matrix: Any, name: str) -> Packed:
     return _compressed(format, shape, shape[0] // height, matrix.indptr, matrix.indices, values, height * width, name)
 
 
-def _from_dia(matrix: Any, name: str) -> Packed:
+def _from_dia(matrix: SparseArray, name: str) -> Packed:
     offsets = index_array(matrix.offsets, f"{name}.offsets")
     stored = plain_array(matrix.data, f"{name}.data").shape
     if len(stored) != 2 or stored[0] != len(offsets):
@@ -91,7 +100,7 @@ def _from_dia(matrix: Any, name: str) -> Packed:
     return coordinate_list(matrix.shape, coords, bands[band[inside], column[inside]], name)
 
 
-def _listed(matrix: Any, coords: Sequence[Any], values: list[Any], name: str) -> Packed:
+def _listed(matrix: SparseArray, coords: Sequence[object], values: list[object], name: str) -> Packed:
     columns = [index_array(column, f"{name}'s coordinates") for column in coords]
     if all(np.array_equal(column, column.astype(np.int32)) for column in columns):
         columns = [column.astype(index_type_for(*matrix.shape)) for column in columns]
@@ -102,7 +111,7 @@ def _listed(matrix: Any, coords: Sequence[Any], values: list[Any], name: str) ->
     return coordinate_list(matrix.shape, columns, data, name)
 
 
-def _from_lil(matrix: Any, name: str) -> Packed:
+def _from_lil(matrix: SparseArray, name: str) -> Packed:
     try:
         lengths = list(map(len, matrix.rows))
         agree = len(lengths) == matrix.shape[0] and lengths == list(map(len, matrix.data))
@@ -114,7 +123,7 @@ def _from_lil(matrix: Any, name: str) -> Packed:
     return _listed(matrix, coords, list(itertools.chain.from_iterable(matrix.data)), name)
 
 
-def _from_dok(matrix: Any, name: str) -> Packed:
+def _from_dok(matrix: SparseArray, name: str) -> Packed:
     try:
         keys = np.array(list(matrix.keys())).reshape(len(matrix.keys()), matrix.ndim)
     except ValueError:
@@ -134,7 +143,7 @@ _READERS = {
 UNLOOPED_FORMATS = ("dia", "lil", "dok")
 
 
-def from_scipy(matrix: Any, name: str) -> Packed:
+def from_scipy(matrix: SparseArray, name: str) -> Packed:
     """A SciPy array or matrix as it is stored; DIA, LIL and DOK become a list of coordinates."""
     packed = _READERS[matrix.format](matrix, name)
     return packed._replace(shape=tuple(map(int, packed.shape)))

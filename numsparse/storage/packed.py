@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.formats.format import Format
 from numsparse.formats.level import Level
@@ -29,8 +30,8 @@ class Packed(NamedTuple):
 
     format: Format
     shape: tuple[int, ...]
-    arrays: tuple[Any, ...]
-    values: Any
+    arrays: tuple[np.ndarray, ...]
+    values: np.ndarray
     checked: bool = True
     view: tuple[Slice, ...] = ()
 
@@ -39,11 +40,11 @@ class Packed(NamedTuple):
         return tuple(axis.extent for axis in self.view) or self.shape
 
     @property
-    def index_type(self) -> Any:
+    def index_type(self) -> np.dtype:
         """The widest type of its index arrays. Only a caller's own arrays can differ in width."""
         return np.result_type(np.int32, *self.arrays)
 
-    def levels(self) -> Iterator[tuple[Level, int, tuple[Any, ...]]]:
+    def levels(self) -> Iterator[tuple[Level, int, tuple[np.ndarray, ...]]]:
         """Each level with its axis and arrays."""
         first = 0
         for level, axis in zip(self.format.levels, self.format.order, strict=True):
@@ -62,15 +63,15 @@ def is_coordinate_list(format: Format) -> bool:
     return top is not None and top.kind == "compressed" and all(level.one_per_parent for level in rest)
 
 
-def index_type_for(*counts: int) -> Any:
+def index_type_for(*counts: int) -> type[np.signedinteger]:
     """The narrowest index dtype that holds these sizes and counts."""
     return np.int32 if max(counts, default=0) <= NARROW_LIMIT else np.int64
 
 
-def entries(tensor: Packed) -> tuple[list[Any], Any]:
+def entries(tensor: Packed) -> tuple[list[np.ndarray], np.ndarray]:
     """A coordinate array per axis, and the values, in storage order, without fill or a dense tensor's zeros."""
     format, shape = tensor.format, tensor.stored_shape
-    columns: list[Any]
+    columns: list[np.ndarray]
     if format.is_dense:
         require(np.count_nonzero(tensor.values), 8 + 8 * len(shape) + tensor.values.itemsize)
         found = np.flatnonzero(tensor.values)
@@ -102,12 +103,14 @@ def entries(tensor: Packed) -> tuple[list[Any], Any]:
     return (coords, values) if keep is None else ([column[keep] for column in coords], values[keep])
 
 
-def pack_sorted(format: Format, shape: tuple[int, ...], columns: Sequence[Any], values: Any, index_type: Any) -> Packed:
+def pack_sorted(
+    format: Format, shape: tuple[int, ...], columns: Sequence[np.ndarray], values: np.ndarray, index_type: DTypeLike
+) -> Packed:
     """Pack distinct entries whose `columns` are in level order and sorted. It may keep the arrays."""
     if is_coordinate_list(format):
         crds = (np.ascontiguousarray(column, index_type) for column in columns)
         return Packed(format, shape, (np.array([0, len(values)], index_type), *crds), values)
-    arrays: list[Any] = []
+    arrays: list[np.ndarray] = []
     positions, count = zeros(len(values), np.int64), 1
     for number, (level, axis) in enumerate(zip(format.levels, format.order, strict=True)):
         last = number
@@ -122,7 +125,9 @@ def pack_sorted(format: Format, shape: tuple[int, ...], columns: Sequence[Any], 
     return Packed(format, shape, tuple(arrays), values)
 
 
-def pack(format: Format, shape: tuple[int, ...], coords: Sequence[Any], values: Any, index_type: Any) -> Packed:
+def pack(
+    format: Format, shape: tuple[int, ...], coords: Sequence[np.ndarray], values: np.ndarray, index_type: DTypeLike
+) -> Packed:
     """Pack entries in any order into new arrays, summing duplicates."""
     index_type = np.promote_types(index_type, index_type_for(*shape, len(values)))
     columns = [copied(coords[axis], index_type) for axis in format.order]
@@ -155,7 +160,7 @@ def transposed_rows(tensor: Packed, format: Format) -> Packed:
     return Packed(format, tensor.shape, (new_pos[:-1], new_crd), new_values, tensor.checked)
 
 
-def dense_array(tensor: Packed) -> Any:
+def dense_array(tensor: Packed) -> np.ndarray:
     """A checked tensor as an ndarray. That of a dense tensor shares its memory."""
     if tensor.format.is_dense:
         order = tensor.format.order

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.formats.format import Format
 from numsparse.runtime.assembly import NARROW_LIMIT
@@ -13,24 +14,35 @@ from numsparse.runtime.status import NarrowIndexError
 from numsparse.storage.packed import Packed, Slice, convert, is_compressed_rows, pack_sorted
 
 
-def _flat(tensor: Packed, index_type: Any) -> list[Any]:
+def _flat(tensor: Packed, index_type: DTypeLike) -> list[np.ndarray]:
     if index_type is np.int32 and len(tensor.values) > NARROW_LIMIT:
         raise NarrowIndexError
     return [*(array.astype(index_type, copy=False) for array in tensor.arrays), tensor.values]
 
 
-def transposed(source: Format, shape: Any, buffers: Any, view: Any, target: Format, index_type: Any) -> list[Any]:
+def transposed(
+    source: Format,
+    shape: tuple[int, ...],
+    buffers: tuple[np.ndarray, ...],
+    view: Sequence[tuple[int, int, int]],
+    target: Format,
+    index_type: DTypeLike,
+) -> list[np.ndarray]:
     """A copy of a sound tensor with its levels in another order."""
     tensor = Packed(source, shape, buffers[:-1], buffers[-1], view=tuple(Slice(*axis) for axis in view))
     return _flat(convert(tensor, target), index_type)
 
 
-def pack_entries(format: Format, shape: Any, buffers: Any, index_type: Any) -> list[Any]:
+def pack_entries(
+    format: Format, shape: tuple[int, ...], buffers: tuple[np.ndarray, ...], index_type: DTypeLike
+) -> list[np.ndarray]:
     """Sorted, distinct entries in any format."""
     return _flat(pack_sorted(format, shape, buffers[:-1], buffers[-1], index_type), index_type)
 
 
-def copy_structure(format: Format, arrays: Any, values: Any, index_type: Any) -> list[Any]:
+def copy_structure(
+    format: Format, arrays: tuple[np.ndarray, ...], values: np.ndarray, index_type: DTypeLike
+) -> list[np.ndarray]:
     """New values with a copy of an operand's index arrays, less any slack at their end."""
     if is_compressed_rows(format):
         pos, crd = arrays

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from types import EllipsisType
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
 from numsparse.formats.format import BSR, COO, CSC, CSR, Dense, Format, Host, Sparse
+from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
 from numsparse.storage.checking import canonical
@@ -19,11 +21,6 @@ from numsparse.storage.packed import Packed, Slice, convert, dense_array, entrie
 from numsparse.storage.to_scipy import to_scipy
 
 PICKLE_VERSION = 1
-
-
-def _locked(array: Any) -> Any:
-    array.flags.writeable = False
-    return array
 
 
 class Tensor:
@@ -39,9 +36,11 @@ class Tensor:
         if not isinstance(packed, Packed):
             raise TypeError("make a Tensor with ns.tensor(data, format)")
         for array in (*packed.arrays, packed.values):
-            _locked(array)
+            array.flags.writeable = False
         self.packed = packed
-        self.probed: Any = None  # what the call path has worked out about this tensor
+        self.probed: tuple[tuple[object, ...], tuple[object, ...]] | None = (
+            None  # what the call path has worked out about this tensor
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,7 +51,7 @@ class Tensor:
         return len(self.packed.shape)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         return self.packed.values.dtype
 
     @property
@@ -66,12 +65,12 @@ class Tensor:
             return int(np.prod(self.shape))
         return len(entries(self.packed)[1] if self.packed.view or self.format.has_fill else self.packed.values)
 
-    def toarray(self) -> np.ndarray[Any, Any]:
+    def toarray(self) -> np.ndarray:
         """A new dense array."""
         array = dense_array(self.packed)
         return copied(array) if self.format.is_dense else array
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> SparseArray:
         """A new SciPy array: CSR, CSC or BSR for those formats, else COO."""
         if not self.ndim:
             raise ShapeError("SciPy has no sparse array without axes; use toarray()")
@@ -80,8 +79,8 @@ class Tensor:
             format = self.format
         return to_scipy(convert(self.packed, format), format.host)
 
-    def __getitem__(self, key: Any) -> Tensor:
-        parts = list(key) if isinstance(key, tuple) else [key]
+    def __getitem__(self, key: slice | EllipsisType | tuple[slice | EllipsisType, ...]) -> Tensor:
+        parts: list = list(key) if isinstance(key, tuple) else [key]
         gap = next((n for n, part in enumerate(parts) if part is Ellipsis), len(parts))
         parts[gap : gap + 1] = [slice(None)] * (self.ndim - len(parts) + (gap < len(parts)))
         if len(parts) != self.ndim:
@@ -97,7 +96,7 @@ class Tensor:
             view.append(Slice(old.extent, old.offset + old.stride * kept.start if kept else 0, stride))
         return Tensor(self.packed._replace(shape=tuple(shape), view=tuple(view)))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         raise TypeError("a Tensor is not made dense silently; call toarray()")
 
     def __repr__(self) -> str:
@@ -107,7 +106,7 @@ class Tensor:
     def _repr_html_(self) -> str | None:
         return Tensor.render_html(self) if Tensor.render_html else None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # A list of entries outlives changes to the levels' arrays, and can be checked again on loading.
         whole = self.packed._replace(shape=self.packed.stored_shape, view=())
         data = dense_array(whole) if self.format.is_dense else entries(whole)
@@ -126,7 +125,7 @@ def _restore_tensor(version: int, *state: Any) -> Tensor:
     return Tensor(packed._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)))
 
 
-def as_packed_view(value: Any, name: str) -> Packed:
+def as_packed_view(value: object, name: str) -> Packed:
     """Any operand in the format that it is held in, sharing its memory where that is safe."""
     if isinstance(value, Tensor):
         return value.packed
@@ -140,17 +139,17 @@ def as_packed_view(value: Any, name: str) -> Packed:
     return Packed(Dense.of_rank(array.ndim), array.shape, (), value_array(array, name))
 
 
-def format_for(value: Any, held: Packed, wanted: Format) -> Format:
+def format_for(value: object, held: Packed, wanted: Format) -> Format:
     """The concrete format that `wanted` means for this operand."""
     rank = len(held.shape)
     if wanted is Sparse:
         # Rows cost memory each, so a huge, nearly empty DOK stays a list of coordinates.
-        listed = sp.issparse(value) and value.format in UNLOOPED_FORMATS and rank == 2
+        listed = isinstance(value, SparseArray) and value.format in UNLOOPED_FORMATS and rank == 2
         return CSR if listed and held.shape[0] < 2**27 + len(held.values) else held.format
     return held.format if wanted is BSR and held.format.host is Host.BSR else wanted.of_rank(rank)
 
 
-def tensor(data: Any, format: Format | None = None) -> Tensor:
+def tensor(data: object, format: Format | None = None) -> Tensor:
     """An owned, checked, read-only copy of `data` in `format`.
 
     `data` is a SciPy, NumPy or other array, or a `Tensor`. From a dense array, zeros are not stored. With no format, a

@@ -14,7 +14,7 @@ from numsparse.storage.packed import Packed, convert, dense_array, entries
 from numsparse.storage.tensor import as_packed_view
 
 
-def _aligned(first: Packed, second: Packed) -> tuple[Any, Any]:
+def _aligned(first: Packed, second: Packed) -> tuple[np.ndarray, np.ndarray]:
     """The values of both, at each place where either has an entry."""
     if first.format.is_dense or second.format.is_dense:
         return dense_array(first).ravel(), dense_array(second).ravel()
@@ -32,7 +32,7 @@ def _aligned(first: Packed, second: Packed) -> tuple[Any, Any]:
     return np.add.reduceat(padded[0][order], starts), np.add.reduceat(padded[1][order], starts)
 
 
-def _value_difference(found: Any, expected: Any) -> str | None:
+def _value_difference(found: np.ndarray, expected: np.ndarray) -> str | None:
     rounding = [float(np.finfo(values.dtype).eps) for values in (found, expected) if values.dtype.kind in "fc"]
     with np.errstate(all="ignore"):
         if rounding:
@@ -47,7 +47,7 @@ def _value_difference(found: Any, expected: Any) -> str | None:
     return f"{len(same) - same.sum():,} of {len(same):,} values differ, such as {found[first]} for {expected[first]}"
 
 
-def difference(found: Any, expected: Any) -> str | None:
+def difference(found: object, expected: Any) -> str | None:
     """How two results, or tuples of results, differ; None if they agree. Absent entries count as zeros."""
     if isinstance(found, tuple) or isinstance(expected, tuple):
         if not (isinstance(found, tuple) and isinstance(expected, tuple) and len(found) == len(expected)):

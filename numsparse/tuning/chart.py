@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Mid tones, which stand out from both white and black.
 BLUE, GREEN, GREY, RED = "#4c8bd9", "#2fa36b", "#8c939d", "#dc5b57"
@@ -53,7 +56,7 @@ def svg_bars(bars: Sequence[Bar], title: str, ink: str = "currentColor", cut_out
     )
 
 
-def draw_bars(axes: Any, bars: Sequence[Bar]) -> None:
+def draw_bars(axes: Axes, bars: Sequence[Bar]) -> None:
     """The same chart on matplotlib axes, with a logarithmic scale if the bars differ widely."""
     values = [bar.value for bar in bars]
     whiskers = [[0.0] * len(bars), [bar.reach - bar.value for bar in bars]]

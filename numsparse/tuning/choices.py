@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from numsparse.calls.decoration import check_options
 from numsparse.calls.variants import Variants
@@ -18,7 +17,7 @@ from numsparse.plan.options import CHOICES
 _FEW_INDICES = 3
 
 
-def _values(option: str, given: Any, index_names: Sequence[str] = ()) -> list[Any]:
+def _values(option: str, given: object, index_names: Sequence[str] = ()) -> list[object]:
     """The values to try. A lone value, such as the order (i, j), stands for a list of one."""
     if option in ("formats", "tile") and isinstance(given, Mapping):
         each = [_values(f"{option}[{name!r}]", value) for name, value in given.items()]
@@ -31,7 +30,7 @@ def _values(option: str, given: Any, index_names: Sequence[str] = ()) -> list[An
     return [given] if option == "loop_order" and names_indices else list(given)
 
 
-def listed(kernel: Kernel, lists: Mapping[str, Any]) -> list[dict[str, Any]]:
+def listed(kernel: Kernel, lists: Mapping[str, object]) -> list[dict[str, object]]:
     """Each combination of the listed values, checked, with indices replaced by their names."""
     combinations, index_names = [], list(kernel.variants.rules.names)
     for picked in itertools.product(*(_values(option, given, index_names) for option, given in lists.items())):
@@ -43,12 +42,12 @@ def listed(kernel: Kernel, lists: Mapping[str, Any]) -> list[dict[str, Any]]:
     return combinations
 
 
-def sensible(kernel: Kernel) -> list[dict[str, Any]]:
+def sensible(kernel: Kernel) -> list[dict[str, object]]:
     """The kernel as it is, and then one option changed at a time."""
     reads = [read for definition in kernel.program.definitions() for read in accesses(definition.expr)]
     sparse = [read for read in reads if not kernel.variants.formats.get(read.tensor.name, read.tensor.format).is_dense]
     indices = kernel.loop_order
-    tried: dict[str, tuple[Any, ...]] = {
+    tried: dict[str, tuple[object, ...]] = {
         "loop_order": (
             *CHOICES["loop_order"],
             *(itertools.permutations(indices) if len(indices) <= _FEW_INDICES else ()),
@@ -65,10 +64,10 @@ def sensible(kernel: Kernel) -> list[dict[str, Any]]:
     return [{}, *({name: value} for name, values in tried.items() for value in values if value != getattr(own, name))]
 
 
-def label(options: Mapping[str, Any]) -> str:
+def label(options: Mapping[str, object]) -> str:
     """A short name for a combination."""
 
-    def spelled(value: Any) -> str:
+    def spelled(value: object) -> str:
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{key}: {spelled(item)}" for key, item in value.items()) + "}"
         return f"({', '.join(map(str, value))})" if isinstance(value, tuple) else str(value)

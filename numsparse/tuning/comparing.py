@@ -10,11 +10,12 @@ import numbers
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import scipy.sparse as sp
 
 from numsparse.calls.caller import naming
+from numsparse.calls.variants import Signature
 from numsparse.errors import EfficiencyWarning, KernelError
 from numsparse.formats.format import Format, Host
 from numsparse.kernel import Kernel
@@ -26,12 +27,10 @@ from numsparse.tuning.comparison import Comparison, Row
 from numsparse.tuning.progress import progress_bar
 from numsparse.tuning.timing import show_seconds, time_calls
 
-_MEASURED = ("seconds", "median", "upper")
-
 
 def checked_call(
-    kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
+    kernel: Kernel, args: tuple[object, ...], kwargs: Mapping[str, object] | None
+) -> tuple[dict[str, object], dict[str, object]]:
     """A call's values by name, and its `sizes=`. A mistake in them is the user's to see, not a variant's failure."""
     if not isinstance(kernel, Kernel):
         raise TypeError(f"the first argument must be a kernel made by @sparse_kernel, not {kernel!r:.60}")
@@ -42,7 +41,7 @@ def checked_call(
     return named, {"sizes": sizes} if sizes else {}
 
 
-def _held_as(value: Any, format: Format) -> Any:
+def _held_as(value: object, format: Format) -> object:
     """An operand in another format. A SciPy array stays one where it can, so that every variant checks its input."""
     held = as_packed_view(value, "the argument")
     wanted = format_for(value, held, format)
@@ -54,12 +53,15 @@ def _held_as(value: Any, format: Format) -> Any:
     return converted.to_scipy() if sp.issparse(value) and wanted.host is not Host.TENSOR else converted
 
 
-def _blank_row(options: Mapping[str, Any], label: str) -> Row:
-    row = {"options": options, "label": label, "kernel": None, "loop_order": (), **dict.fromkeys(_MEASURED, math.inf)}
-    return row | {"compile_seconds": math.nan, "agrees": None, "same_as": None, "note": ""}
+def _blank_row(options: dict[str, object], label: str) -> Row:
+    return {
+        "options": options, "label": label, "kernel": None, "loop_order": (),
+        "seconds": math.inf, "median": math.inf, "upper": math.inf, "compile_seconds": math.nan,
+        "agrees": None, "same_as": None, "note": "",
+    }  # fmt: skip
 
 
-def _baseline_call(baseline: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Callable[[], Any]:
+def _baseline_call(baseline: object, args: Sequence[object], kwargs: Mapping[str, object]) -> Callable[[], object]:
     """The baseline takes the kernel's arguments, only its positional ones, or none."""
     if not callable(baseline):
         raise TypeError(f"baseline takes a function, such as lambda A, x: A @ x, not {baseline!r:.60}")
@@ -73,15 +75,17 @@ def _baseline_call(baseline: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 class _Trials:
     """The variants of one comparison, each run once. `runnable` holds the rows to time, with their calls."""
 
-    def __init__(self, kernel: Kernel, values: dict[str, Any], keywords: dict[str, Any], time_limit: float) -> None:
+    def __init__(
+        self, kernel: Kernel, values: dict[str, object], keywords: dict[str, object], time_limit: float
+    ) -> None:
         self.kernel, self.values, self.keywords, self.time_limit = kernel, values, keywords, time_limit
         self.held_as = functools.cache(lambda name, format: _held_as(values[name], format))
-        self.plans: dict[Any, Row] = {}
+        self.plans: dict[tuple[str, Signature], Row] = {}
         self.twins: list[tuple[Row, Row]] = []
-        self.runnable: list[tuple[Row, Callable[[], Any]]] = []
-        self.expected: Any = None
+        self.runnable: list[tuple[Row, Callable[[], object]]] = []
+        self.expected: object = None
 
-    def add(self, options: dict[str, Any]) -> Row:
+    def add(self, options: dict[str, object]) -> Row:
         row = _blank_row(options, choices.label(options))
         try:
             self._try(row)
@@ -93,7 +97,7 @@ class _Trials:
         return row
 
     def _try(self, row: Row) -> None:
-        formats = row["options"].get("formats", {})
+        formats = cast(Mapping[str, Format], row["options"].get("formats", {}))
         values = self.values | {name: self.held_as(name, format) for name, format in formats.items()}
         started = time.perf_counter()
         kernel = row["kernel"] = self.kernel.with_options(**row["options"])
@@ -113,33 +117,36 @@ class _Trials:
             row["compile_seconds"] = time.perf_counter() - started
             self.admit(row, call, result)
 
-    def admit(self, row: Row, call: Callable[[], Any], result: Any) -> None:
+    def admit(self, row: Row, call: Callable[[], object], result: object) -> None:
         """Check a first result, and line its call up for timing."""
         found = difference(result, self.expected) if self.runnable else None
-        row.update(agrees=not found, note=f'differs from "{self.runnable[0][0]["label"]}": {found}' if found else "")
+        row["agrees"] = not found
+        row["note"] = f'differs from "{self.runnable[0][0]["label"]}": {found}' if found else ""
         self.expected = self.expected if self.runnable else result
         self.runnable.append((row, call))
 
     def time(self, seconds: float) -> None:
         timings = time_calls([call for _, call in self.runnable], seconds)
         for (row, _), timing in zip(self.runnable, timings, strict=True):
-            row.update(zip(_MEASURED, timing, strict=True))
+            row["seconds"], row["median"], row["upper"] = timing
             row["compile_seconds"] -= min(timing.best, row["compile_seconds"])
         for row, first in self.twins:
-            row.update({key: first[key] for key in (*_MEASURED, "compile_seconds", "agrees", "note")})
-            row["same_as"] = first["label"]
+            own = row.copy()
+            row.update(first)
+            row["options"], row["label"], row["kernel"] = own["options"], own["label"], own["kernel"]
+            row["loop_order"], row["same_as"] = own["loop_order"], first["label"]
 
 
 def compare(
     kernel: Kernel,
     /,
-    *args: Any,
-    kwargs: Mapping[str, Any] | None = None,
-    baseline: Callable[..., Any] | None = None,
+    *args: object,
+    kwargs: Mapping[str, object] | None = None,
+    baseline: Callable[..., object] | None = None,
     seconds: float = 0.1,
     time_limit: float = 5.0,
     progress: bool = True,
-    **lists: Any,
+    **lists: object,
 ) -> Comparison:
     """Time `kernel(*args, **kwargs)` with each combination of the listed option values, and check that all agree.
 

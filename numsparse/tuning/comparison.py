@@ -5,18 +5,38 @@ from __future__ import annotations
 import html
 import importlib
 import math
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, TypedDict
 
 from numsparse.kernel import Kernel
 from numsparse.tuning import chart
 from numsparse.tuning.tables import html_table, text_table
 from numsparse.tuning.timing import show_seconds
 
-Row = dict[str, Any]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
 _ALIGNMENT = "<<>>>><"
 
 
-def _optional(module: str) -> Any:
+class Row(TypedDict):
+    """One variant. `Comparison` says what the keys mean."""
+
+    options: dict[str, object]
+    label: str
+    kernel: Kernel | None
+    loop_order: tuple[str, ...]
+    seconds: float
+    median: float
+    upper: float
+    compile_seconds: float
+    agrees: bool | None
+    same_as: str | None
+    note: str
+
+
+def _optional(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -51,7 +71,9 @@ class Comparison:
     @property
     def best(self) -> Kernel:
         """The fastest kernel."""
-        return self.winner["kernel"]
+        kernel = self.winner["kernel"]
+        assert kernel, "it ran"
+        return kernel
 
     @property
     def agree(self) -> bool:
@@ -104,16 +126,16 @@ class Comparison:
             parts[1:1] = chart.svg_bars(bars, "Time of one call"), f'<p style="opacity:0.7;font-size:85%">{legend}</p>'
         return f"<div>{''.join(parts)}</div>"
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> DataFrame:
         """`rows` as a data frame, indexed by label, with a column for each option that was set."""
         left_out = ("options", "kernel", "label")
         records = [
-            row["options"] | {"loops" if key == "loop_order" else key: row[key] for key in row if key not in left_out}
+            row["options"] | {"loops" if key == "loop_order" else key: cell for key, cell in row.items() if key not in left_out}
             for row in self.rows
         ]
         return _optional("pandas").DataFrame(records, index=[row["label"] for row in self.rows])
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the bar chart with matplotlib, on `ax` or a new figure, and return the axes."""
         self.winner  # noqa: B018  (raises if there is nothing to draw)
         bars = self._bars()

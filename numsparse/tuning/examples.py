@@ -1,7 +1,7 @@
 """The kernels that `python -m numsparse` shows, each with its arguments and SciPy's way to the same result."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,9 +16,9 @@ _WIDTH = 16
 
 class Example(NamedTuple):
     title: str
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    scipy: Callable[[], Any]
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+    scipy: Callable[[], object]
 
 
 # mypy: disable-error-code="valid-type, misc, name-defined, operator"
@@ -38,7 +38,7 @@ def row_norms(A: CSR[i, j]) -> Dense[i]:
     return abs(A)
 
 
-def _for_matrix(A: Any) -> list[Example]:
+def _for_matrix(A: sp.csr_array) -> list[Example]:
     rng, columns = np.random.default_rng(0), A.shape[1]
     x, X = rng.random(columns), rng.random((columns, _WIDTH))
     B = A[:, np.roll(np.arange(columns), 1)].sorted_indices()
@@ -50,7 +50,7 @@ def _for_matrix(A: Any) -> list[Example]:
     ]
 
 
-def _for_any_rank(T: Any) -> list[Example]:
+def _for_any_rank(T: sp.coo_array) -> list[Example]:
     axes = indices(" ".join(_AXIS_NAMES[: T.ndim]))
     x = np.random.default_rng(0).random(T.shape[-1])
 

@@ -6,7 +6,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _BATCH_SECONDS = 1e-4  # shorter calls are timed in batches, so that the clock's own cost vanishes
 _PATIENCE = 10  # a slow call sits out later rounds once it has used this many times its share
@@ -25,7 +25,7 @@ class Timing(NamedTuple):
         return Timing(ordered[0], statistics.median(ordered), ordered[3 * len(ordered) // 4])
 
 
-def _sample(call: Callable[[], Any], seconds: float) -> list[float]:
+def _sample(call: Callable[[], object], seconds: float) -> list[float]:
     samples, batch, stop = [], 1, time.perf_counter() + seconds
     while True:
         started = time.perf_counter()
@@ -38,7 +38,7 @@ def _sample(call: Callable[[], Any], seconds: float) -> list[float]:
         batch = math.ceil(_BATCH_SECONDS / samples[-1])
 
 
-def time_calls(calls: Sequence[Callable[[], Any]], seconds: float = 0.1, rounds: int = 5) -> list[Timing]:
+def time_calls(calls: Sequence[Callable[[], object]], seconds: float = 0.1, rounds: int = 5) -> list[Timing]:
     """Time each call for about `seconds`. They take turns, so that a busy moment of the machine hits them all."""
     samples: list[list[float]] = [[] for _ in calls]
     spent = [0.0] * len(calls)

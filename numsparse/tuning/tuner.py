@@ -17,7 +17,7 @@ from numsparse.version import __version__
 _NOISE = 1.03  # the first variant tried stays unless another is faster by more than this
 
 
-def _key(kernel: Kernel, call: Mapping[str, Any], candidates: list[str]) -> str:
+def _key(kernel: Kernel, call: Mapping[str, object], candidates: list[str]) -> str:
     """A name for the question that `tune` answers; the same in every process."""
     variant, arguments, sizes = kernel.variant_for(**call)
     # The source says all that the traced program means, and holds no address, file name or line number.
@@ -32,8 +32,8 @@ def _key(kernel: Kernel, call: Mapping[str, Any], candidates: list[str]) -> str:
 def tune(
     kernel: Kernel,
     /,
-    *args: Any,
-    kwargs: Mapping[str, Any] | None = None,
+    *args: object,
+    kwargs: Mapping[str, object] | None = None,
     refresh: bool = False,
     seconds: float = 0.1,
     time_limit: float = 5.0,
@@ -55,4 +55,4 @@ def tune(
     first = next(row for row in found.rows if row["label"] == labels[0])
     winner = first if first["agrees"] and first["seconds"] <= _NOISE * found.winner["seconds"] else found.winner
     winners.remember(key, kernel.__name__, winner["label"], winner["seconds"])
-    return winner["kernel"]
+    return winner["kernel"] or kernel

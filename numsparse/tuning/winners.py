@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 from pathlib import Path
-from typing import Any
 
 from numsparse.io.replacing import replacing
 from numsparse.runtime.jit.cache import cache_folder
@@ -17,7 +16,7 @@ def _path(key: str) -> Path:
     return cache_folder() / "tuned" / f"{key}.json"
 
 
-def _read(path: Path) -> dict[str, Any] | None:
+def _read(path: Path) -> dict | None:
     """A record of any version, or None if the file is missing or damaged."""
     try:
         record = json.loads(path.read_bytes())
@@ -26,7 +25,7 @@ def _read(path: Path) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and isinstance(record.get("version"), int) else None
 
 
-def recall(key: str) -> Any:
+def recall(key: str) -> str | None:
     """The label of the winner remembered under `key`, or None."""
     record = _read(_path(key))
     return record.get("winner") if record and record["version"] == VERSION else None

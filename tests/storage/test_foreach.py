@@ -31,6 +31,16 @@ def test_each_stored_entry_is_visited_once(tensor, array, visits):
     assert count == visits
 
 
+@pytest.mark.parametrize("rank", [0, 3])
+def test_coordinates_are_int64_at_any_rank(rank):
+    def widths(*entry):
+        entry[-1][:] = np.array(entry[:-2] + (np.int8(0),)).itemsize, entry[-2]
+
+    found = np.zeros(2)
+    ns.foreach(widths, ns.tensor(np.full((1,) * rank, 7, np.int8), ns.COO if rank else None), found)
+    assert found.tolist() == [8 if rank else 1, 7]
+
+
 def test_mistakes_are_named():
     with pytest.raises(ns.KernelError, match=r"note for 2 coordinates.*0 more arguments"):
         ns.foreach(note, P)

@@ -7,18 +7,23 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from numsparse.runtime.compat import call_signature, cgutils, declare
+from numsparse.runtime.compat import (
+    DataModelManager,
+    Signature,
+    call_signature,
+    cgutils,
+    declare,
+)
 from numsparse.runtime.intrinsics.scalar import emit_float_extreme, maximum, minimum
 from numsparse.runtime.jit.pointer import address, mark_constant
-from numsparse.runtime.jit.primitive import primitive
+from numsparse.runtime.jit.primitive import Call, Typed, for_numba, primitive
 
 _LANE = ir.IntType(32)
 _FUSE = ("contract",)
@@ -27,7 +32,7 @@ _FUSE = ("contract",)
 class VectorType(types.Type):
     """`count` numbers of one dtype, as vectors whose widths are powers of two: LLVM breaks others into scalars."""
 
-    def __init__(self, dtype: Any, count: int) -> None:
+    def __init__(self, dtype: types.Type, count: int) -> None:
         self.dtype, self.count = dtype, count
         self.widths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
         super().__init__(f"{dtype}x{count}")
@@ -35,17 +40,16 @@ class VectorType(types.Type):
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: VectorType) -> None:
+    def __init__(self, manager: DataModelManager, kind: VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.LiteralStructType([ir.VectorType(element, n) for n in kind.widths]))
 
 
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    lanes = list(lanes)
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes))
+def _pick(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, len(lanes)), list(lanes)))
 
 
-def _vectors(builder: Any, value: Any, kind: VectorType) -> list[Any]:
+def _vectors(builder: ir.IRBuilder, value: ir.Value, kind: VectorType) -> list[ir.Value]:
     """The vectors of some lanes, or a scalar spread over the same widths."""
     if isinstance(value.type, ir.LiteralStructType):
         return cgutils.unpack_tuple(builder, value, len(kind.widths))
@@ -53,70 +57,69 @@ def _vectors(builder: Any, value: Any, kind: VectorType) -> list[Any]:
     return [_pick(builder, single, [0] * width) for width in kind.widths]
 
 
-def _mapped(builder: Any, emit: Any, kind: VectorType, args: Any) -> Any:
+def _mapped(
+    builder: ir.IRBuilder, emit: Callable[..., ir.Value], kind: VectorType, args: Sequence[ir.Value]
+) -> ir.Value:
     """`emit` applied to the operands' vectors of each width."""
     groups = zip(*(_vectors(builder, value, kind) for value in args), strict=True)
     return cgutils.make_anonymous_struct(builder, [emit(builder, *group) for group in groups])
 
 
-def _vector_addresses(context: Any, builder: Any, args: Any, kind: VectorType) -> Iterator[Any]:
-    place = address(context, builder, args[0], args[1], types.intp)
-    for vector in context.get_value_type(kind).elements:
+def _vector_addresses(builder: ir.IRBuilder, call: Call, kind: VectorType) -> Iterator[ir.Value]:
+    place = address(call.context, builder, call.args[0], call.args[1], types.intp)
+    for vector in call.context.get_value_type(kind).elements:
         yield builder.bitcast(place, vector.as_pointer())
         place = builder.gep(place, [_LANE(vector.count)])
 
 
-def _type_load(buffer: Any, start: Any, count: Any) -> tuple[Any, ...] | None:
+def _type_load(buffer: types.Type, start: types.Type, count: types.Type) -> Typed:
     literal = isinstance(count, types.IntegerLiteral)
     return (VectorType(buffer.dtype, count.literal_value), buffer, types.intp, count) if literal else None
 
 
-def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.return_type
-    loads = (builder.load(at, align=kind.dtype.bitwidth // 8) for at in _vector_addresses(context, builder, args, kind))
-    return cgutils.make_anonymous_struct(builder, [mark_constant(builder, load, signature.args[0]) for load in loads])
+def _emit_load(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    kind = call.result
+    loads = (builder.load(at, align=kind.dtype.bitwidth // 8) for at in _vector_addresses(builder, call, kind))
+    return cgutils.make_anonymous_struct(builder, [mark_constant(builder, load, call.kinds[0]) for load in loads])
 
 
 @primitive(_type_load, _emit_load, literal=True)
-def load_lanes(buffer: Any, start: int, count: int) -> Any:
+def load_lanes(buffer: np.ndarray, start: int, count: int) -> np.ndarray:
     """`count` consecutive elements."""
     return np.array([buffer[start + lane] for lane in range(count)])
 
 
-def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.args[2]
-    for vector, at in zip(
-        _vectors(builder, args[2], kind), _vector_addresses(context, builder, args, kind), strict=True
-    ):
+def _emit_store(builder: ir.IRBuilder, call: Call) -> None:
+    kind = call.kinds[2]
+    for vector, at in zip(_vectors(builder, call.args[2], kind), _vector_addresses(builder, call, kind), strict=True):
         builder.store(vector, at, align=kind.dtype.bitwidth // 8)
-    return context.get_dummy_value()
 
 
 @primitive(lambda buffer, start, lanes: (types.none, buffer, types.intp, lanes), _emit_store)
-def store_lanes(buffer: Any, start: int, lanes: Any) -> None:
+def store_lanes(buffer: np.ndarray, start: int, lanes: np.ndarray) -> None:
     """Write the lanes to consecutive elements."""
     for lane, value in enumerate(lanes):
         buffer[start + lane] = value
 
 
-def _type_splat(value: Any, count: Any) -> tuple[Any, ...] | None:
+def _type_splat(value: types.Type, count: types.Type) -> Typed:
     value = types.unliteral(value)
     return (VectorType(value, count.literal_value), value, count) if isinstance(count, types.IntegerLiteral) else None
 
 
 @primitive(
     _type_splat,
-    lambda context, builder, signature, args: _mapped(builder, lambda _, v: v, signature.return_type, args[:1]),
+    lambda builder, call: _mapped(builder, lambda _, v: v, call.result, call.args[:1]),
     literal=True,
 )
-def splat(value: Any, count: int) -> Any:
+def splat(value: float, count: int) -> np.ndarray:
     """`value` in each of `count` lanes."""
     return np.full(count, value)
 
 
-def _emit_total(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _emit_total(builder: ir.IRBuilder, call: Call) -> ir.Value:
     # Halve the widest vector until it meets the next one: every step adds whole registers.
-    total, *pieces = _vectors(builder, args[0], signature.args[0])
+    total, *pieces = _vectors(builder, call.args[0], call.kinds[0])
     while total.type.count > 1:
         half = total.type.count // 2
         halves = _pick(builder, total, range(half)), _pick(builder, total, range(half, 2 * half))
@@ -127,24 +130,24 @@ def _emit_total(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @primitive(lambda lanes: (lanes.dtype, lanes), _emit_total)
-def total(lanes: Any) -> Any:
+def total(lanes: np.ndarray) -> float:
     """The sum of the lanes."""
     return lanes.sum()
 
 
-def _scalar_call(function: Any, operands: Any) -> Any:
+def _scalar_call(function: types.Type, operands: Sequence[types.Type]) -> Signature:
     scalars = tuple(kind.dtype if isinstance(kind, VectorType) else kind for kind in operands)
     return call_signature(function, scalars)
 
 
-def _type_each(function: Any, *operands: Any) -> tuple[Any, ...]:
+def _type_each(function: types.Type, *operands: types.Type) -> Typed:
     operands = tuple(map(types.unliteral, operands))
     count = next(kind.count for kind in operands if isinstance(kind, VectorType))
     return VectorType(_scalar_call(function, operands).return_type, count), function, *operands
 
 
-def _llvm_function(name: str) -> Any:
-    def emit(builder: Any, vector: Any) -> Any:
+def _llvm_function(name: str) -> Callable[..., ir.Value]:
+    def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
         suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
         kind = ir.FunctionType(vector.type, [vector.type])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), [vector])
@@ -152,7 +155,7 @@ def _llvm_function(name: str) -> Any:
     return emit
 
 
-_WHOLE_VECTORS: dict[Any, Any] = {
+_WHOLE_VECTORS: dict[object, Callable[..., ir.Value]] = {
     maximum: functools.partial(emit_float_extreme, ">"),
     minimum: functools.partial(emit_float_extreme, "<"),
     np.absolute: _llvm_function("fabs"),
@@ -161,45 +164,50 @@ _WHOLE_VECTORS: dict[Any, Any] = {
 }
 
 
-def _emit_each(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    function, *operands = signature.args
+def _emit_each(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    function, *operands = call.kinds
     whole = _WHOLE_VECTORS.get(getattr(function, "typing_key", None))
-    if whole and all(getattr(kind, "dtype", kind) == signature.return_type.dtype for kind in operands):
-        return _mapped(builder, whole, signature.return_type, args[1:])
-    source, target = operands[0].dtype if isinstance(operands[0], VectorType) else None, signature.return_type.dtype
+    if whole and all(getattr(kind, "dtype", kind) == call.result.dtype for kind in operands):
+        return _mapped(builder, whole, call.result, call.args[1:])
+    source, target = operands[0].dtype if isinstance(operands[0], VectorType) else None, call.result.dtype
     if isinstance(function, types.NumberClass) and {source, target} == {types.float32, types.float64}:
-        convert, element = builder.fpext if target == types.float64 else builder.fptrunc, context.get_value_type(target)
-        return _mapped(builder, lambda _, v: convert(v, ir.VectorType(element, v.type.count)), operands[0], args[1:])
+        convert, element = (
+            builder.fpext if target == types.float64 else builder.fptrunc,
+            call.context.get_value_type(target),
+        )
+        return _mapped(
+            builder, lambda _, v: convert(v, ir.VectorType(element, v.type.count)), operands[0], call.args[1:]
+        )
     scalar = _scalar_call(function, operands)
-    call, elements = context.get_function(function, scalar), [getattr(kind, "dtype", kind) for kind in operands]
+    operate, elements = call.context.get_function(function, scalar), [getattr(kind, "dtype", kind) for kind in operands]
 
-    def lane_by_lane(builder: Any, *vectors: Any) -> Any:
+    def lane_by_lane(builder: ir.IRBuilder, *vectors: ir.Value) -> ir.Value:
         width = vectors[0].type.count
-        result = ir.Constant(ir.VectorType(context.get_value_type(scalar.return_type), width), ir.Undefined)
+        result = ir.Constant(ir.VectorType(call.context.get_value_type(scalar.return_type), width), ir.Undefined)
         for lane in map(_LANE, range(width)):
             given = zip(vectors, elements, scalar.args, strict=True)
-            values = [context.cast(builder, builder.extract_element(v, lane), kind, to) for v, kind, to in given]
-            result = builder.insert_element(result, call(builder, values), lane)
+            values = [call.context.cast(builder, builder.extract_element(v, lane), kind, to) for v, kind, to in given]
+            result = builder.insert_element(result, operate(builder, values), lane)
         return result
 
-    return _mapped(builder, lane_by_lane, signature.return_type, args[1:])
+    return _mapped(builder, lane_by_lane, call.result, call.args[1:])
 
 
 @primitive(_type_each, _emit_each)
-def each(function: Any, *operands: Any) -> Any:
+def each(function: Callable[..., np.ndarray], *operands: np.ndarray | float) -> np.ndarray:
     """A NumPy ufunc or cast, lane by lane."""
     return function(*operands)
 
 
-def _type_arithmetic(*operands: Any) -> tuple[Any, ...] | None:
+def _type_arithmetic(*operands: types.Type) -> Typed:
     kind = next((operand for operand in operands if isinstance(operand, VectorType)), None)
     return kind and (kind, *(operand if operand == kind else kind.dtype for operand in operands))
 
 
-def _define_arithmetic(instruction: str, *operators: Any) -> None:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _define_arithmetic(instruction: str, *operators: Callable[..., object]) -> None:
+    def emit(builder: ir.IRBuilder, call: Call) -> ir.Value:
         operate = getattr(ir.IRBuilder, instruction)
-        return _mapped(builder, functools.partial(operate, flags=_FUSE), signature.return_type, args)
+        return _mapped(builder, functools.partial(operate, flags=_FUSE), call.result, call.args)
 
     shapes = (
         [(VectorType,)]
@@ -209,7 +217,7 @@ def _define_arithmetic(instruction: str, *operators: Any) -> None:
     for function in operators:
         declare(function, _type_arithmetic)
         for shape in shapes:
-            lower_builtin(function, *shape)(emit)
+            lower_builtin(function, *shape)(for_numba(emit))
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)

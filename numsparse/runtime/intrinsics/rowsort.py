@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+import numpy as np
 from llvmlite import ir
 from numba import types
 
-from numsparse.runtime.compat import cgutils
+from numsparse.runtime.compat import (
+    cgutils,
+)
 from numsparse.runtime.intrinsics.scalar import lowest_bit
 from numsparse.runtime.jit.compiling import jitable
-from numsparse.runtime.jit.primitive import primitive
+from numsparse.runtime.jit.primitive import Call, Typed, primitive
 
 _WORD, _BYTE, _LANE = ir.IntType(64), ir.IntType(8), ir.IntType(32)
 
 
-def _emit_ranks(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    keys, count, _ = args
-    key, lanes = keys.type.pointee, signature.args[2].literal_value
+def _emit_ranks(builder: ir.IRBuilder, call: Call) -> None:
+    keys, count, _ = call.args
+    key, lanes = keys.type.pointee, call.kinds[2].literal_value
     vector_type = ir.VectorType(key, lanes)
     vector = builder.load(builder.bitcast(keys, vector_type.as_pointer()), align=key.width // 8)
     copy, ranks = cgutils.alloca_once_value(builder, vector), cgutils.alloca_once(builder, vector_type)
@@ -30,40 +31,40 @@ def _emit_ranks(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     with cgutils.for_range(builder, count) as loop:
         value, rank = (builder.load(builder.gep(builder.bitcast(a, keys.type), [loop.index])) for a in (copy, ranks))
         builder.store(value, builder.gep(keys, [rank]))
-    return context.get_dummy_value()
 
 
-def _type_ranks(keys: Any, count: Any, lanes: Any) -> tuple[Any, ...] | None:
+def _type_ranks(keys: types.Type, count: types.Type, lanes: types.Type) -> Typed:
     return (types.none, keys, types.int64, lanes) if isinstance(lanes, types.IntegerLiteral) else None
 
 
 @primitive(_type_ranks, _emit_ranks, literal=True)
-def sort_by_rank(keys: Any, count: int, lanes: int) -> None:
+def sort_by_rank(keys: np.ndarray, count: int, lanes: int) -> None:
     """Move each of `count` distinct keys to the number of smaller ones. The buffer must hold `lanes` keys."""
     keys[:count] = sorted(keys[:count])
 
 
-def _emit_mark(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(_BYTE(-1), builder.gep(builder.bitcast(args[0], _BYTE.as_pointer()), [args[1]]))
-    return context.get_dummy_value()
+def _emit_mark(builder: ir.IRBuilder, call: Call) -> None:
+    builder.store(_BYTE(-1), builder.gep(builder.bitcast(call.args[0], _BYTE.as_pointer()), [call.args[1]]))
 
 
 @primitive(lambda words, byte: (types.none, words, types.int64), _emit_mark)
-def mark(words: Any, byte: int) -> None:
+def mark(words: np.ndarray, byte: int) -> None:
     """Set one byte. Unlike setting a bit, it doesn't wait for the last store to the same word."""
     words.view("i1")[byte] = -1
 
 
-def _emit_take(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _emit_take(builder: ir.IRBuilder, call: Call) -> ir.Value:
     block = ir.VectorType(_BYTE, 64)
-    place = builder.bitcast(builder.gep(builder.bitcast(args[0], _BYTE.as_pointer()), [args[1]]), block.as_pointer())
+    place = builder.bitcast(
+        builder.gep(builder.bitcast(call.args[0], _BYTE.as_pointer()), [call.args[1]]), block.as_pointer()
+    )
     marks = builder.load(place, align=8)
     builder.store(block(None), place, align=8)
     return builder.bitcast(builder.icmp_signed("<", marks, block(None)), _WORD)
 
 
 @primitive(lambda words, byte: (types.int64, words, types.int64), _emit_take)
-def take_marks(words: Any, byte: int) -> int:
+def take_marks(words: np.ndarray, byte: int) -> int:
     """Clear 64 bytes, and give a word with a bit for each that was set."""
     block = words.view("i1")[byte : byte + 64]
     found, block[:] = sum(1 << n for n in range(64) if block[n]), 0
@@ -76,7 +77,7 @@ def bitmap_words(size: int) -> int:
 
 
 @jitable
-def sort_row(touched: Any, count: int, bits: Any, size: int) -> None:
+def sort_row(touched: np.ndarray, count: int, bits: np.ndarray, size: int) -> None:
     """Short rows are ranked in SIMD lanes. Longer ones are set in a three-level bitmap, which reading clears."""
     if count <= 8:
         sort_by_rank(touched, count, 8)

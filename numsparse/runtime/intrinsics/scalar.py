@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numpy.typing import DTypeLike
 
 from numsparse.runtime.jit.compiling import inlined
-from numsparse.runtime.jit.primitive import primitive
+from numsparse.runtime.jit.primitive import Call, Emit, Typed, primitive
+
+Number = TypeVar("Number", bound=complex)
 
 
-def _type_choose(flag: Any, yes: Any, no: Any) -> tuple[Any, ...]:
+def _type_choose(flag: types.Type, yes: types.Type, no: types.Type) -> Typed:
     yes, no = types.unliteral(yes), types.unliteral(no)
     common = yes if yes == no or not isinstance(yes, types.Integer) else types.int64
     return common, types.boolean, common, common
 
 
-def _emit_choose(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    flag, yes, no = args
-    if isinstance(signature.return_type, types.Float):
+def _emit_choose(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    flag, yes, no = call.args
+    if isinstance(call.result, types.Float):
         # x86 has no conditional move for floats, and LLVM would branch. It can't see through the empty assembly.
-        bits = ir.IntType(signature.return_type.bitwidth)
+        bits = ir.IntType(call.result.bitwidth)
         opaque = ir.FunctionType(bits, [bits])
         mask = builder.asm(opaque, "", "=r,0", [builder.sext(flag, bits)], side_effect=False)
         kept = builder.and_(builder.bitcast(yes, bits), mask)
@@ -34,13 +37,13 @@ def _emit_choose(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @primitive(_type_choose, _emit_choose)
-def choose(flag: Any, yes: Any, no: Any) -> Any:
+def choose(flag: bool, yes: Number, no: Number) -> Number:
     """`yes if flag else no`, without a branch."""
     return yes if flag else no
 
 
-def _emit_extreme(comparison: str) -> Any:
-    return lambda context, builder, signature, args: builder.select(builder.icmp_signed(comparison, *args), *args)
+def _emit_extreme(comparison: str) -> Emit:
+    return lambda builder, call: builder.select(builder.icmp_signed(comparison, *call.args), *call.args)
 
 
 @primitive(lambda a, b: (types.int64,) * 3, _emit_extreme("<"))
@@ -55,7 +58,7 @@ def greatest(a: int, b: int) -> int:
     return max(a, b)
 
 
-def emit_float_extreme(comparison: str, builder: Any, a: Any, b: Any) -> Any:
+def emit_float_extreme(comparison: str, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     """The larger or smaller of two floats or vectors of them, or NaN."""
     ordinary = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)  # b, if either is NaN
     is_nan = builder.fcmp_unordered("uno", a, a)
@@ -66,24 +69,24 @@ def emit_float_extreme(comparison: str, builder: Any, a: Any, b: Any) -> Any:
     return builder.bitcast(builder.or_(builder.bitcast(ordinary, bits), builder.sext(is_nan, bits)), a.type)
 
 
-def _type_floats(a: Any, b: Any) -> tuple[Any, ...]:
+def _type_floats(a: types.Type, b: types.Type) -> Typed:
     return (max(a, b, key=lambda kind: kind.bitwidth),) * 3
 
 
-@primitive(_type_floats, lambda context, builder, signature, args: emit_float_extreme(">", builder, *args))
-def maximum(a: Any, b: Any) -> Any:
+@primitive(_type_floats, lambda builder, call: emit_float_extreme(">", builder, *call.args))
+def maximum(a: float, b: float) -> float:
     """`np.maximum` of floats; Numba's own branches."""
     return np.maximum(a, b)
 
 
-@primitive(_type_floats, lambda context, builder, signature, args: emit_float_extreme("<", builder, *args))
-def minimum(a: Any, b: Any) -> Any:
+@primitive(_type_floats, lambda builder, call: emit_float_extreme("<", builder, *call.args))
+def minimum(a: float, b: float) -> float:
     """`np.minimum` of floats."""
     return np.minimum(a, b)
 
 
-def _emit_within(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    value, start, stop = args
+def _emit_within(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    value, start, stop = call.args
     return builder.icmp_unsigned("<", builder.sub(value, start), builder.sub(stop, start))
 
 
@@ -95,7 +98,7 @@ def within(value: int, start: int, stop: int) -> bool:
 
 @primitive(
     lambda word: (types.int64, types.int64),
-    lambda context, builder, signature, args: builder.cttz(args[0], ir.Constant(ir.IntType(1), 1)),
+    lambda builder, call: builder.cttz(call.args[0], ir.Constant(ir.IntType(1), 1)),
 )
 def lowest_bit(word: int) -> int:
     """The place of the lowest set bit of a non-zero word."""
@@ -104,15 +107,15 @@ def lowest_bit(word: int) -> int:
 
 @primitive(
     lambda value, dtype: (dtype.instance_type, value, dtype),
-    lambda context, builder, signature, args: builder.bitcast(args[0], context.get_value_type(signature.return_type)),
+    lambda builder, call: builder.bitcast(call.args[0], call.context.get_value_type(call.result)),
 )
-def bitcast(value: Any, dtype: Any) -> Any:
+def bitcast(value: float, dtype: DTypeLike) -> float:
     """The same bits as another integer or floating type of the same width."""
-    return np.asarray(value).view(dtype)[()]
+    return np.asarray(value).view(dtype).flat[0]
 
 
 @inlined
-def outranks(value: Any, place: int, other: Any, other_place: int) -> bool:
+def outranks(value: float, place: int, other: float, other_place: int) -> bool:
     """Whether `value` beats `other` for the largest: NaN wins, and ties go to the lower place."""
     if value != value or other != other:
         return value != value and (other == other or place < other_place)
@@ -120,7 +123,7 @@ def outranks(value: Any, place: int, other: Any, other_place: int) -> bool:
 
 
 @inlined
-def underbids(value: Any, place: int, other: Any, other_place: int) -> bool:
+def underbids(value: float, place: int, other: float, other_place: int) -> bool:
     """Whether `value` beats `other` for the smallest: NaN wins, and ties go to the lower place."""
     if value != value or other != other:
         return value != value and (other == other or place < other_place)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+import numpy as np
 
 from numsparse.runtime.intrinsics.scalar import choose, greatest, least
 from numsparse.runtime.jit.compiling import inlined, jitable
 
 
 @jitable
-def search(crd: Any, start: int, stop: int, target: int) -> int:
+def search(crd: np.ndarray, start: int, stop: int, target: int) -> int:
     """The first position in [start, stop) whose coordinate is at least `target`, else `stop`."""
     first, count = start + 0, stop - start
     while count > 1:
@@ -20,7 +20,7 @@ def search(crd: Any, start: int, stop: int, target: int) -> int:
 
 
 @inlined
-def gallop(crd: Any, start: int, stop: int, target: int) -> int:
+def gallop(crd: np.ndarray, start: int, stop: int, target: int) -> int:
     """`search`, in time logarithmic in the distance moved."""
     first, step = start + 0, 1
     while first < stop and crd[first] < target:
@@ -32,7 +32,7 @@ def gallop(crd: Any, start: int, stop: int, target: int) -> int:
 
 
 @inlined
-def search_blocks(crd: Any, start: int, stop: int, target: int, width: int) -> int:
+def search_blocks(crd: np.ndarray, start: int, stop: int, target: int, width: int) -> int:
     """`search` where each stored coordinate stands for `width` consecutive ones, and positions count those."""
     block = search(crd, start // width, (stop + width - 1) // width, target // width)
     found = block * width

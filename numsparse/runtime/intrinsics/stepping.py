@@ -6,14 +6,21 @@ place of one, so this counter passes through an empty assembly statement that hi
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from numsparse.runtime.compat import cgutils, iternext
-from numsparse.runtime.jit.primitive import primitive
+from numsparse.runtime.compat import (
+    Context,
+    DataModelManager,
+    IterNextResult,
+    Signature,
+    cgutils,
+    iternext,
+)
+from numsparse.runtime.jit.primitive import Call, primitive
 
 _WORD = ir.IntType(64)
 
@@ -25,15 +32,15 @@ class _Steps(types.SimpleIteratorType):
 
 @register_model(_Steps)
 class _StepsModel(models.StructModel):
-    def __init__(self, manager: Any, kind: _Steps) -> None:
+    def __init__(self, manager: DataModelManager, kind: _Steps) -> None:
         fields = [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64), ("step", types.int64)]
         super().__init__(manager, kind, fields)
 
 
-def _emit_steps(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    state = context.make_helper(builder, signature.return_type)
-    state.next, state.stop = cgutils.alloca_once_value(builder, args[0]), args[1]
-    state.step = args[2] if len(args) > 2 else _WORD(1)
+def _emit_steps(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    state = call.context.make_helper(builder, call.result)
+    state.next, state.stop = cgutils.alloca_once_value(builder, call.args[0]), call.args[1]
+    state.step = call.args[2] if len(call.args) > 2 else _WORD(1)
     return state._getvalue()
 
 
@@ -45,7 +52,9 @@ def steps(start: int, stop: int, step: int = 1) -> range:
 
 @lower_builtin("iternext", _Steps)
 @iternext
-def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+def _advance(
+    context: Context, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value], result: IterNextResult
+) -> None:
     state = context.make_helper(builder, signature.args[0], value=args[0])
     current = builder.load(state.next)
     is_valid = builder.icmp_signed("<", current, state.stop)

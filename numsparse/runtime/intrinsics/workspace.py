@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+import numpy as np
 
 from numsparse.errors import ShapeError
 from numsparse.runtime.intrinsics.scalar import outranks
@@ -13,7 +13,7 @@ _LAST_STAMP = 2**31 - 1
 
 
 @inlined
-def next_stamp(marks: Any, size: int) -> int:
+def next_stamp(marks: np.ndarray, size: int) -> int:
     """A mark that no slot holds yet. The last one given out is kept behind the slots."""
     # Zeroing each slot as it is read, in place of stamps, doesn't make SpGEMM faster.
     if marks[size] == _LAST_STAMP:
@@ -23,7 +23,7 @@ def next_stamp(marks: Any, size: int) -> int:
 
 
 @inlined
-def hash_slot(keys: Any, marks: Any, size: int, stamp: int, key: int) -> int:
+def hash_slot(keys: np.ndarray, marks: np.ndarray, size: int, stamp: int, key: int) -> int:
     """The slot that holds `key`, or the free one where it belongs. `size` is a power of two, and a slot is free."""
     mixed = ((key ^ (key >> 31)) & 0x7FFFFFFF) * 0x9E3779B1
     slot = (mixed ^ (mixed >> 29)) & (size - 1)
@@ -33,7 +33,7 @@ def hash_slot(keys: Any, marks: Any, size: int, stamp: int, key: int) -> int:
 
 
 @jitable
-def heap_sort(keys: Any, values: Any, count: int, paired: bool) -> None:
+def heap_sort(keys: np.ndarray, values: np.ndarray, count: int, paired: bool) -> None:
     """Sort `keys` in place, and `values` with them if `paired`."""
     root, end = count >> 1, count
     while end > 1:
@@ -54,7 +54,7 @@ def heap_sort(keys: Any, values: Any, count: int, paired: bool) -> None:
 
 
 @inlined
-def _swap(keys: Any, values: Any, a: int, b: int, paired: bool) -> None:
+def _swap(keys: np.ndarray, values: np.ndarray, a: int, b: int, paired: bool) -> None:
     keys[a], keys[b] = keys[b], keys[a]
     if paired:
         values[a], values[b] = values[b], values[a]
@@ -68,7 +68,7 @@ def top_count(count: int, size: int) -> int:
 
 
 @jitable
-def offer(values: Any, places: Any, count: int, limit: int, value: Any, place: int) -> int:
+def offer(values: np.ndarray, places: np.ndarray, count: int, limit: int, value: float, place: int) -> int:
     """Keep an entry if it is among the `limit` largest so far, in a heap with the weakest first. Gives the count."""
     if count < limit:
         hole = count

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from numsparse.runtime.compat import UNCOUNTED
+from numsparse.runtime.compat import UNCOUNTED, Dispatcher
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached, renamed
 from numsparse.runtime.jit.entry import SCHEDULE_TYPE, entry_function
@@ -18,16 +18,16 @@ from numsparse.runtime.jit.pointer import Pointer
 class Slot(NamedTuple):
     """The type of one argument of a body."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     buffer: bool = False
     written: bool = False
     holds_indices: bool = False
 
-    def numba_type(self) -> Any:
+    def numba_type(self) -> numba.types.Type:
         element = numba.from_dtype(self.dtype)
         return numba.types.Array(element, 1, "C", readonly=not self.written) if self.buffer else element
 
-    def type_in_body(self) -> Any:
+    def type_in_body(self) -> numba.types.Type:
         element = numba.from_dtype(self.dtype)
         return Pointer(element, not self.written, self.holds_indices) if self.buffer else element
 
@@ -40,10 +40,10 @@ class Body:
 
     def __init__(self, function: Callable[..., int], slots: Sequence[Slot], identity: str | None) -> None:
         self.function, self.slots, self.identity = function, tuple(slots), identity
-        self.entry: Any = self._compile_and_run
-        self._dispatcher: Any = None
+        self.entry: Callable[..., int] = self._compile_and_run
+        self._dispatcher: Dispatcher | None = None
 
-    def compile(self) -> Any:
+    def compile(self) -> Dispatcher:
         """The Numba dispatcher `(schedule, extent, *arguments)`. It refuses arguments of other types."""
         if self._dispatcher is None:
             parameters = tuple(slot.numba_type() for slot in self.slots)
@@ -56,7 +56,7 @@ class Body:
             self.entry = self._dispatcher = dispatcher
         return self._dispatcher
 
-    def _compile_and_run(self, *arguments: Any) -> int:
+    def _compile_and_run(self, *arguments: object) -> int:
         return self.compile()(*arguments)
 
 
@@ -65,9 +65,9 @@ class SharedBody:
 
     def __init__(self, function: Callable[..., int], written: tuple[int, ...] = ()) -> None:
         self.function, self.written = function, written
-        self._bodies: dict[tuple[Any, ...], Body] = {}
+        self._bodies: dict[tuple[np.dtype | None, ...], Body] = {}
 
-    def entry(self, schedule: Any, extent: int, *arguments: Any) -> int:
+    def entry(self, schedule: np.ndarray, extent: int, *arguments: object) -> int:
         kinds = tuple([getattr(argument, "dtype", None) for argument in arguments])
         body = self._bodies.get(kinds)
         if body is None:

@@ -10,16 +10,18 @@ import sys
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Generic, TypeVar
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 from numsparse.runtime import compat
-from numsparse.runtime.compat import COMPILER_LOCK
+from numsparse.runtime.compat import COMPILER_LOCK, CompileResult, Dispatcher
 from numsparse.runtime.jit import cache
+from numsparse.runtime.jit.primitive import Function
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
 
 # A child forked while another thread compiles would wait for ever on the lock that thread held.
@@ -28,13 +30,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=COMPILER_LOCK.acquire, after_in_parent=_release, after_in_child=_release)
 
 
-def dispatcher_of(function: Callable[..., Any], **options: Any) -> Any:
+def dispatcher_of(function: Callable[..., object], **options: object) -> Dispatcher:
     """A Numba dispatcher with the project's flags. Unlike `njit`, it ignores NUMBA_DISABLE_JIT."""
     flags = {"nopython": True, "nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
     return compat.new_dispatcher(function, flags | options)
 
 
-def renamed(function: Any, name: str, namespace: dict[str, Any] | None = None) -> Any:
+def renamed(
+    function: Callable[..., object], name: str, namespace: dict[str, object] | None = None
+) -> types.FunctionType:
     """A copy of `function` under another name. Symbols of equal names would collide when code is loaded."""
     scope = function.__globals__ if namespace is None else namespace
     copy = types.FunctionType(function.__code__, scope, name, function.__defaults__, function.__closure__)
@@ -53,7 +57,7 @@ def compiling() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
-def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None) -> Any:
+def compile_cached(dispatcher: Dispatcher, signature: tuple[numba.types.Type, ...], key: str | None) -> CompileResult:
     """Give `dispatcher` its one signature, from disk if `key` is there. A key of None bypasses the disk."""
     with compiling():
         if not compat.CAN_SAVE:
@@ -69,7 +73,7 @@ def compile_cached(dispatcher: Any, signature: tuple[Any, ...], key: str | None)
         return result
 
 
-def cacheable_dispatcher(function: Callable[..., Any], key: str | None, **options: Any) -> Any:
+def cacheable_dispatcher(function: Callable[..., object], key: str | None, **options: object) -> Dispatcher:
     """A dispatcher for `compile_cached`, whose symbols are unique to `key`."""
     return dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
 
@@ -82,15 +86,15 @@ def _folder_digest(module: str) -> str:
     return digest.hexdigest()
 
 
-class CachedJit:
+class CachedJit(Generic[Result]):
     """A function that Python calls, compiled on demand for each set of argument types and kept on disk."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Result]) -> None:
         self.function = function
-        self._compiled: dict[tuple[Any, ...], Any] = {}
+        self._compiled: dict[tuple[object, ...], Dispatcher] = {}
         functools.update_wrapper(self, function)
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Result:
         kinds = tuple([int if type(arg) is int else _kind_of(arg) for arg in args])
         entry = self._compiled.get(kinds)
         if entry is None:
@@ -103,14 +107,13 @@ class CachedJit:
         return entry(*args)
 
 
-def _kind_of(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_kind_of, value))
-    flags = getattr(value, "flags", None)
-    return type(value) if flags is None else (type(value), value.dtype, value.ndim, flags.num & _LAYOUT_FLAGS)
+def _kind_of(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, value.ndim, value.flags.num & _LAYOUT_FLAGS
+    return tuple(map(_kind_of, value)) if type(value) is tuple else type(value)
 
 
-def helper(function: Callable[..., Any]) -> CachedJit:
+def helper(function: Callable[..., Result]) -> CachedJit[Result]:
     """Decorate a function that is called from Python. It may call `jitable` and `inlined` functions."""
     return CachedJit(function)
 

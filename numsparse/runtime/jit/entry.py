@@ -6,16 +6,26 @@ The entry's first argument, the schedule, is an int64 array with the fields belo
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from numsparse.runtime.compat import ERROR_POINTER, cgutils, raise_if_failed
+from numsparse.runtime.compat import (
+    ERROR_POINTER,
+    CompileResult,
+    Context,
+    Dispatcher,
+    Signature,
+    TypingContext,
+    cgutils,
+    raise_if_failed,
+)
 from numsparse.runtime.jit.compiling import dispatcher_of
+from numsparse.runtime.jit.primitive import Call, for_numba, primitive
 
 RUNNER, WORKERS, PINNED, FIRST, LAST, CUTS = range(6)
 SCHEDULE_TYPE = types.Array(types.int64, 1, "C", readonly=True)
@@ -27,22 +37,21 @@ RUNNER_TYPE = ir.FunctionType(_WORD, [_WORD, _WORD, _WORD])  # (task, frame, wor
 _SCHEDULE, _EXTENT, _TAKEN, _STATUS, _ERROR_CODE, _ERROR, _ARGUMENTS = range(7)
 
 
-@intrinsic
-def call_task(typing_context: Any, task: Any, frame: Any, worker: Any) -> Any:
+def _emit_task_call(builder: ir.IRBuilder, call: Call) -> None:
+    builder.call(builder.inttoptr(call.args[0], TASK_TYPE.as_pointer()), call.args[1:])
+
+
+@primitive(lambda task, frame, worker: (types.none, *(types.int64,) * 3), _emit_task_call)
+def call_task(task: int, frame: int, worker: int) -> None:
     """Run one worker's share of a frame."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.call(builder.inttoptr(args[0], TASK_TYPE.as_pointer()), args[1:])
-        return context.get_dummy_value()
-
-    return types.none(types.int64, types.int64, types.int64), emit
+    ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(task)(frame, worker)
 
 
-def _field(builder: Any, frame: Any, number: int) -> Any:
+def _field(builder: ir.IRBuilder, frame: ir.Value, number: int) -> ir.Value:
     return cgutils.gep_inbounds(builder, frame, 0, number)
 
 
-def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
+def _define_task(context: Context, module: ir.Module, body: CompileResult, frame_type: ir.Type) -> ir.Function:
     """A worker takes the chunks of its own block, which may still be in its cache, and then those left in the others.
 
     A pinned one takes every `workers`-th chunk.
@@ -54,10 +63,10 @@ def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
     frame, worker = builder.inttoptr(task.args[0], frame_type.as_pointer()), task.args[1]
     schedule, extent = (builder.load(_field(builder, frame, number)) for number in (_SCHEDULE, _EXTENT))
 
-    def read(index: Any) -> Any:
+    def read(index: ir.Value | int) -> ir.Value:
         return builder.load(builder.gep(schedule, [_WORD(index) if isinstance(index, int) else index]))
 
-    def cut(chunk: Any, side: int) -> Any:
+    def cut(chunk: ir.Value, side: int) -> ir.Value:
         value = read(builder.add(chunk, _WORD(CUTS + side)))
         return builder.select(builder.icmp_signed("<", value, extent), value, extent)
 
@@ -111,12 +120,14 @@ def _define_task(context: Any, module: Any, body: Any, frame_type: Any) -> Any:
     return task
 
 
-def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    def bare(kind: Any, value: Any) -> Any:
+def _emit_entry(body: CompileResult, builder: ir.IRBuilder, call: Call) -> ir.Value:
+    context, args, kinds, _ = call
+
+    def bare(kind: types.Type, value: ir.Value) -> ir.Value:
         return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
-    schedule = bare(signature.args[0], args[0])
-    shared = [bare(*pair) for pair in zip(signature.args[2], cgutils.unpack_tuple(builder, args[2]), strict=True)]
+    schedule = bare(kinds[0], args[0])
+    shared = [bare(*pair) for pair in zip(kinds[2], cgutils.unpack_tuple(builder, args[2]), strict=True)]
     runner, workers = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (RUNNER, WORKERS))
     taken = builder.alloca(_WORD, builder.mul(workers, _WORD(_LINE)))  # how many chunks of each block
     cgutils.memset(builder, taken, builder.mul(workers, _WORD(8 * _LINE)), 0)
@@ -137,7 +148,9 @@ def _emit_entry(body: Any, context: Any, builder: Any, signature: Any, args: Any
     return builder.load(_field(builder, frame, _STATUS))
 
 
-def entry_function(body: Callable[..., int], parameters: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def entry_function(
+    body: Callable[..., int], parameters: tuple[types.Type, ...], options: dict[str, bool]
+) -> Callable[..., int]:
     """A Python function `(schedule, extent, *arguments)` that Numba compiles to run `body` over the chunks.
 
     The body is `(lo, hi, chunk, worker, *arguments)`, and `parameters` are the types of its arguments: pointers
@@ -145,16 +158,18 @@ def entry_function(body: Callable[..., int], parameters: tuple[Any, ...], option
     """
 
     @intrinsic
-    def run_chunks(typing_context: Any, schedule: Any, extent: Any, arguments: Any) -> Any:
+    def run_chunks(
+        typing_context: TypingContext, schedule: types.Type, extent: types.Type, arguments: types.Type
+    ) -> tuple[Signature, Callable[..., ir.Value]]:
         signature = types.int64(*(types.int64,) * 4, *parameters)
         compiled = compiled_bodies[0] if compiled_bodies else dispatcher_of(body, no_cpython_wrapper=True, **options)
         compiled_bodies[:] = [compiled]
         compiled.compile(signature)
         result = compiled.overloads[signature.args]
-        return types.int64(schedule, types.int64, arguments), functools.partial(_emit_entry, result)
+        return types.int64(schedule, types.int64, arguments), for_numba(functools.partial(_emit_entry, result))
 
-    compiled_bodies: list[Any] = []
+    compiled_bodies: list[Dispatcher] = []
     names = "".join(f"a{number}, " for number in range(len(parameters)))
-    namespace = {"run_chunks": run_chunks, "__name__": __name__}
+    namespace: dict = {"run_chunks": run_chunks, "__name__": __name__}
     exec(f"def entry(schedule, extent, {names}):\n    return run_chunks(schedule, extent, ({names}))", namespace)
     return namespace["entry"]

@@ -2,25 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
+from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin
 
-from numsparse.runtime.compat import declare
+from numsparse.runtime.compat import Context, Signature, declare
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+Typed: TypeAlias = tuple[types.Type, ...] | None  # a call's (result, *parameters), or None if its arguments don't fit
 
 
-def primitive(
-    typer: Callable[..., tuple[Any, ...] | None], emit: Callable[..., Any], literal: bool = False
-) -> Callable[[Function], Function]:
-    """Compile calls of the decorated function with `emit(context, builder, signature, arguments)`."""
+class Call(NamedTuple):
+    """A call that is being compiled: its arguments, their Numba types, and the type of its result."""
+
+    context: Context
+    args: Sequence[ir.Value]
+    kinds: Sequence[types.Type]
+    result: types.Type
+
+
+Emit: TypeAlias = Callable[[ir.IRBuilder, Call], ir.Value | None]
+
+
+def for_numba(emit: Emit) -> Callable[..., ir.Value]:
+    """`emit` with the parameters that Numba passes."""
+
+    def lower(context: Context, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
+        value = emit(builder, Call(context, args, signature.args, signature.return_type))
+        return context.get_dummy_value() if value is None else value
+
+    return lower
+
+
+def primitive(typer: Callable[..., Typed], emit: Emit, literal: bool = False) -> Callable[[Function], Function]:
+    """Compile calls of the decorated function with `emit`. `typer` takes the types of the arguments."""
 
     def register(function: Function) -> Function:
         declare(function, typer, literal)
-        lower_builtin(function, types.VarArg(types.Any))(emit)
+        lower_builtin(function, types.VarArg(types.Any))(for_numba(emit))
         return function
 
     return register

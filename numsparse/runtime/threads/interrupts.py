@@ -12,14 +12,15 @@ import functools
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
-from numsparse.runtime.compat import llvm_addresses
-from numsparse.runtime.jit.primitive import primitive
+from numsparse.runtime.compat import (
+    llvm_addresses,
+)
+from numsparse.runtime.jit.primitive import Call, primitive
 
 _SYMBOL = "numsparse_interrupted"
 _WORD = ir.IntType(64)
@@ -28,11 +29,11 @@ binding.add_symbol(_SYMBOL, _flag.ctypes.data)
 _set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
 
 
-def _flag_in(module: Any) -> Any:
+def _flag_in(module: ir.Module) -> ir.GlobalVariable:
     return module.globals.get(_SYMBOL) or ir.GlobalVariable(module, _WORD, _SYMBOL)
 
 
-def _emit_poll(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _emit_poll(builder: ir.IRBuilder, call: Call) -> ir.Value:
     return builder.icmp_signed("!=", builder.load_atomic(_flag_in(builder.module), "monotonic", 8), _WORD(0))
 
 
