@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,14 @@ def available_bytes() -> float:
     with contextlib.suppress(OSError, ValueError):
         limits.extend(_container_headroom())
     return max(min(limits), 0)
+
+
+@functools.cache
+def memory_ceiling() -> int:
+    """Physical memory in bytes, or a number too large to matter where the system doesn't tell."""
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return 1 << 50
 
 
 def describe_bytes(count: float) -> str:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from numsparse.runtime.ceiling import memory_ceiling
-from numsparse.runtime.memory import describe_bytes
+from numsparse.runtime.memory import describe_bytes, memory_ceiling
 
 DONE = 0
 SUSPECT = 1  # an operand is unsorted or corrupt

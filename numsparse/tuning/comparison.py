@@ -130,7 +130,8 @@ class Comparison:
         """`rows` as a data frame, indexed by label, with a column for each option that was set."""
         left_out = ("options", "kernel", "label")
         records = [
-            row["options"] | {"loops" if key == "loop_order" else key: cell for key, cell in row.items() if key not in left_out}
+            row["options"]
+            | {"loops" if key == "loop_order" else key: cell for key, cell in row.items() if key not in left_out}
             for row in self.rows
         ]
         return _optional("pandas").DataFrame(records, index=[row["label"] for row in self.rows])

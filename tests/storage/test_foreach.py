@@ -31,14 +31,17 @@ def test_each_stored_entry_is_visited_once(tensor, array, visits):
     assert count == visits
 
 
-@pytest.mark.parametrize("rank", [0, 3])
-def test_coordinates_are_int64_at_any_rank(rank):
-    def widths(*entry):
-        entry[-1][:] = np.array(entry[:-2] + (np.int8(0),)).itemsize, entry[-2]
+def test_coordinates_are_int64_and_a_scalar_has_none():
+    def width(i, j, k, value, found):
+        found[0] = np.array([k]).itemsize
+
+    def alone(value, found):
+        found[1] = value
 
     found = np.zeros(2)
-    ns.foreach(widths, ns.tensor(np.full((1,) * rank, 7, np.int8), ns.COO if rank else None), found)
-    assert found.tolist() == [8 if rank else 1, 7]
+    ns.foreach(width, ns.tensor(np.ones((1, 1, 1), np.int8), ns.COO), found)
+    ns.foreach(alone, np.array(7), found)
+    assert found.tolist() == [8, 7]
 
 
 def test_mistakes_are_named():

@@ -8,11 +8,10 @@ _STAND_INS = (name for name, item in vars(ufuncs).items() if getattr(item, "__mo
 IMPORTS = {
     "numsparse.formats.format": "Format block_format",
     "numsparse.runtime.assembly": ("compact new_spans reserve reserve_bound scan_spans sort_entries spans_of_pattern"),
-    "numsparse.runtime.ceiling": "memory_ceiling",
     "numsparse.runtime.checks": "check_coordinates check_rows rows_corrupt rows_unsorted",
     "numsparse.runtime.threads.interrupts": "interrupted",
     "numsparse.runtime.intrinsics.lanes": "each load_lanes splat store_lanes total",
-    "numsparse.runtime.memory": "empty padded private_copies minus_ones zeros",
+    "numsparse.runtime.memory": "empty memory_ceiling padded private_copies minus_ones zeros",
     "numsparse.runtime.jit.pointer": "clear part",
     "numsparse.runtime.intrinsics.rowsort": "bitmap_words sort_row",
     "numsparse.runtime.intrinsics.scalar": "bitcast choose greatest least maximum minimum outranks underbids within",
