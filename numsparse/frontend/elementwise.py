@@ -15,7 +15,6 @@ from typing import Any
 import cloudpickle
 import numba
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 from numpy.typing import DTypeLike
 
 from numsparse.algebra import user_operation
@@ -23,7 +22,7 @@ from numsparse.errors import FormatError, KernelError, Location
 from numsparse.frontend.freezing import UserFunction, describe, holds_loops, names_wide_floats, with_values
 from numsparse.frontend.traced import Traced, apply
 from numsparse.notation.node import remembered
-from numsparse.runtime.compat import as_dtype
+from numsparse.runtime.compat import Dispatcher, as_dtype
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import compiling, dispatcher_of, renamed
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from numba.core.typing import Context as TypingContext
     from numba.core.typing import Signature
 else:  # only annotations use these
-    Context = CompileResult = DataModelManager = Dispatcher = IterNextResult = TypingContext = Signature = object
+    Context = CompileResult = DataModelManager = Dispatcher = IterNextResult = TypingContext = Signature = None
 
 NAMES: dict[str, bool] = {}  # each name that is looked up in Numba, and whether compiling needs it
 _lacking: list[str] = []
