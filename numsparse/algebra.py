@@ -209,6 +209,7 @@ FIRST_GAP = _row(_same, name="first_gap")
 
 COMPARISONS = (LESS, LESS_EQUAL, GREATER, GREATER_EQUAL, EQUAL, NOT_EQUAL)
 PLACE_REDUCTIONS = (ARGMAX, ARGMIN, FIRST_GAP)
+EXTREME_OF = {ARGMAX: MAXIMUM, ARGMIN: MINIMUM}  # the value whose place each gives
 
 
 def operation_named(name: str) -> Operation:

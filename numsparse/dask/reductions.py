@@ -197,8 +197,7 @@ class Splitter:
 
     def _place(self, node: e.Reduce, dtype: np.dtype, stake: _Stake, is_root: bool) -> e.Expr:
         """`argmax` or `argmin`: the lowest place that any block with the best value offers."""
-        extreme = algebra.MAXIMUM if node.operation == algebra.ARGMAX else algebra.MINIMUM
-        own_best = e.Reduce(extreme, node.body, node.over, node.where, None, dtype)
+        own_best = e.Reduce(algebra.EXTREME_OF[node.operation], node.body, node.over, node.where, None, dtype)
         top, best = Traced(own_best), Traced(self._fold(own_best, True))
         local = Traced(replace(node, initial=None))
         wins = (local >= 0) & ((top == best) | (top != top))

@@ -197,7 +197,7 @@ class _Reduction:
             return simplified(Fold(operation, masked(filled(self.body), self.where), self.over, place))
         larger = operation == algebra.ARGMAX
         seen, rest = self.visited_values, filled(self.background)
-        best = fold(algebra.MAXIMUM if larger else algebra.MINIMUM, seen, self.over)
+        best = fold(algebra.EXTREME_OF[operation], seen, self.over)
         found = simplified(Fold(operation, seen, self.over, place))
         gap = filled(simplified(Fold(algebra.FIRST_GAP, self.visited, self.over, place)))
         rest_is_nan, best_is_nan = (operate(algebra.NOT_EQUAL, value, value) for value in (rest, best))

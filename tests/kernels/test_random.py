@@ -1,5 +1,7 @@
 """Random expressions, formats, dtypes, options and data against the reference. `long_run.py` runs many more."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -46,10 +48,11 @@ def test_the_tuned_share_matches_the_reference_on_every_tuned_path():
 
 
 def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
-    def trusting(index, dtype, estimates, facts):
-        if estimates.measured and not facts.size(index):
-            facts = Facts((ExactSize(index.name, int(estimates.size(index))),))
-        return simd.lanes_for(index, dtype, estimates, facts)
+    def trusting(index, dtype, model):
+        if model.estimates.measured and not model.facts.size(index):
+            model = copy.copy(model)
+            model.facts = Facts((ExactSize(index.name, int(model.estimates.size(index))),))
+        return simd.lanes_for(index, dtype, model)
 
     monkeypatch.setattr(search, "lanes_for", trusting)
     with pytest.raises(AssertionError, match=r"subscript|Not equal"):

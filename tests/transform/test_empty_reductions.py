@@ -148,6 +148,16 @@ WORK = {
         lambda A, x: ns.sum(A, over=j, where=(j < i) & (x[j] > 1)) * np.inf > 0,
         (M * BELOW * (V > 1)).any(1),
     ),
+    "others": (
+        Dense[i],
+        lambda A, x: ns.sum(A, over=j, where=(j != i) & (x[j] > 1)) * np.inf > 0,
+        (OFF * (V > 1)).any(1),
+    ),
+    "prefix of a block": (
+        Dense[i],
+        lambda A, x: ns.sum(A, over=j, where=(j // 200 == i // 200) & (j < i)) * np.inf > 0,
+        (M * BELOW * np.kron(np.eye(2), np.ones((200, 200)))).any(1),
+    ),
     "top": (CSR[i, j], lambda A, x: ns.topk(-product(A, j < i), 99, over=j), -M @ M * BELOW),
     "same label": (
         Dense[i],

@@ -94,10 +94,10 @@ def in_two_passes(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Expr | N
         for part in e.nodes(node.body)
         if isinstance(part, Apply | Fold)
     )
-    if node.operation not in (algebra.ARGMAX, algebra.ARGMIN) or not (node.arg_index and node.free and repeatable):
+    if node.operation not in algebra.EXTREME_OF or not (node.arg_index and node.free and repeatable):
         return None
     names = {index: fresh(index) for index in node.over}
-    extreme = algebra.MAXIMUM if node.operation == algebra.ARGMAX else algebra.MINIMUM
+    extreme = algebra.EXTREME_OF[node.operation]
     best, value = fold(extreme, rename_free(node.body, names), tuple(names.values())), filled(node.body)
     wins = operate(algebra.OR, operate(algebra.EQUAL, value, best), operate(algebra.NOT_EQUAL, value, value))
     return Fold(algebra.MINIMUM, Select(Select(node.arg_index, e.Stored(node.body)), wins), node.over)
