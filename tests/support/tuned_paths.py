@@ -39,7 +39,7 @@ LINES = {
     "workspace full": r"return FULL",
     "stamps used up": r"clear\(marks",
     "indices too narrow": r"raise NarrowIndexError",
-    "gaps closed in place": r"_gather\(in_turn",
+    "gaps closed in place": r"_gather\(serialised",
     "gaps closed by a copy": r"keep_spare\(buffer\)",
     "spare taken": r"return spare\n",
 }
