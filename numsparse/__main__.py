@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
-from numsparse.runtime.threads.launch import thread_count
+from numsparse.runtime.threads.count import thread_count
 from numsparse.tuning.agreement import difference
 from numsparse.tuning.examples import Example, examples_for
 from numsparse.tuning.progress import progress_bar

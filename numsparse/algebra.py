@@ -29,6 +29,7 @@ class ScalarFunction(Protocol):
 
     name: str
 
+    def __hash__(self) -> int: ...
     @property
     def fingerprint(self) -> str | None: ...
     @property
@@ -49,16 +50,10 @@ def _fact(default: Fact) -> Fact:
 
 @dataclass(frozen=True)
 class Operation:
-    """One row of the table. Rows are equal if their `name` and `function` are.
-
-    `spelling` is an operator or the name of a function in generated code; `by_kind` overrides it for the dtype kinds
-    in its keys.
-    """
+    """One row of the table. Rows are equal if their `name` and `function` are."""
 
     name: str
     compute: Callable[..., np.ndarray] = field(compare=False)
-    spelling: str = field(default="", compare=False)
-    by_kind: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     _: KW_ONLY
     function: ScalarFunction | None = None  # a user's own, which may raise
     symbol: str = _fact("")  # its operator in index notation
@@ -84,15 +79,6 @@ class Operation:
 
     def __repr__(self) -> str:
         return self.name
-
-    def spelled_for(self, dtype: np.dtype[Any]) -> str:
-        """How to print the operation on operands of `dtype`."""
-        return next((text for kinds, text in self.by_kind if dtype.kind in kinds), self.spelling or f"np.{self.name}")
-
-    def keeps_dtype(self, dtype: np.dtype[Any]) -> bool:
-        """Whether it prints as a function that gives NumPy's dtype. Our other stand-ins compute in 64 bits."""
-        spelling = self.spelled_for(dtype)
-        return spelling.startswith("np.") or spelling in ("maximum", "minimum")
 
     def __reduce__(self) -> tuple[object, ...]:
         return (user_operation, (self.function,)) if self.function else (operation_named, (self.name,))
@@ -129,60 +115,59 @@ def _same(value: np.ndarray) -> np.ndarray:
 _TABLE: dict[str, Operation] = {}
 
 
-def _row(compute: Callable[..., Any], spelling: str = "", *, name: str = "", **traits: Any) -> Operation:
-    kinds = {key.removeprefix("on_"): traits.pop(key) for key in list(traits) if key.startswith("on_")}
-    row = Operation(name or compute.__name__, compute, spelling=spelling, by_kind=tuple(kinds.items()), **traits)
+def _row(compute: Callable[..., Any], *, name: str = "", **traits: Any) -> Operation:
+    row = Operation(name or compute.__name__, compute, **traits)
     _TABLE[row.name] = row
     return row
 
 
 # fmt: off
-ADD = _row(np.add, "+", on_b="|", identity=_zero, symbol="+", signs=(1, 1), associative=True, keeps_zero=True)
-SUBTRACT = _row(np.subtract, "-", symbol="-", signs=(1, -1), keeps_zero=True)
-MULTIPLY = _row(np.multiply, "*", on_b="&", absence=Absence.EITHER, identity=lambda dtype: 1, symbol="*",
+ADD = _row(np.add, identity=_zero, symbol="+", signs=(1, 1), associative=True, keeps_zero=True)
+SUBTRACT = _row(np.subtract, symbol="-", signs=(1, -1), keeps_zero=True)
+MULTIPLY = _row(np.multiply, absence=Absence.EITHER, identity=lambda dtype: 1, symbol="*",
                 linear=(0, 1), associative=True)
-DIVIDE = _row(np.divide, "/", on_c="np.divide", absence=Absence.FIRST, cost=1.5, symbol="/", linear=(0,))
-FLOOR_DIVIDE = _row(np.floor_divide, on_i="signed_quotient", on_f="float_quotient", absence=Absence.FIRST, cost=4)
-REMAINDER = _row(np.remainder, on_i="signed_remainder", cost=4)
-POWER = _row(np.power, on_iu="integer_power", on_c="complex_power", cost=8, symbol="**", refuses_negative=True)
-NEGATIVE = _row(np.negative, "-", symbol="-", signs=(-1,), linear=(0,))
+DIVIDE = _row(np.divide, absence=Absence.FIRST, cost=1.5, symbol="/", linear=(0,))
+FLOOR_DIVIDE = _row(np.floor_divide, absence=Absence.FIRST, cost=4)
+REMAINDER = _row(np.remainder, cost=4)
+POWER = _row(np.power, cost=8, symbol="**", refuses_negative=True)
+NEGATIVE = _row(np.negative, symbol="-", signs=(-1,), linear=(0,))
 POSITIVE = _row(np.positive, linear=(0,))
 ABSOLUTE = _row(np.absolute, keeps_zero=True)
-AND = _row(np.bitwise_and, "&", absence=Absence.EITHER, identity=_all_bits, idempotent=True, symbol="&",
+AND = _row(np.bitwise_and, absence=Absence.EITHER, identity=_all_bits, idempotent=True, symbol="&",
            associative=True)
-OR = _row(np.bitwise_or, "|", identity=_zero, idempotent=True, symbol="|", associative=True, keeps_zero=True)
-XOR = _row(np.bitwise_xor, "^", identity=_zero, symbol="^", associative=True)
-INVERT = _row(np.invert, "~", on_b="not", symbol="~")
-LEFT_SHIFT = _row(np.left_shift, "shift_left", absence=Absence.FIRST)
-RIGHT_SHIFT = _row(np.right_shift, "shift_right", absence=Absence.FIRST)
-LESS = _row(np.less, "<", on_c="np.less", symbol="<")
-LESS_EQUAL = _row(np.less_equal, "<=", on_c="np.less_equal", symbol="<=")
-GREATER = _row(np.greater, ">", on_c="np.greater", symbol=">")
-GREATER_EQUAL = _row(np.greater_equal, ">=", on_c="np.greater_equal", symbol=">=")
-EQUAL = _row(np.equal, "==", symbol="==")
-NOT_EQUAL = _row(np.not_equal, "!=", symbol="!=")
-LOGICAL_AND = _row(np.logical_and, on_b="&", identity=lambda dtype: True, idempotent=True, associative=True)
-LOGICAL_OR = _row(np.logical_or, on_b="|", identity=_false, idempotent=True, associative=True)
-LOGICAL_XOR = _row(np.logical_xor, on_b="^", identity=_false, associative=True)
-LOGICAL_NOT = _row(np.logical_not, on_b="not")
-MAXIMUM = _row(np.maximum, on_b="|", on_f="maximum", identity=_lowest, idempotent=True, associative=True)
-MINIMUM = _row(np.minimum, on_b="&", on_f="minimum", identity=_highest, idempotent=True, associative=True)
+OR = _row(np.bitwise_or, identity=_zero, idempotent=True, symbol="|", associative=True, keeps_zero=True)
+XOR = _row(np.bitwise_xor, identity=_zero, symbol="^", associative=True)
+INVERT = _row(np.invert, symbol="~")
+LEFT_SHIFT = _row(np.left_shift, absence=Absence.FIRST)
+RIGHT_SHIFT = _row(np.right_shift, absence=Absence.FIRST)
+LESS = _row(np.less, symbol="<")
+LESS_EQUAL = _row(np.less_equal, symbol="<=")
+GREATER = _row(np.greater, symbol=">")
+GREATER_EQUAL = _row(np.greater_equal, symbol=">=")
+EQUAL = _row(np.equal, symbol="==")
+NOT_EQUAL = _row(np.not_equal, symbol="!=")
+LOGICAL_AND = _row(np.logical_and, identity=lambda dtype: True, idempotent=True, associative=True)
+LOGICAL_OR = _row(np.logical_or, identity=_false, idempotent=True, associative=True)
+LOGICAL_XOR = _row(np.logical_xor, identity=_false, associative=True)
+LOGICAL_NOT = _row(np.logical_not)
+MAXIMUM = _row(np.maximum, identity=_lowest, idempotent=True, associative=True)
+MINIMUM = _row(np.minimum, identity=_highest, idempotent=True, associative=True)
 CONJUGATE = _row(np.conjugate, linear=(0,))
 _row(np.fmax, idempotent=True, associative=True)
 _row(np.fmin, idempotent=True, associative=True)
-_row(np.heaviside, "heaviside")
-_row(np.bitwise_count, "count_bits")
+_row(np.heaviside)
+_row(np.bitwise_count)
 _row(np.sqrt, cost=2)
 SQUARE = _row(np.square)
-_row(np.sign, on_u="unsigned_sign")
-_row(np.fmod, on_i="signed_fmod", cost=4)
-_row(np.gcd, "common_divisor", cost=20, associative=True)
-_row(np.lcm, "common_multiple", cost=20, associative=True)
-_row(np.expm1, on_c="complex_expm1", cost=6)
-_row(np.ldexp, "scale_by_two", cost=6)
-_row(np.tan, on_c="complex_tan", cost=6)
-_row(np.tanh, on_c="complex_tanh", cost=6)
-_row(np.arccosh, on_c="complex_arccosh", cost=6)
+_row(np.sign)
+_row(np.fmod, cost=4)
+_row(np.gcd, cost=20, associative=True)
+_row(np.lcm, cost=20, associative=True)
+_row(np.expm1, cost=6)
+_row(np.ldexp, cost=6)
+_row(np.tan, cost=6)
+_row(np.tanh, cost=6)
+_row(np.arccosh, cost=6)
 _row(np.fabs)
 _row(np.logaddexp, cost=6, associative=True)
 _row(np.logaddexp2, cost=6, associative=True)
@@ -195,15 +180,15 @@ for _name in (
     _row(getattr(np, _name), cost=6)
 
 # Not ufuncs: each has its own dtype rule in `notation/dtypes.py`.
-REAL = _row(np.real, "np.real", linear=(0,))
-IMAG = _row(np.imag, "np.imag", linear=(0,))
+REAL = _row(np.real, linear=(0,))
+IMAG = _row(np.imag, linear=(0,))
 CAST = _row(_same, name="cast", cost=0, keeps_zero=True)
 BITCAST = _row(_same, name="bitcast", cost=0)
 FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0, keeps_zero=True)
 
 # Reductions that give a place. FIRST_GAP is the lowest place that is not visited.
-ARGMAX = _row(np.argmax, "outranks", identity=lambda dtype: -1)
-ARGMIN = _row(np.argmin, "underbids", identity=lambda dtype: -1)
+ARGMAX = _row(np.argmax, identity=lambda dtype: -1)
+ARGMIN = _row(np.argmin, identity=lambda dtype: -1)
 FIRST_GAP = _row(_same, name="first_gap")
 # fmt: on
 
@@ -215,6 +200,10 @@ EXTREME_OF = {ARGMAX: MAXIMUM, ARGMIN: MINIMUM}  # the value whose place each gi
 def operation_named(name: str) -> Operation:
     """The row of the table with this name."""
     return _TABLE[name]
+
+
+def is_known(operation: Operation) -> bool:
+    return bool(operation.function) or _TABLE.get(operation.name) is operation
 
 
 def operation_for(ufunc: object) -> Operation | None:

@@ -1,41 +1,62 @@
-"""The pipeline: Program -> typed Program -> Plan -> loop IR -> passes -> source."""
+"""The whole pipeline. Each step is a pure function between frozen values.
+
+function --trace--> Program --type--> Program --normalise--> Core --plan--> Plan --lower--> Module --print--> source
+
+The front end traces a function once. `calls/variants.py` types its program for a call, and the rest is here.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
-from numsparse.backend.numba.imports import RESERVED
-from numsparse.backend.numba.loader import PrintedModule
-from numsparse.ir.names import Names
-from numsparse.ir.statements import Procedure, assigned
-from numsparse.ir.verify import verify
-from numsparse.lower.host import Module, lower
+from numsparse.backend.numba.printer import PrintedModule, print_module
+from numsparse.backend.numba.spelling import RESERVED
+from numsparse.host.verify import verify_module
+from numsparse.lower.host import lower
+from numsparse.notation.program import Program
+from numsparse.passes.base import Pass
 from numsparse.passes.collapse import collapse_loops
 from numsparse.passes.dead_code import inline_temporaries, remove_dead
 from numsparse.passes.distribute import distribute
+from numsparse.passes.lifetimes import drop_unused_parameters, free_arrays
+from numsparse.passes.merges import lower_merges
 from numsparse.passes.polling import poll_for_interrupts
-from numsparse.passes.release import release_arrays
 from numsparse.passes.unroll import unroll_and_jam
 from numsparse.passes.vectorise import vectorise
-from numsparse.plan.plan import Plan
+from numsparse.plan.plan import ArgumentTypes, Plan
+from numsparse.plan.planner import make_plan
+from numsparse.plan.search.cost import CostModel
+from numsparse.transform.normalise import reduce_to_core
+
+PASSES: tuple[Pass, ...] = (
+    distribute,
+    lower_merges,
+    remove_dead,
+    inline_temporaries,
+    collapse_loops,
+    unroll_and_jam,
+    vectorise,
+    poll_for_interrupts,
+    drop_unused_parameters,
+    free_arrays,
+)
+# Without the passes that only tune, the loops read more easily.
+PLAIN_PASSES = tuple(
+    own for own in PASSES if own not in (collapse_loops, unroll_and_jam, vectorise, poll_for_interrupts)
+)
 
 
-def _plain(body: Procedure) -> Procedure:
-    return replace(body, body=inline_temporaries(remove_dead(distribute(body.body))))
+def compile_program(
+    program: Program, model: CostModel, types: ArgumentTypes, strict: bool
+) -> tuple[Plan, PrintedModule]:
+    """The plan and source of a typed program. If `strict`, an option that can't be followed is an error."""
+    core = reduce_to_core(program, model.facts.empty)
+    plan = make_plan(program, core, model, types, strict)
+    return plan, generate(plan)
 
 
-def _tuned(body: Procedure, module: Module) -> Procedure:
-    taken = (var.name for var in (*body.own, *body.shared, *assigned(body.body)))
-    names = Names((*RESERVED, *module.functions, *taken))
-    loops = vectorise(unroll_and_jam(collapse_loops(body.body), names), names)
-    return replace(body, body=poll_for_interrupts(loops, module.slow))
-
-
-def generate(plan: Plan, scalar_types: dict[str, Any], tuned: bool = True) -> PrintedModule:
-    """The source for a plan. Without `tuned`, the loops are left as they were lowered, which reads more easily."""
-    module = lower(plan, scalar_types, RESERVED)
-    bodies = [_tuned(body, module) if tuned else body for body in map(_plain, module.bodies)]
-    for body in bodies:
-        verify(body)
-    return PrintedModule.of(replace(module, driver=release_arrays(module.driver, bodies), bodies=tuple(bodies)))
+def generate(plan: Plan, passes: Sequence[Pass] = PASSES) -> PrintedModule:
+    module = lower(plan, RESERVED)
+    for run in passes:
+        module = run(module)
+    return print_module(verify_module(module))

@@ -18,10 +18,8 @@ from support.guard_pages import guarded, guarded_allocation
 
 import numsparse as ns
 from numsparse import CSF, CSR, Dense, sparse_kernel
-from numsparse.calls.caller import _FIRST_ROOM
 from numsparse.calls.size_estimates import _SMALL_CALL
-from numsparse.lower.host import _HUGE
-from numsparse.lower.sinks.stores import _CLEARED_BY_WORKERS
+from numsparse.calls.variants import FIRST_HASH_CAPACITY
 from numsparse.plan.estimates import _ALWAYS_AFFORDABLE
 from numsparse.plan.facts import EXACT_SIZES
 from numsparse.plan.machine import CPU
@@ -220,12 +218,14 @@ def _cases_of(dtype):
         yield make, {"length": other, "other": 2}
     # A row is ranked in 8 or 32 lanes, or else sorted in a bitmap with levels of 2**6, 2**12 and 2**18 columns.
     hashed_from = _ALWAYS_AFFORDABLE + 4 * 2048
-    for columns in (*_around(2**6, 2**12, 2**18, _HUGE), _ALWAYS_AFFORDABLE, hashed_from, 2 * hashed_from):
+    for columns in (*_around(2**6, 2**12, 2**18, CPU.huge_size), _ALWAYS_AFFORDABLE, hashed_from, 2 * hashed_from):
         for length in _around(8, 32):
             yield spgemm, {"columns": columns, "length": length}
         yield spgemm, {"columns": columns, "length": 20, "terms": 5}
         yield add, {"columns": columns}
-    for length in _around(_FIRST_ROOM // 2, _FIRST_ROOM, 4 * _FIRST_ROOM, 8 * _FIRST_ROOM):
+    for length in _around(
+        FIRST_HASH_CAPACITY // 2, FIRST_HASH_CAPACITY, 4 * FIRST_HASH_CAPACITY, 8 * FIRST_HASH_CAPACITY
+    ):
         yield spgemm, {"columns": 2**22, "length": length}
     for rows in _around(_SMALL_CALL // 100):
         yield from ((make, {"rows": rows, "columns": 100}) for make in (spmv, total, add, multiply))
@@ -233,7 +233,7 @@ def _cases_of(dtype):
         yield dense_sums, {"rows": rows, "width": 100}
     for rows in _around(_WORTH_KEEPING // 8, *(2**power for power in range(9, team.THREADED_WORK.bit_length()))):
         yield from ((make, {"rows": rows, "length": 4}) for make in (spmv, total, add, multiply, spmm, spgemm))
-    for rows in _around(_CLEARED_BY_WORKERS // 64, _CLEARED_BY_WORKERS * 9 // 8 // 64):
+    for rows in _around(CPU.cleared_by_workers // 64, CPU.cleared_by_workers * 9 // 8 // 64):
         yield spmm, {"rows": rows, "columns": 50, "width": 64, "length": 2}
     for power in range(team._WATCHED_WORK.bit_length() - 2, team._LONG_WORK.bit_length() + 2):
         yield spmm, {"rows": 2 ** (power - 14), "columns": 600, "width": 257, "length": 255}
@@ -253,7 +253,10 @@ QUICK = [
     *((add, "float64", {"rows": rows, "length": 4}) for rows in (300, 2049, 16384)),
     (multiply, "float64", {"length": 2, "other": 257}),
     *((spgemm, "int64", {"columns": 4097, "length": length}) for length in _around(8, 32)),
-    *((spgemm, "int64", {"columns": 2**22, "length": length}) for length in _around(_FIRST_ROOM // 2, _FIRST_ROOM)),
+    *(
+        (spgemm, "int64", {"columns": 2**22, "length": length})
+        for length in _around(FIRST_HASH_CAPACITY // 2, FIRST_HASH_CAPACITY)
+    ),
     *((spmm, "float32", {"rows": rows, "columns": 50, "width": 64, "length": 2}) for rows in (2**16, 2**16 + 2**13)),
 ]
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from numsparse.errors import KernelError, ShapeError, warn_inefficient
 from numsparse.formats.format import Dense, Format, Sparse
+from numsparse.host.signature import tensor_fields
 from numsparse.notation.program import NoDefault, Parameter, Program
 from numsparse.plan.options import index_name
 from numsparse.storage.checking import canonical
@@ -22,6 +23,11 @@ SCALAR_DTYPES = {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(
 _NUMBER_KINDS = ((bool, bool), (numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
 
 
+def fields_of(tensor: Packed) -> tuple[object, ...]:
+    """What a host takes for one tensor."""
+    return tensor_fields(tensor.format, (*tensor.arrays, tensor.values), tensor.checked, tensor.view)
+
+
 @dataclass(frozen=True)
 class Arguments:
     """A call's tensors and scalars by name. `converted` lists (name, format held, format used)."""
@@ -30,6 +36,12 @@ class Arguments:
     scalars: dict[str, Any]
     as_matrix: bool
     converted: tuple[tuple[str, str, Format], ...] = ()
+
+    def fields(self, program: Program) -> list[object]:
+        """The host's arguments for the operands."""
+        named = {name: fields_of(tensor) for name, tensor in self.tensors.items()}
+        named |= {name: (value,) for name, value in self.scalars.items()}
+        return [field for parameter in program.parameters for field in named.get(parameter.name, ())]
 
     def checked(self) -> Arguments:
         """The same arguments, all sound and sorted."""

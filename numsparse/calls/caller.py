@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numba import NumbaError
 
+from numsparse.backend.numba.loader import Buffers
 from numsparse.calls.binding import Arguments, bind
-from numsparse.calls.probes import PROBE_ERRORS, PROBES, buffers_of
+from numsparse.calls.probes import PROBE_ERRORS, PROBES
 from numsparse.calls.results import Destination, listed_outs, pattern_error, require_apart, shape_of, wrapper
-from numsparse.calls.variants import Signature, Variant, Variants
+from numsparse.calls.variants import FIRST_HASH_CAPACITY, HASH_GROWTH, Signature, Variant, Variants
 from numsparse.errors import FormatError, ShapeError, warn_inefficient
-from numsparse.lower.host import size_parameters
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
 from numsparse.runtime.memory import require
 from numsparse.storage.arrays import is_plain
 
-_FIRST_ROOM = 1 << 8
 _MOST_READY = 512
 # A stop, a refusal of arrays that the probes can't tell from plain ones, or an error that takes the kernel's name.
 RUN_ERRORS = (status.StoppedError, NumbaError, TypeError, ValueError, MemoryError)
@@ -31,13 +29,14 @@ RUN_ERRORS = (status.StoppedError, NumbaError, TypeError, ValueError, MemoryErro
 
 @dataclass(slots=True)
 class Ready:
-    """A variant with the sizes of one call. `tail` are the driver's arguments after the operands."""
+    """A variant with the sizes of one call. `tail` are the host's arguments after the operands."""
 
     variant: Variant
     sizes: Mapping[str, int]
-    run: Callable[..., Any]
-    tail: tuple[Any, ...]
-    finish: Callable[[Any], Any]
+    hash_capacity: int
+    run: Callable[..., tuple[Buffers, ...]]
+    tail: tuple[object, ...]
+    finish: Callable[[tuple[Buffers, ...]], object]
 
 
 @contextlib.contextmanager
@@ -53,7 +52,7 @@ def naming(kernel: str) -> Generator[None, None, None]:
         raise
 
 
-def _finisher(variant: Variant, sizes: Mapping[str, int], as_matrix: bool) -> Callable[[Any], Any]:
+def _finisher(variant: Variant, sizes: Mapping[str, int], as_matrix: bool) -> Callable[[tuple[Buffers, ...]], object]:
     results = variant.plan.results
     wrappers = [wrapper(result.format, shape_of(result, sizes), result.dtype, as_matrix) for result in results]
     if variant.plan.program.returns_tuple:
@@ -67,14 +66,15 @@ class Caller:
 
     def __init__(self, variants: Variants, warned_of_fill: bool) -> None:
         self.variants, self.program, self.warned_of_fill = variants, variants.program, warned_of_fill
-        self.ready: dict[tuple[Any, ...], Ready] = {}
+        self.ready: dict[Hashable, Ready] = {}
         self.sensitive: tuple[int, ...] = ()
         self.warned: set[str] = set()
         self.warn = warn_inefficient
 
-    def probe(self, values: Sequence[Any], given: Mapping[str, int] | None) -> tuple[tuple[Any, ...], list[Any]]:
+    def probe(self, values: Sequence[object], given: Mapping[str, int] | None) -> tuple[Hashable, list[object]]:
         """A call's key and buffers. It raises for arguments that only the general path can take."""
-        key, buffers = [], []  # type: ignore[var-annotated]
+        key: list[object] = []
+        buffers: list[object] = []
         for value in values:
             own, arrays = PROBES[type(value)](value)
             key.append(own)
@@ -85,7 +85,7 @@ class Caller:
             key += [(name, type(size), size) for name, size in given.items()]
         return tuple(key), buffers
 
-    def sizes(self, arguments: Arguments, given: Mapping[str, int], outs: Sequence[Any] = ()) -> dict[str, int]:
+    def sizes(self, arguments: Arguments, given: Mapping[str, int], outs: Sequence[object] = ()) -> dict[str, int]:
         """The size of each index. The shape of an `out=` counts where nothing else gives one."""
         suggested = {
             axis.name: size
@@ -95,26 +95,14 @@ class Caller:
         shapes = {name: tensor.shape for name, tensor in arguments.tensors.items()}
         return self.variants.rules.solve(shapes, arguments.scalars, given, suggested)
 
-    def prepare(
-        self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, room: int = _FIRST_ROOM
-    ) -> Ready:
-        variant = self.variants.for_call(arguments, sizes, wide)
-        variant.plan.facts.check(sizes)  # these sizes go to the driver, at this call and at each that finds it ready
-        unknown = (None,) * len(variant.plan.results)
-        tail = (*(sizes[name] for name in size_parameters(variant.plan)), variant.work, room, unknown)
-        return Ready(variant, sizes, variant.run, tail, _finisher(variant, sizes, arguments.as_matrix))
+    def prepare(self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, retries: int = 0) -> Ready:
+        """`retries` counts how often a hashed workspace has filled up."""
+        variant, capacity = self.variants.for_call(arguments, sizes, wide), FIRST_HASH_CAPACITY * HASH_GROWTH**retries
+        variant.plan.facts.check(sizes)  # these sizes go to the host, at this call and at each that finds it ready
+        finish = _finisher(variant, sizes, arguments.as_matrix)
+        return Ready(variant, sizes, capacity, variant.loaded.host, variant.tail(sizes, capacity), finish)
 
-    def buffers(self, arguments: Arguments) -> list[Any]:
-        """The driver's arguments for the operands."""
-        found: list[Any] = []
-        for parameter in self.program.parameters:
-            if parameter.tensor:
-                found += buffers_of(arguments.tensors[parameter.name])
-            elif parameter.format is None:
-                found.append(arguments.scalars[parameter.name])
-        return found
-
-    def call(self, values: Sequence[Any], given: Mapping[str, int], out: Any, suspect: bool = False) -> Any:
+    def call(self, values: Sequence[object], given: Mapping[str, int], out: object, suspect: bool = False) -> object:
         """The general path. `suspect` says that a quick check has already failed."""
         with naming(self.program.name):
             outs = () if out is None else listed_outs(out, len(self.program.results), self.program.returns_tuple)
@@ -130,13 +118,13 @@ class Caller:
                 self._remember(values, given, arguments, ready)
             return result
 
-    def _find_ready(self, values: Sequence[Any], given: Mapping[str, int]) -> tuple[Ready, list[Any]] | None:
+    def _find_ready(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[Ready, list[object]] | None:
         with contextlib.suppress(*PROBE_ERRORS):
             key, buffers = self.probe(values, given)
             return self.ready[key], buffers
         return None
 
-    def is_suspect(self, error: Exception, ready: Ready, buffers: Sequence[Any]) -> bool:
+    def is_suspect(self, error: Exception, ready: Ready, buffers: Sequence[object]) -> bool:
         """Whether the fast path stopped at a failed check. An error that the general path would repeat is raised."""
         if isinstance(error, status.StoppedError):
             self._explain(error, ready)
@@ -162,7 +150,7 @@ class Caller:
             return self.sizes(arguments, given)
         return None
 
-    def _run(self, ready: Ready, buffers: list[Any], outs: Sequence[Any]) -> Any:
+    def _run(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
         if not outs:
             return ready.finish(ready.run(*buffers, *ready.tail))
         names = [f"out[{n}]" for n in range(len(outs))] if self.program.returns_tuple else ["out"]
@@ -172,13 +160,15 @@ class Caller:
         ]
         require_apart(targets)
         try:
-            raw = ready.run(*buffers, *ready.tail[:-1], tuple(target and target.known_pos for target in targets))
+            known = {number: target.known_pos for number, target in enumerate(targets) if target}
+            raw = ready.run(*buffers, *ready.variant.tail(ready.sizes, ready.hash_capacity, known))
         except status.MiscountedError:
             raise pattern_error("out") from None
         for target, part in zip(targets, raw, strict=True):
             if target:
                 target.verify(part)
         fresh = ready.finish(raw) if None in targets else raw
+        assert isinstance(fresh, tuple)  # there are several results, or else the one has a target
         results = [target.commit(raw[n]) if target else fresh[n] for n, target in enumerate(targets)]
         return tuple(results) if self.program.returns_tuple else results[0]
 
@@ -188,10 +178,10 @@ class Caller:
             self.warned.add(variant.warning)  # not reached if warnings are errors, so each such call raises
 
     def _run_with_retries(
-        self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[Any], suspect: bool
-    ) -> tuple[Ready, Any]:
+        self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[object], suspect: bool
+    ) -> tuple[Ready, object]:
         """Run, and again after each thing that the loops report they need."""
-        wide, room = False, _FIRST_ROOM
+        wide, retries = False, 0
         ready = self.prepare(arguments, sizes)
         self._warn(ready.variant)
         _require_room(ready.variant.plan, sizes)
@@ -201,19 +191,19 @@ class Caller:
             ready = self.prepare(arguments, sizes)
         while True:
             try:
-                return ready, self._run(ready, self.buffers(arguments), outs)
+                return ready, self._run(ready, arguments.fields(self.program), outs)
             except status.SuspectOperandError:
                 arguments = arguments.checked()
             except status.WorkspaceFullError:
-                room *= 8
+                retries += 1
             except status.NarrowIndexError:
                 wide = True
             except status.StoppedError as error:
                 self._explain(error, ready)
-            ready = self.prepare(arguments, sizes, wide, room)
+            ready = self.prepare(arguments, sizes, wide, retries)
 
-    def _remember(self, values: Sequence[Any], given: Mapping[str, int], arguments: Arguments, ready: Ready) -> None:
-        """Let later calls like this one take the fast path, if that would pass the driver the same things."""
+    def _remember(self, values: Sequence[object], given: Mapping[str, int], arguments: Arguments, ready: Ready) -> None:
+        """Let later calls like this one take the fast path, if that would pass the host the same things."""
         signature = Signature.of(arguments)
         names = self.variants.sensitive_scalars(signature)
         sensitive = {n for n, parameter in enumerate(self.program.parameters) if parameter.name in names}
@@ -224,9 +214,9 @@ class Caller:
             key, probed = self.probe(values, given)
         except PROBE_ERRORS:
             return
-        used = self.buffers(arguments)
+        used = arguments.fields(self.program)
         # A 1-D csr_array is read as a coordinate list, whose loops would take its indptr on trust.
-        recast = arguments.converted or any(sp.issparse(v) and v.ndim == 1 and v.format != "coo" for v in values)
+        recast = arguments.converted or any(isinstance(v, sp.csr_array) and v.ndim == 1 for v in values)
         suits = ready.variant.signature == signature and _checks_all(ready.variant.plan, arguments)
         if suits and not recast and len(used) == len(probed) and all(map(_alike, used, probed)):
             self.ready[key] = ready
@@ -253,8 +243,9 @@ def _require_room(plan: Plan, sizes: Mapping[str, int]) -> None:
     require(count, sum(map(math.prod, needs)) / max(count, 1))
 
 
-def _alike(used: Any, probed: Any) -> bool:
+def _alike(used: object, probed: object) -> bool:
+    if isinstance(used, np.ndarray) and isinstance(probed, np.ndarray):
+        return (type(probed), probed.dtype, probed.shape) == (type(used), used.dtype, used.shape) and is_plain(probed)
     if isinstance(used, np.ndarray) or isinstance(probed, np.ndarray):
-        same = type(probed) is type(used) and probed.dtype == used.dtype and probed.shape == used.shape
-        return same and probed.flags.c_contiguous
+        return False
     return isinstance(probed, bool) or not isinstance(used, bool)  # 1 may stand for True, but the next call's 2 not

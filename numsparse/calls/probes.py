@@ -1,4 +1,4 @@
-"""The fast way into a kernel: for each common argument type, a key to look the call up by, and the driver's buffers.
+"""The fast way into a kernel: for each common argument type, a key to look the call up by, and the host's buffers.
 
 A probe trusts nothing. A key finds only what the general path prepared for equal shapes and dtypes, and compiled code
 refuses arrays of any other layout, which sends the call back to the general path.
@@ -12,21 +12,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from numsparse.calls.binding import fields_of
 from numsparse.runtime.compat import shape_of
-from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor
 
 # What a probe raises for something unusual.
 PROBE_ERRORS = (KeyError, AttributeError, TypeError, IndexError, OverflowError, MemoryError)
 Probe = Callable[[Any], tuple[Any, tuple[Any, ...]]]
-
-
-def buffers_of(tensor: Packed) -> tuple[Any, ...]:
-    """What a driver takes for one tensor."""
-    if tensor.view:
-        return *tensor.arrays, tensor.values, *(number for axis in tensor.view for number in axis)
-    flag = (tensor.checked,) if tensor.format.is_scipy else ()
-    return *tensor.arrays, tensor.values, *flag
 
 
 def _ndarray(array: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -73,7 +65,7 @@ def _tensor(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
             *(array.dtype for array in packed.arrays),
             packed.values.dtype,
         )
-        tensor.probed = (*kind, packed.shape, len(packed.values).bit_length(), view), buffers_of(packed)
+        tensor.probed = (*kind, packed.shape, len(packed.values).bit_length(), view), fields_of(packed)
     return tensor.probed
 
 

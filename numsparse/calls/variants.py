@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from numsparse.backend.numba.loader import PrintedModule, load
+from numsparse.backend.numba.loader import Loaded, load
+from numsparse.backend.numba.printer import PrintedModule
 from numsparse.calls import size_estimates
 from numsparse.calls.advice import call_warning
 from numsparse.calls.binding import SCALAR_DTYPES, Arguments
-from numsparse.compiler import generate
+from numsparse.compiler import compile_program
 from numsparse.errors import KernelError
-from numsparse.formats.format import BSR, Format, Host
+from numsparse.formats.format import Format
 from numsparse.frontend.elementwise import UncompilableError
+from numsparse.host.signature import Parameter, Role
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate, gives_zero
 from numsparse.notation.dtypes import Typing
@@ -24,24 +26,26 @@ from numsparse.notation.node import deep_stack, remembered
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 from numsparse.notation.sizes import SizeRules
+from numsparse.plan import machine
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.options import Options
-from numsparse.plan.plan import Plan
-from numsparse.plan.planner import make_plan
+from numsparse.plan.plan import ArgumentTypes, Plan
+from numsparse.plan.search.cost import CostModel
 from numsparse.runtime.assembly import NARROW_LIMIT
 from numsparse.storage.packed import Packed
-from numsparse.transform.normalise import reduce_to_core
 
+FIRST_HASH_CAPACITY, HASH_GROWTH = 1 << 8, 8  # a call whose hashed workspace fills up runs again with a larger one
 _MOST_KEPT = 256
+Kept = TypeVar("Kept")
 
 
 class TensorType(NamedTuple):
     """What the machine code depends on in a tensor argument. `view` has the sign of each stride of a view."""
 
     format: Format
-    dtype: Any
-    index_types: tuple[np.dtype[Any], ...] = ()  # of its index arrays in turn; int32 for those left out
+    dtype: np.dtype
+    index_types: tuple[np.dtype, ...] = ()  # of its index arrays in turn; int32 for those left out
     view: tuple[int, ...] = ()
 
     @staticmethod
@@ -49,14 +53,14 @@ class TensorType(NamedTuple):
         signs = tuple(int(np.sign(axis.stride)) for axis in tensor.view)
         return TensorType(tensor.format, tensor.values.dtype, tuple(array.dtype for array in tensor.arrays), signs)
 
-    def array_types(self) -> dict[str, np.dtype[Any]]:
+    def array_types(self) -> dict[str, np.dtype]:
         widths = itertools.chain(self.index_types, itertools.repeat(np.dtype(np.int32)))
         return dict(zip(self.format.array_names, widths, strict=False))
 
 
 class Signature(NamedTuple):
     tensors: tuple[tuple[str, TensorType], ...]
-    scalars: tuple[tuple[str, Any], ...]
+    scalars: tuple[tuple[str, np.dtype], ...]
 
     @staticmethod
     def of(arguments: Arguments) -> Signature:
@@ -69,12 +73,12 @@ class Signature(NamedTuple):
 class Variant:
     """One plan and its source."""
 
-    plan: Plan
     signature: Signature
+    plan: Plan
     source: PrintedModule
 
     @remembered
-    def run(self) -> Callable[..., Any]:
+    def loaded(self) -> Loaded:
         return load(self.source)
 
     @remembered
@@ -83,13 +87,25 @@ class Variant:
         with deep_stack():
             return call_warning(self.plan)
 
-    @property
+    @remembered
     def work(self) -> tuple[float, ...]:
         """The expected work of each launch; nothing, for a small call."""
         return tuple(launch.work * self.plan.estimates.measured for launch in self.plan.launches)
 
+    def tail(
+        self, sizes: Mapping[str, int], hash_capacity: int, known_rows: Mapping[int, np.ndarray | None] = {}
+    ) -> tuple[object, ...]:
+        """The host's arguments after the operands."""
+        given: dict[Role, Callable[[Parameter], object]] = {
+            Role.SIZE: lambda own: sizes[own.name],
+            Role.WORK: lambda own: self.work[own.number],
+            Role.HASH_CAPACITY: lambda own: hash_capacity,
+            Role.KNOWN_ROWS: lambda own: known_rows.get(own.number),
+        }
+        return tuple([given[own.role](own) for own in self.source.module.parameters if own.role in given])
 
-def _remembered(table: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:
+
+def _remembered(table: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
     found = table.get(key)
     if found is None:
         if len(table) >= _MOST_KEPT:
@@ -104,15 +120,14 @@ class Variants:
         self.program, self.options, self.formats = program, options, dict(options.formats)
         self.rules = SizeRules(program)
         self.classes = size_estimates.size_classes(self.rules)
-        self._typings: dict[Any, tuple[Program, Typing]] = {}
-        self._variants: dict[Any, Variant] = {}
+        self._typings: dict[Hashable, tuple[Program, Typing]] = {}
+        self._variants: dict[Hashable, Variant] = {}
 
     def _type(self, signature: Signature, ask: Callable[[e.Expr], bool]) -> tuple[Program, Typing]:
         kinds = dict(signature.tensors)
-        blocks = next((kind.format for kind in kinds.values() if kind.format.host is Host.BSR), None)
 
         def format_of(definition: Definition) -> Format:
-            return blocks if blocks and definition.format is BSR else definition.format.of_rank(len(definition.axes))
+            return definition.format.for_operands((kind.format for kind in kinds.values()), len(definition.axes))
 
         tensors = {
             tensor: replace(tensor, format=kind.format, dtype=kind.dtype, view=kind.view)
@@ -126,7 +141,7 @@ class Variants:
         """The typed program if no scalar argument makes an operation fill in absent entries."""
         return _remembered(self._typings, signature, lambda: self._type(signature, lambda probe: True))
 
-    def typed(self, signature: Signature, scalars: Mapping[str, Any], sizes: Mapping[str, int]) -> Program:
+    def typed(self, signature: Signature, scalars: Mapping[str, complex], sizes: Mapping[str, int]) -> Program:
         """The typed program for these scalar arguments."""
         program, typing = self.typed_assuming_sparse(signature)
         for scalar, dtype in typing.narrowed:
@@ -156,15 +171,14 @@ class Variants:
         """The variant for a typed program; without estimates, for typical sizes."""
 
         def make() -> Variant:
-            index_types = {name: kind.array_types() for name, kind in signature.tensors}
+            arrays = {name: kind.array_types() for name, kind in signature.tensors}
             widths = (width for _, kind in signature.tensors for width in kind.index_types)
-            index_type = np.result_type(np.int64 if wide else np.int32, *widths)
-            numbers = estimates or size_estimates.typical(program, self.classes)
-            core = reduce_to_core(program, facts.empty)
-            plan = make_plan(
-                program, core, self.options, numbers, facts, self.classes, index_types, index_type, at_decoration
+            types = ArgumentTypes(
+                dict(signature.scalars), arrays, np.result_type(np.int64 if wide else np.int32, *widths)
             )
-            return Variant(plan, signature, generate(plan, dict(signature.scalars)))
+            numbers = estimates or size_estimates.typical(program, self.classes)
+            model = CostModel(machine.CPU, numbers, facts, self.options, self.classes)
+            return Variant(signature, *compile_program(program, model, types, strict=at_decoration))
 
         known = estimates and (*estimates.sizes.items(), *estimates.stored.items())
         return _remembered(self._variants, (signature, program.results, facts, wide, known), make)

@@ -20,7 +20,7 @@ from numsparse.notation.expr import Number
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Program
 from numsparse.plan.options import Options
-from numsparse.runtime.threads.launch import single_threaded
+from numsparse.runtime.threads.count import single_threaded
 from numsparse.storage.packed import dense_array, entries, pack
 from numsparse.storage.tensor import Tensor, as_packed_view, tensor
 

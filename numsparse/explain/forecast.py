@@ -9,15 +9,18 @@ from numsparse.calls.binding import Arguments
 from numsparse.calls.variants import Variant
 from numsparse.explain import svg
 from numsparse.explain.document import Block, Facts, Figure, Figures, Heading, Note, Table
+from numsparse.explain.dry_run import DryRun
 from numsparse.explain.load import Load, load_of
-from numsparse.explain.memory import MemoryModel, argument_memory
+from numsparse.explain.memory import argument_memory, host_memory
 from numsparse.explain.style import BLUE
 from numsparse.explain.wording import Labels, about, counted, in_bytes
+from numsparse.host.signature import Role
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import shown_name
 from numsparse.plan.plan import Launch
 from numsparse.plan.sites import sites_of
-from numsparse.runtime.threads.launch import thread_count
+from numsparse.runtime.threads.count import thread_count
+from numsparse.runtime.threads.team import SOLO, Threads
 from numsparse.storage.packed import Packed, entries
 
 _MOST_BARS, _BAR_LENGTH, _BAR_STEP, _BAR_CHARACTERS = 32, 260, 18, 40
@@ -46,25 +49,25 @@ class Forecast:
 
     def __init__(self, variant: Variant, arguments: Arguments, sizes: Mapping[str, int], labels: Labels) -> None:
         self.plan, self.sizes, self.labels = variant.plan, sizes, labels
-        tensors = arguments.checked().tensors  # corrupt arrays are refused before anything follows them
+        checked = arguments.checked()  # corrupt arrays are refused before anything follows them
+        tensors = checked.tensors
         stored = {name: _stored(tensor) for name, tensor in tensors.items() if not tensor.format.is_dense}
         self.estimates = Estimates(sizes, stored, measured=True)
         self.converted = arguments.converted
-        launches = list(zip(self.plan.launches, variant.work, strict=True))
-        self.loads = [load_of(launch, work, tensors, sizes) for launch, work in launches]
-        model = MemoryModel(self.plan, self.estimates, labels)
-        self.memory = list(argument_memory(arguments))
-        for launch, load in zip(self.plan.launches, self.loads, strict=True):
-            self.memory += model.launch(launch, load.team.workers)
+        run = DryRun(variant, checked, sizes, self.estimates)
+        teams = {own.number: run.teams[own.var] for own in variant.source.module.parameters if own.role is Role.WORK}
+        launches = enumerate(self.plan.launches)
+        self.loads = [load_of(launch, teams.get(n, SOLO), tensors, sizes) for n, launch in launches]
+        self.memory = [*argument_memory(arguments), *host_memory(run.made, self.plan, labels)]
 
     def _targets(self, launch: Launch) -> str:
         return " and ".join(self.labels.tensor(stage.target) for stage in launch.stages)
 
     def _threads(self, launch: Launch, load: Load) -> str:
         team, split = load.team, launch.stages[0].split
-        if team.threaded:
+        if team.workers > 1:
             return f"{team.workers} threads share {counted(team.chunks, 'chunk')}"
-        if split is None or split.threads == "never":
+        if split is None or split.threads is Threads.NEVER:
             return "1 thread, as no loop is parallel"
         return "1 thread, as " + ("Numba is set to one" if thread_count() == 1 else "more would not pay for this work")
 
@@ -89,10 +92,16 @@ class Forecast:
         yield Heading("This call")
         yield Facts(list(self._facts()))
         rows = [
-            (part.name, part.what, about(part.entries) if part.is_new else f"{part.entries:,}", in_bytes(part.bytes))
+            (
+                " ".join(part.arrays),
+                part.name,
+                part.what,
+                about(part.entries) if part.is_new else f"{part.entries:,}",
+                in_bytes(part.bytes),
+            )
             for part in self.memory
         ]
-        yield Table(("tensor", "memory for", "entries", "size"), rows, numbers=2)
+        yield Table(("new arrays", "tensor", "memory for", "entries", "size"), rows, numbers=2)
         pairs = zip(self.plan.launches, self.loads, strict=True)
         yield Figures([_load_figure(load, self._targets(launch)) for launch, load in pairs if load.per_thread])
         yield Note("Predicted steps and entries assume that entries are spread evenly and independently.")

@@ -1,4 +1,4 @@
-"""How one call's work falls on threads: the driver's own teams and cuts, weighed by the arguments' entries."""
+"""How one call's work falls on threads: the host's own teams and cuts, weighed by the arguments' entries."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import heapq
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from numsparse.explain.wording import index_label
 from numsparse.notation.expr import IndexVar, Operand, accesses
 from numsparse.plan.plan import Launch, Partition, Stage
 from numsparse.runtime.jit.entry import PINNED
-from numsparse.runtime.threads.team import SOLO, Team, form_team, in_blocks, split_evenly, split_rows, split_stored
-from numsparse.storage.packed import Packed, convert, entries
+from numsparse.runtime.threads.team import Team, split_evenly
+from numsparse.storage.packed import Packed, entries
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def _argument(tensor: Operand) -> Operand | None:
     return None if original.producer else original
 
 
-def _coordinates(stage: Stage, index: IndexVar, tensors: Mapping[str, Packed]) -> tuple[str, Any]:
+def _coordinates(stage: Stage, index: IndexVar, tensors: Mapping[str, Packed]) -> tuple[str, np.ndarray | None]:
     """The largest sparse argument that `index` subscripts, and where its entries lie along the index."""
     found = [
         (argument.name, axis)
@@ -49,25 +48,7 @@ def _coordinates(stage: Stage, index: IndexVar, tensors: Mapping[str, Packed]) -
     return name, entries(tensors[name])[0][axis].astype(np.int64)
 
 
-def _cut(team: Team, stage: Stage, tensors: Mapping[str, Packed], extent: int) -> Any:
-    """The chunks' limits. Those of a temporary are known only during the call, so they are taken as even."""
-    assert stage.split
-    path, cut = stage.split.path, stage.split.cut
-    argument = path and _argument(path.tensor)
-    if path and argument and cut in (Partition.ROWS, Partition.STORED):
-        held = tensors[argument.name]
-        held = held if argument is path.tensor else convert(held, path.tensor.format)
-        arrays = list(held.levels())[path.number][2]
-        if cut is Partition.ROWS:
-            split_rows(team, extent, arrays[0], getattr(path.level, "height", 1))
-        else:
-            split_stored(team, arrays[-1])
-    else:
-        split_evenly(team, extent)
-    return np.minimum(team.cuts, extent)
-
-
-def _dealt(coordinates: Any, extent: int, tile: int, hands: int) -> Any:
+def _dealt(coordinates: np.ndarray | None, extent: int, tile: int, hands: int) -> np.ndarray:
     """How many coordinates each hand gets when tiles are dealt in turn; with None, all those below `extent`."""
     if coordinates is not None:
         return np.bincount(coordinates // tile % hands, minlength=hands).astype(float)
@@ -75,7 +56,9 @@ def _dealt(coordinates: Any, extent: int, tile: int, hands: int) -> Any:
     return rounds * tile + np.clip(rest - np.arange(hands, dtype=float) * tile, 0, tile)
 
 
-def _chunk_weights(team: Team, stage: Stage, tensors: Mapping[str, Packed], sizes: Mapping[str, int]) -> Any:
+def _chunk_weights(
+    team: Team, stage: Stage, tensors: Mapping[str, Packed], sizes: Mapping[str, int]
+) -> tuple[str, np.ndarray]:
     """The argument that weighs the chunks, if there is one, and the weight of each chunk."""
     split = stage.split
     assert split
@@ -88,15 +71,17 @@ def _chunk_weights(team: Team, stage: Stage, tensors: Mapping[str, Packed], size
             size = sizes[tiling.index.name]
             weights.append(_dealt(None, size, tiling.tile, math.prod(tiling.grid)) / max(size, 1))
         return name, functools.reduce(np.multiply.outer, weights).ravel()
-    if split.cut is Partition.POSITIONS and name:
-        return name, np.diff(np.minimum(split_evenly(team, len(coordinates)).cuts, len(coordinates)))
-    cuts = _cut(team, stage, tensors, extent)
-    if not name:
+    if split.cut is Partition.POSITIONS and coordinates is not None:
+        return name, np.diff(np.minimum(team.cuts, len(coordinates)))
+    if not team.cuts[1:-1].any():  # it is cut by the entries of a temporary, which are taken as even
+        split_evenly(team, extent)
+    cuts = np.minimum(team.cuts, extent)
+    if coordinates is None:
         return name, np.diff(cuts)
     return name, np.bincount(np.searchsorted(cuts[1:-1], coordinates, "right"), minlength=team.chunks)
 
 
-def _per_thread(team: Team, weights: Any) -> tuple[float, ...]:
+def _per_thread(team: Team, weights: np.ndarray) -> tuple[float, ...]:
     """Pinned chunks go round in turn. Otherwise, the thread that is free first takes the next one."""
     if team.schedule[PINNED]:
         return tuple(float(weights[worker :: team.workers].sum()) for worker in range(team.workers))
@@ -106,15 +91,10 @@ def _per_thread(team: Team, weights: Any) -> tuple[float, ...]:
     return tuple(total for total, _ in sorted(busy, key=lambda pair: pair[1]))
 
 
-def load_of(launch: Launch, work: float, tensors: Mapping[str, Packed], sizes: Mapping[str, int]) -> Load:
-    """The team that the driver would form for `work` at the present thread count, and each thread's part."""
+def load_of(launch: Launch, team: Team, tensors: Mapping[str, Packed], sizes: Mapping[str, int]) -> Load:
+    """Each thread's part of a launch."""
     stage = launch.leader
-    if stage.split is None:
-        return Load(SOLO)
-    private = math.prod(sizes[axis.name] for axis in stage.copied_axes) if stage.copied_axes else 0
-    team = form_team(work, stage.split.threads, private, stage.processors)
-    team = in_blocks(team) if stage.split.in_blocks else team
-    if not team.threaded:
+    if stage.split is None or team.workers == 1:
         return Load(team)
     name, weights = _chunk_weights(team, stage, tensors, sizes)
     unit = f"entries of {name}" if name else f"values of {index_label(stage.split.index)}"

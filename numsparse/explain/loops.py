@@ -10,6 +10,7 @@ from numsparse.notation.show import reduction_name, show_subscript
 from numsparse.plan.nests import LevelPath, Stream
 from numsparse.plan.plan import Stage
 from numsparse.plan.sites import Site
+from numsparse.runtime.threads.team import Threads
 
 
 def _walked(stream: Stream, labels: Labels) -> str:
@@ -40,7 +41,7 @@ def iterated(site: Site, labels: Labels) -> str:
 def remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
     """What else there is to know about a loop."""
     loop, fold = site.loop, site.fold
-    if stage.split and stage.split.threads != "never" and loop.index in stage.shared_indices:
+    if stage.split and stage.split.threads is not Threads.NEVER and loop.index in stage.shared_indices:
         yield "parallel"
     if fold and loop.index in fold.over:
         yield reduction_name(fold.operation)
@@ -62,5 +63,5 @@ def remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
             yield from [f"grid of {' x '.join(map(str, tiling.grid))}"] * bool(tiling.grid)
     if loop.lanes:
         yield f"SIMD, {loop.lanes.width} lanes"
-    if loop.jam > 1:
-        yield f"unrolled by {loop.jam}"
+    if loop.unrolling.jam > 1:
+        yield f"unrolled by {loop.unrolling.jam}"

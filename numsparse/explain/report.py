@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from numsparse.calls.binding import Arguments
 from numsparse.calls.variants import Variant
-from numsparse.compiler import generate
+from numsparse.compiler import PLAIN_PASSES, generate
 from numsparse.explain.cards import kernel_summary
 from numsparse.explain.document import Block, Heading, Listing, as_html, as_text
 from numsparse.explain.forecast import Forecast
@@ -36,7 +36,7 @@ class Report:
     def plain_loops(self) -> str:
         """The loop nests before the tuning passes unroll and vectorise them."""
         with deep_stack():
-            source = generate(self._variant.plan, dict(self._variant.signature.scalars), tuned=False)
+            source = generate(self._variant.plan, PLAIN_PASSES)
         return "\n\n".join(source.bodies.values())
 
     def _sections(self) -> Iterator[Block]:

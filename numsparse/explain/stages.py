@@ -14,6 +14,7 @@ from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Intermediate, shown_name
 from numsparse.plan.plan import Assembly, Check, Launch, Plan, Stage
 from numsparse.plan.sites import Site, sites_of
+from numsparse.runtime.threads.team import Threads
 
 _MOST_RIVALS, _MOST_LATTICES = 4, 8
 _STRATEGIES = {
@@ -56,7 +57,7 @@ def _sharing(stage: Stage, labels: Labels) -> str:
     split = stage.split
     if split is None:
         return "none: a reduction runs before the first loop, and each thread would repeat it"
-    if split.threads == "never":
+    if split.threads is Threads.NEVER:
         return f"none: {split.reason}"
     weighed = f" of {labels.tensor(split.path.tensor)}" if split.path else ""
     owner = "thread" if stage.axes else "chunk"

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from numsparse.errors import KernelError
-from numsparse.formats.blocked import BlockedLevel
-from numsparse.formats.compressed import CompressedLevel
-from numsparse.formats.dense import DenseLevel
-from numsparse.formats.level import Level
-from numsparse.formats.loose import LooseLevel
-from numsparse.formats.singleton import SingletonLevel
+from numsparse.formats.level import LEVELS, Arrays, Level
+from numsparse.formats.levels.blocked import BlockedLevel
+from numsparse.runtime.threads.team import Threads
 
-LEVELS: dict[str, type[Level]] = {
-    level.kind: level for level in (DenseLevel, CompressedLevel, LooseLevel, SingletonLevel)
-}
 MAX_RANK = 12
 _PROPERTIES = {"nonunique": "unique", "nonordered": "ordered"}
 
@@ -36,12 +31,12 @@ class Host(enum.Enum):
     TENSOR = "tensor"
 
 
-def _parse_level(text: Any) -> Level:
+def _parse_level(text: object) -> Level:
     if isinstance(text, Level):
         return text
     match = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", text) if isinstance(text, str) else None
     if not match or match[1] not in LEVELS:
-        raise KernelError(f"{text!r} is not a level; the levels are {', '.join(LEVELS)}")
+        raise KernelError(f"{text!r} is not a level; the levels are {', '.join(sorted(LEVELS))}")
     properties = [word.strip() for word in (match[2] or "").split(",") if word.strip()]
     for word in properties:
         if word not in _PROPERTIES or LEVELS[match[1]].full:
@@ -54,7 +49,7 @@ class Annotation:
     """A format with subscripts, as in `CSR[i, j]`."""
 
     format: Format
-    subscripts: tuple[Any, ...]
+    subscripts: tuple[object, ...]
 
     def __repr__(self) -> str:
         return f"{self.format}[{', '.join(map(str, self.subscripts))}]"
@@ -67,7 +62,7 @@ class Format:
     `compressed(nonunique)`. `order[l]` is the axis stored at level `l`. Subscript a format to annotate with it.
     """
 
-    def __init__(self, *levels: Any, order: Sequence[int] | None = None) -> None:
+    def __init__(self, *levels: str | Level, order: Sequence[int] | None = None) -> None:
         parsed = [_parse_level(level) for level in levels]
         if len(parsed) > MAX_RANK:
             raise KernelError(f"a tensor has at most {MAX_RANK} axes, but this one has {len(parsed)}")
@@ -99,7 +94,7 @@ class Format:
         return self
 
     @functools.cached_property
-    def layout(self) -> tuple[Any, ...]:
+    def layout(self) -> tuple[object, ...]:
         """Formats of equal layout store the same data in the same arrays."""
         return tuple(level.layout for level in self.levels), self.order
 
@@ -128,13 +123,31 @@ class Format:
         below = self.levels[level + 1 : level + 2]
         return not self.levels[level].full and bool(below) and below[0].one_per_parent
 
-    def __getitem__(self, subscripts: Any) -> Any:
+    def for_operands(self, held: Iterable[Format], rank: int) -> Format:
+        """This format for a tensor with `rank` axes, in a call whose operands are `held` in these."""
+        return self.of_rank(rank)
+
+    def check(self, shape: Sequence[int], arrays: Arrays, ordered: bool, threads: Threads = Threads.AUTO) -> None:
+        """Let each sparse level check a caller's arrays, with those of the singleton levels below it."""
+        for number, level, own, axes in self._branches:
+            level.check(arrays[own], [shape[axis] for axis in axes], number == 0, ordered, threads)
+
+    @functools.cached_property
+    def _branches(self) -> list[tuple[int, Level, slice, tuple[int, ...]]]:
+        ends = [0, *itertools.accumulate(len(level.arrays) for level in self.levels)]
+        tops = [number for number, level in enumerate(self.levels) if not level.one_per_parent]
+        runs = itertools.pairwise([*tops, len(self.levels)])
+        return [
+            (n, self.levels[n], slice(ends[n], ends[m]), self.order[n:m]) for n, m in runs if not self.levels[n].full
+        ]
+
+    def __getitem__(self, subscripts: object) -> Any:  # it stands where a user's type checker expects a type
         return Annotation(self, subscripts if isinstance(subscripts, tuple) else (subscripts,))
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> NoReturn:
         raise TypeError(f"{self} is one format, not a list of them")
 
-    def _key(self) -> tuple[Any, ...]:
+    def _key(self) -> tuple[object, ...]:
         return self.levels, self.order, self.host
 
     def __eq__(self, other: object) -> bool:
@@ -149,10 +162,9 @@ class Format:
         order = "" if self.order == tuple(sorted(self.order)) else f", order={self.order}"
         return self.name or f"Format({', '.join(repr(str(level)) for level in self.levels)}{order})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        block = self.levels[-1] if self.levels else None
-        if isinstance(block, BlockedLevel):
-            return block_format, (block.height, block.width)
+    def __reduce__(self) -> str | tuple[object, ...]:
+        if self.host is Host.BSR:
+            return block_format, self.levels[-1].block
         return _restore_format, (tuple(map(str, self.levels)), self.order, self.name, self.host.value)
 
 
@@ -186,7 +198,7 @@ class Family(Format):
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str:
         return self.name
 
 
@@ -195,6 +207,9 @@ class BlockFamily(Family):
 
     def __call__(self, height: int, width: int | None = None) -> Format:
         return block_format(height, height if width is None else width)
+
+    def for_operands(self, held: Iterable[Format], rank: int) -> Format:
+        return next((format for format in held if format.host is Host.BSR), self.of_rank(rank))
 
 
 def block_format(height: int, width: int) -> Format:

@@ -1,32 +1,42 @@
-"""The protocol that every level follows, at compile time (it emits IR) and at run time (it packs and unpacks)."""
+"""The protocol that every level follows: at compile time it emits IR, and at run time it checks, packs and unpacks."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.ir.builder import Builder
-from numsparse.ir.values import Value, call
+from numsparse.ir.intrinsics import GALLOP, SEARCH
+from numsparse.ir.statements import Unrolling
+from numsparse.ir.values import Value, Var
 from numsparse.runtime.memory import require
+from numsparse.runtime.threads.team import Threads
+
+Arrays = Sequence[np.ndarray]
+LEVELS: dict[str, type[Level]] = {}  # those that `ns.Format` takes by name
 
 
-class LevelArrays(NamedTuple):
-    """The variables that hold one level of one tensor in generated code."""
+@dataclass(frozen=True)
+class LevelArrays:
+    """The variables that hold one level of one tensor in generated code: its `size`, and each array by its name."""
 
     size: Value
-    pos: Any = None
-    crd: Any = None
+    named: Mapping[str, Var]
+
+    def __getitem__(self, name: str) -> Var:
+        return self.named[name]
 
 
 class Packing(NamedTuple):
     """A packed level: its arrays, the position of each entry in it, and how many positions it has."""
 
-    arrays: tuple[Any, ...]
-    positions: Any
+    arrays: tuple[np.ndarray, ...]
+    positions: np.ndarray
     length: int
 
 
@@ -35,64 +45,102 @@ class Level:
     """One axis of a tensor's storage. A position names a node of the level; a coordinate is its place on the axis.
 
     `unique` and `ordered` are what the format promises to others. What numsparse packs is always sorted, and repeats
-    a coordinate only above a singleton level.
+    a coordinate only above a singleton level. A level must define `positions`, `pack` and `spans`; the other methods
+    suit one that keeps each position's coordinate in its last array.
     """
 
     unique: bool = True
     ordered: bool = True
 
     kind: ClassVar[str]
-    arrays: ClassVar[tuple[str, ...]] = ()
+    arrays: ClassVar[tuple[str, ...]] = ()  # the names of its index arrays
+    coordinates: ClassVar[str | None] = None  # the one that holds the coordinate of each position, if one does
+    offsets: ClassVar[str | None] = None  # the one that counts the entries before each parent, if one does
     full: ClassVar[bool] = False  # holds every coordinate, so it is addressed and not iterated
     one_per_parent: ClassVar[bool] = False
     holds_fill: ClassVar[bool] = False
-    contiguous: ClassVar[bool] = True  # the children of consecutive parents are consecutive positions
+    contiguous: ClassVar[bool] = False  # the children of consecutive parents are consecutive positions
+    checks_rows: ClassVar[bool] = False  # it has `faulty`
+    takes_rows: ClassVar[bool] = False  # it has `from_rows`
+
+    def __init_subclass__(cls, named: bool = True) -> None:
+        if named:
+            LEVELS[cls.kind] = cls
 
     def __str__(self) -> str:
         properties = ["nonunique"] * (not self.unique) + ["nonordered"] * (not self.ordered)
         return f"{self.kind}({', '.join(properties)})" if properties else self.kind
 
     @property
-    def layout(self) -> tuple[Any, ...]:
+    def layout(self) -> tuple[object, ...]:
         """Levels of equal layout store the same data in the same arrays."""
         return (self.kind,)
+
+    @property
+    def block(self) -> tuple[int, ...]:
+        """The shape of the values under one stored coordinate, if there are several."""
+        return ()
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         """The positions under the parent positions [start, stop)."""
         raise NotImplementedError
 
-    def coordinate(self, arrays: LevelArrays, position: Value) -> Value:
-        """The coordinate at a position."""
-        return arrays.crd[position]
+    def coordinate(self, arrays: LevelArrays, parent: Value, position: Value) -> Value:
+        """The coordinate at a position. It ascends under each parent."""
+        return arrays[self.arrays[-1]][position]
 
-    def search(self, arrays: LevelArrays, start: Value, stop: Value, target: Value, near: bool = False) -> Value:
+    def search(
+        self, code: Builder, arrays: LevelArrays, parent: Value, start: Value, stop: Value, target: Value, near: bool
+    ) -> Value:
         """The first position in the range whose coordinate is at least `target`; `near` expects it close by."""
-        return call("gallop" if near else "search", arrays.crd, start, stop, target)
+        return (GALLOP if near else SEARCH)(arrays[self.arrays[-1]], start, stop, target)
 
-    def address(self, parent: Value, position: Value) -> Value:
+    def address(self, arrays: LevelArrays, parent: Value, position: Value) -> Value:
         """What the next level, or the values, are indexed by."""
         return position
 
     @contextlib.contextmanager
     def walk(
-        self, code: Builder, arrays: LevelArrays, name: str, parent: Value, **details: Any
+        self, code: Builder, arrays: LevelArrays, name: str, parent: Value, note: str, unrolling: Unrolling
     ) -> Iterator[tuple[Value, Value]]:
         """Loop over the whole fibre of a unique parent, giving each address and coordinate."""
-        with code.count(name, *self.positions(arrays, parent, parent + 1), **details) as position:
-            yield self.address(parent, position), self.coordinate(arrays, position)
+        with code.count(name, *self.positions(arrays, parent, parent + 1), note, unrolling) as position:
+            yield self.address(arrays, parent, position), self.coordinate(arrays, parent, position)
 
-    def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
+    def faulty(self, arrays: LevelArrays, start: Value, stop: Value, values: Value, ordered: bool) -> Value:
+        """`check`, in a loop, for the rows [start, stop) of a tensor with this many values."""
+        raise NotImplementedError
+
+    def check(self, arrays: Arrays, sizes: Sequence[int], is_root: bool, ordered: bool, threads: Threads) -> None:
+        """Raise SuspectOperandError unless a caller's own arrays are safe to read, and if `ordered`, sorted too.
+
+        The arrays and sizes are this level's and those of the singleton levels directly below it.
+        """
+
+    def stored_size(self, size: int) -> int:
+        """The bound on the coordinates in its arrays."""
+        return size
+
+    def index_count(self, parents: float, positions: float) -> float:
+        """The elements of all its arrays."""
+        return len(self.arrays) * positions
+
+    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Its arrays for entries that the loops wrote row by row, and whose values stay as they are."""
+        raise NotImplementedError
+
+    def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         """Store sorted entries that lie under `parents`, of which there are `count`.
 
         `columns` are the entries' coordinates on this level and on the singleton levels directly below it.
         """
         raise NotImplementedError
 
-    def spans(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any]:
+    def spans(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The first position under each parent, and the one after its last."""
         raise NotImplementedError
 
-    def unpack(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any, Any]:
+    def unpack(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """How many children each parent has, and the address and coordinate of each child."""
         require(len(parents), 32)
         starts, stops = self.spans(arrays, parents, size)

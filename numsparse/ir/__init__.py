@@ -1,1 +1,1 @@
-"""The loop IR: values, statements, a builder that reads like its output, and a verifier."""
+"""The typed loop IR: types, values, statements, a builder that reads like its output, and a verifier."""

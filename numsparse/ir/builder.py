@@ -1,17 +1,15 @@
-"""Building loop IR with `with` blocks, so that the generator looks like its output."""
+"""Building IR with `with` blocks, so that the generator looks like its output."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
+from numsparse.ir import statements as s
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Assign, Block, Do, For, If, Jump, Return, Statement, While
-from numsparse.ir.values import FALSE, INDEX, ONE, TRUE, Group, Kind, Literal, Load, Name, Value, Var, lift
+from numsparse.ir.types import INDEX, Type
+from numsparse.ir.values import FALSE, TRUE, Literal, Load, Value, Var, as_term, lift
 
 
 class Builder:
@@ -19,57 +17,50 @@ class Builder:
 
     def __init__(self, names: Names) -> None:
         self.names = names
-        self._blocks: list[list[Statement]] = [[]]
+        self._blocks: list[list[s.Statement]] = [[]]
         self._locals: list[list[str]] = [[]]
 
-    def fresh(self, name: str, dtype: np.dtype[Any] = INDEX, kind: Kind = Kind.SCALAR) -> Var:
+    def fresh(self, name: str, type: Type = INDEX, temporary: bool = False) -> Var:
         """A new variable of the current block."""
         self._locals[-1].append(self.names.claim(name))
-        return Var(self._locals[-1][-1], dtype, kind)
+        return Var(self._locals[-1][-1], type, temporary)
 
-    def emit(self, *statements: Statement) -> None:
+    def emit(self, *statements: s.Statement) -> None:
         self._blocks[-1].extend(statements)
 
-    def variable(self, name: str, value: Value | int, dtype: np.dtype[Any] = INDEX) -> Var:
-        """A variable that will be assigned again."""
-        var = self.fresh(name, dtype)
-        self.emit(Assign(var, lift(value)))
+    def variable(self, name: str, value: Value | int, temporary: bool = False) -> Var:
+        """A variable that may be assigned again."""
+        var = self.fresh(name, lift(value).type, temporary)
+        self.emit(s.Assign(var, lift(value)))
         return var
 
-    def let(self, name: str, value: Value, dtype: np.dtype[Any] = INDEX, kind: Kind = Kind.SCALAR) -> Value:
+    def let(self, name: str, value: Value) -> Value:
         """Compute a value once, here. A literal or a variable stands for itself."""
-        if isinstance(value, Literal | Var | Name):
-            return value
-        var = self.fresh(name, dtype, kind)
-        self.emit(Assign(var, value))
-        return var
+        return value if isinstance(value, Literal | Var) else self.variable(name, value)
 
-    def temporary(self, name: str, value: Value, dtype: np.dtype[Any] = INDEX) -> Value:
+    def temporary(self, name: str, value: Value) -> Value:
         """`let`, for a value that may be written out where it is used."""
-        return self.let(name, value, dtype, Kind.TEMPORARY)
+        return value if isinstance(value, Literal | Var) else self.variable(name, value, temporary=True)
 
-    def set(self, target: Var | Load | Group, value: Value | int) -> None:
+    def set(self, target: Var | Load, value: Value | int) -> None:
         if target != value:
-            self.emit(Assign(target, lift(value)))
+            self.emit(s.Assign(target, lift(value)))
 
-    def add(self, target: Var | Load, value: Value | int, widens: bool = False) -> None:
-        self.emit(Assign(target, ONE if value == TRUE else lift(value), True, widens))
+    def add(self, target: Var | Load, value: Value | int) -> None:
+        self.emit(s.Assign(target, as_term(lift(value), target), adds=True))
 
     def do(self, value: Value) -> None:
-        self.emit(Do(value))
+        self.emit(s.Do(value))
 
-    def jump(self, keyword: str, when: Value) -> None:
+    def leave(self, exit: s.Jump | s.Status, when: Value) -> None:
+        """Jump, or return a status."""
         with self.when(when):
-            self.emit(Jump(keyword))
-
-    def fail(self, status: str, when: Value) -> None:
-        with self.when(when):
-            self.emit(Return(Name(status)))
+            self.emit(exit if isinstance(exit, s.Jump) else s.Return(exit))
 
     @contextlib.contextmanager
-    def block(self) -> Iterator[list[Statement]]:
+    def block(self) -> Iterator[list[s.Statement]]:
         """Collect statements apart, without emitting them."""
-        statements: list[Statement] = []
+        statements: list[s.Statement] = []
         self._blocks.append(statements)
         self._locals.append([])
         yield statements
@@ -78,19 +69,27 @@ class Builder:
             self.names.release(name)
 
     @contextlib.contextmanager
-    def count(self, name: str, start: Value | int, stop: Value, **details: Any) -> Iterator[Var]:
+    def count(
+        self,
+        name: str,
+        start: Value | int,
+        stop: Value,
+        note: str = "",
+        unrolling: s.Unrolling = s.Unrolling(),
+        lanes: s.VectorHint | None = None,
+    ) -> Iterator[Var]:
         """A `for` loop."""
         with self.block() as body:
             var = self.fresh(name)
             yield var
-        self.emit(For(var, lift(start), stop, tuple(body), **details))
+        self.emit(s.For(var, lift(start), stop, tuple(body), note=note, lanes=lanes, unrolling=unrolling))
 
     @contextlib.contextmanager
     def repeat(self, condition: Value, note: str = "") -> Iterator[None]:
         """A `while` loop."""
         with self.block() as body:
             yield
-        self.emit(While(condition, tuple(body), note))
+        self.emit(s.While(condition, tuple(body), note))
 
     @contextlib.contextmanager
     def when(self, condition: Value) -> Iterator[None]:
@@ -101,7 +100,7 @@ class Builder:
         with self.block() as body:
             yield
         if condition != FALSE:
-            self.emit(If(condition, tuple(body)))
+            self.emit(s.If(condition, tuple(body)))
 
     @contextlib.contextmanager
     def otherwise(self) -> Iterator[None]:
@@ -109,12 +108,12 @@ class Builder:
         with self.block() as body:
             yield
         last = self._blocks[-1].pop()
-        assert isinstance(last, If)
+        assert isinstance(last, s.If)
         self.emit(replace(last, otherwise=tuple(body)))
 
-    def cases(self, branches: Sequence[tuple[Value, Block]]) -> None:
+    def cases(self, branches: Sequence[tuple[Value, s.Block]]) -> None:
         """An `if`/`elif` chain."""
-        chain: Block = ()
+        chain: s.Block = ()
         for condition, body in reversed(branches):
-            chain = body if condition == TRUE else (If(condition, body, chain),)
+            chain = body if condition == TRUE else (s.If(condition, body, chain),)
         self.emit(*chain)

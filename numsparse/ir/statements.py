@@ -2,14 +2,42 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from numsparse.ir.values import ONE, Group, Load, Value, Var, variables
+from numsparse.ir.values import ONE, Load, Value, Var, variables
 
 
 class Statement:
-    """One step of a loop body."""
+    """One step. `nests` names the fields that are blocks."""
+
+    nests: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        """What the statement itself evaluates."""
+        return ()
+
+    @property
+    def sets(self) -> tuple[Var, ...]:
+        """The variables that it gives a value: for its blocks if it has any, and else for what follows."""
+        return ()
+
+    @property
+    def reads(self) -> list[Var]:
+        """The variables in its values, which leave out the target of a `+=`."""
+        if "_reads" not in vars(self):
+            vars(self)["_reads"] = variables(*self.values)
+        return vars(self)["_reads"]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [getattr(self, name) for name in self.nests]
+
+    def changed(self, **fields: object) -> Statement:
+        return replace(self, **fields) if fields else self  # type: ignore[type-var]
 
 
 Block = tuple[Statement, ...]
@@ -17,12 +45,19 @@ Block = tuple[Statement, ...]
 
 @dataclass(frozen=True)
 class Assign(Statement):
-    """`target = value`, or `target += value` when `adds`. One that `widens` adds a 32-bit value to a 64-bit total."""
+    """`target = value`, or `target += value` when `adds`."""
 
-    target: Var | Load | Group
+    target: Var | Load
     value: Value
     adds: bool = False
-    widens: bool = False
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return (self.target, self.value) if isinstance(self.target, Load) else (self.value,)
+
+    @property
+    def sets(self) -> tuple[Var, ...]:
+        return (self.target,) if isinstance(self.target, Var) else ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +85,15 @@ class VectorHint:
 
 
 @dataclass(frozen=True)
+class Unrolling:
+    """How a sparse loop is unrolled: by `jam` steps, a power of two."""
+
+    jam: int = 1
+    masked: bool = False  # the steps left over run as one masked group
+    short: bool = False  # it takes a few steps, and how many can't be predicted, so nothing else may unroll it
+
+
+@dataclass(frozen=True)
 class For(Statement):
     variable: Var
     start: Value
@@ -58,23 +102,38 @@ class For(Statement):
     step: Value = ONE
     note: str = ""
     lanes: VectorHint | None = None
-    jam: int = 1
-    masked: bool = False  # the steps left over from jamming run as one masked group
-    short: bool = False  # it takes a few steps, and how many can't be predicted
+    unrolling: Unrolling = Unrolling()
+    nests = ("body",)
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return self.start, self.stop, self.step
+
+    @property
+    def sets(self) -> tuple[Var, ...]:
+        return (self.variable,)
 
 
 @dataclass(frozen=True)
-class While(Statement):
+class _Tested(Statement):
     condition: Value
     body: Block
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True)
+class While(_Tested):
     note: str = ""
+    nests = ("body",)
 
 
 @dataclass(frozen=True)
-class If(Statement):
-    condition: Value
-    body: Block
+class If(_Tested):
     otherwise: Block = ()
+    nests = ("body", "otherwise")
 
 
 @dataclass(frozen=True)
@@ -83,24 +142,65 @@ class Do(Statement):
 
     value: Value
 
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return (self.value,)
+
+
+class Status(enum.Enum):
+    """Why a body stops; `runtime/status.py` says what each means."""
+
+    DONE, SUSPECT, FULL, MISCOUNTED, INTERRUPTED, TOO_MANY = range(6)
+
 
 @dataclass(frozen=True)
 class Return(Statement):
-    value: Value
+    status: Status
+
+
+class Jump(Statement, enum.Enum):
+    BREAK, CONTINUE = range(2)
 
 
 @dataclass(frozen=True)
-class Delete(Statement):
-    """The driver lets go of some arrays."""
+class Ascending:
+    """The values of `coordinate` as `position` goes up to `stop`. It can be read one position on before `limit`.
 
-    names: tuple[str, ...]
+    A merge sets `front` to the next of them, and `hit` to whether that is its index. After a hit the position is the
+    next one, or `after`, if the body has found a run of equal coordinates to end there.
+    """
+
+    position: Var
+    stop: Value
+    coordinate: Value
+    front: Var
+    hit: Value
+    limit: Value | None = None
+    after: Value | None = None
 
 
 @dataclass(frozen=True)
-class Jump(Statement):
-    """`break` or `continue`."""
+class CoIterate(Statement):
+    """Run `body` at the least front of some sequences, until one of them ends. Their positions stay for what follows.
 
-    keyword: str
+    A `universal` index has a value already, and goes through every coordinate from there. If all sequences have a
+    `limit`, the body has no branches, and the loop may read ahead.
+    """
+
+    sequences: tuple[Ascending, ...]
+    index: Var
+    universal: bool
+    body: Block
+    note: str = ""
+    nests = ("body",)
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return tuple(value for s in self.sequences for value in (s.position, s.stop, s.coordinate, s.limit) if value)
+
+    @property
+    def sets(self) -> tuple[Var, ...]:
+        return self.index, *variables(*(value for s in self.sequences for value in (s.front, s.hit)))
 
 
 @dataclass(frozen=True)
@@ -112,94 +212,70 @@ class TileRange:
     start: Value
     stop: Value
     tile: int
-    grid: tuple[Value | int, ...]
+    grid: tuple[Value, ...]
 
 
 @dataclass(frozen=True)
 class Distributed(Statement):
-    """Loops that keep to `shares`, which the distribution pass defines. `processor` numbers the cells of all grids."""
+    """Loops that keep to some `ranges`. `processor` numbers the cells of all their grids."""
 
     body: Block
-    shares: tuple[TileRange, ...]
+    ranges: tuple[TileRange, ...]
     processor: Var
+    nests = ("body",)
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return self.processor, *(value for own in self.ranges for value in (own.start, own.stop, *own.grid))
+
+    @property
+    def sets(self) -> tuple[Var, ...]:
+        return tuple(end for own in self.ranges for end in (own.low, own.high))
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """The loops that handle one chunk. `own` are the chunk's parameters: its range, number and worker."""
+    """The loops that handle one chunk. Its parameters are the chunk's `own` range, number and worker, then `shared`."""
 
     name: str
     own: tuple[Var, ...]
+    shared: tuple[Var, ...]
     body: Block
     summary: str = ""
-
-    @property
-    def shared(self) -> tuple[Var, ...]:
-        """The other variables that the body reads and never sets, in order of first use."""
-        defined = set(self.own) | assigned(self.body)
-        found = (var for statement in walk(self.body) for var in reads(statement) if var not in defined)
-        return tuple(dict.fromkeys(found))
-
-
-def blocks_of(statement: Statement) -> tuple[Block, ...]:
-    """The blocks directly inside a statement."""
-    if isinstance(statement, If):
-        return statement.body, statement.otherwise
-    return (statement.body,) if isinstance(statement, For | While) else ()
 
 
 def walk(block: Block) -> Iterator[Statement]:
     """All statements, outer ones first."""
     for statement in block:
         yield statement
-        for inner in blocks_of(statement):
-            yield from walk(inner)
-
-
-def values_of(statement: Statement) -> tuple[Value, ...]:
-    """The values that a statement itself evaluates."""
-    match statement:
-        case Assign(target, value, _):
-            return (target, value) if isinstance(target, Load) else (value,)
-        case For():
-            return statement.start, statement.stop, statement.step
-        case While(condition) | If(condition):
-            return (condition,)
-        case Do(value) | Return(value):
-            return (value,)
-    return ()
-
-
-def reads(statement: Statement) -> Iterator[Var]:
-    """The variables that a statement itself reads, apart from the target of a `+=`."""
-    for value in values_of(statement):
-        yield from variables(value)
+        for name in statement.nests:
+            yield from walk(getattr(statement, name))
 
 
 def assigned(block: Block) -> set[Var]:
     """The variables that a block sets."""
-    found = set()
-    for statement in walk(block):
-        if isinstance(statement, For):
-            found.add(statement.variable)
-        elif isinstance(statement, Assign) and isinstance(statement.target, Var):
-            found.add(statement.target)
-    return found
+    return {var for statement in walk(block) for var in statement.sets}
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
     """The statement with `change` applied to the blocks directly inside it."""
-    if isinstance(statement, If):
-        return replace(statement, body=change(statement.body), otherwise=change(statement.otherwise))
-    return replace(statement, body=change(statement.body)) if isinstance(statement, For | While) else statement
+    return statement.changed(**{name: change(getattr(statement, name)) for name in statement.nests})
+
+
+def rewrite(block: Block, rule: Callable[[Statement], Block | None]) -> Block:
+    """Replace each statement by what `rule` gives, outer ones first. Where it gives None, go on inside."""
+    result: list[Statement] = []
+    for statement in block:
+        found = rule(statement)
+        result += (map_blocks(statement, lambda inner: rewrite(inner, rule)),) if found is None else found
+    return tuple(result)
 
 
 def map_values(block: Block, change: Callable[[Value], Value]) -> Block:
-    """The block with `change` applied to each value and each target in it."""
+    """A block of plain statements with `change` applied to each value and each target in it."""
 
     def changed(statement: Statement) -> Statement:
         fields = {name: change(value) for name, value in vars(statement).items() if isinstance(value, Value)}
-        inside = map_blocks(statement, lambda inner: map_values(inner, change))
-        return replace(inside, **fields)  # type: ignore[type-var]
+        return statement.changed(**fields, **{n: map_values(getattr(statement, n), change) for n in statement.nests})
 
     return tuple(map(changed, block))

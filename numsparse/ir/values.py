@@ -1,107 +1,104 @@
-"""Values of the loop IR. Operators on them build index arithmetic and fold what is constant."""
+"""Values of the IR. Operators on them build index arithmetic and fold what is constant."""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
-INDEX: np.dtype[Any] = np.dtype(np.int64)
-FLAG: np.dtype[Any] = np.dtype(bool)
+from numsparse import algebra
+from numsparse.algebra import Operation
+from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Opaque, Type, Use, number
 
 
 class Value:
-    """An expression without side effects."""
+    """An expression. Only an intrinsic that `writes` has an effect."""
 
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return ()
+    type: Type
+    operands: tuple[Value, ...] = ()
 
     def with_operands(self, operands: tuple[Value, ...]) -> Value:
         return self
 
+    @property
+    def dtype(self) -> np.dtype:
+        """That of a number, or of a buffer's storage."""
+        assert not isinstance(self.type, Opaque)
+        return self.type.dtype
+
     def __add__(self, other: Value | int) -> Value:
-        other = lift(other)
-        if isinstance(other, Literal):
-            if isinstance(self, Literal):
-                return Literal(self.value + other.value)
-            if isinstance(self, Infix) and self.operator in "+-" and isinstance(self.right, Literal):
-                sign = 1 if self.operator == "+" else -1
-                return self.left + (sign * self.right.value + other.value)
-            if other.value <= 0:
-                return Infix("-", self, Literal(-other.value)) if other.value else self
-        elif isinstance(self, Literal) and self.value <= 0:
-            return other + self
-        elif isinstance(other, Prefix) and other.operator == "-":
-            return Infix("-", self, other.operand)
-        return Infix("+", self, other)
+        match self, (other := lift(other)):
+            case Literal(int(a)), Literal(int(b)):
+                return Literal(a + b)
+            case Op(algebra.ADD | algebra.SUBTRACT as sign, (rest, Literal(int(a)))), Literal(int(b)):
+                return rest + (b + a if sign == algebra.ADD else b - a)
+            case _, Literal(int(b)) if b <= 0:
+                return Op(algebra.SUBTRACT, (self, Literal(-b)), INDEX) if b else self
+            case Literal(int(a)), _ if a <= 0:
+                return other + self
+            case _, Op(algebra.NEGATIVE, (operand,)):
+                return Op(algebra.SUBTRACT, (self, operand), INDEX)
+        return Op(algebra.ADD, (self, other), INDEX)
 
     def __neg__(self) -> Value:
-        if isinstance(self, Literal):
-            return Literal(-self.value)
-        if isinstance(self, Infix) and self.operator == "-":
-            return self.right - self.left
-        if isinstance(self, Infix) and self.operator == "+" and isinstance(self.right, Literal):
-            return -self.left + -self.right
-        return self.operand if isinstance(self, Prefix) and self.operator == "-" else Prefix("-", self)
+        match self:
+            case Literal(int(a)):
+                return Literal(-a)
+            case Op(algebra.SUBTRACT, (left, right)):
+                return right - left
+            case Op(algebra.ADD, (left, Literal() as right)):
+                return -left + -right
+            case Op(algebra.NEGATIVE, (operand,)):
+                return operand
+        return Op(algebra.NEGATIVE, (self,), INDEX)
 
     def __sub__(self, other: Value | int) -> Value:
-        other = lift(other)
-        if isinstance(other, Infix) and other.operator in "+-" and isinstance(other.right, Literal):
-            return self - other.left + (-other.right if other.operator == "+" else other.right)
+        match other := lift(other):
+            case Op(algebra.ADD | algebra.SUBTRACT as sign, (left, Literal() as right)):
+                return self - left + (-right if sign == algebra.ADD else right)
         return self + -other if self != other else ZERO
 
     def __mul__(self, other: Value | int) -> Value:
-        other = lift(other)
-        for constant, rest in ((other, self), (self, other)):
-            if isinstance(constant, Literal):
-                if isinstance(rest, Literal):
-                    return Literal(constant.value * rest.value)
-                return {0: ZERO, 1: rest, -1: -rest}.get(constant.value) or Infix("*", constant, rest)
-        return Infix("*", self, other)
+        match self, (other := lift(other)):
+            case Literal(int(a)), Literal(int(b)):
+                return Literal(a * b)
+            case (rest, Literal(int(a))) | (Literal(int(a)), rest):
+                return {0: ZERO, 1: rest, -1: -rest}.get(a) or Op(algebra.MULTIPLY, (Literal(a), rest), INDEX)
+        return Op(algebra.MULTIPLY, (self, other), INDEX)
 
     def __floordiv__(self, other: Value | int) -> Value:
-        other = lift(other)
-        if isinstance(self, Literal) and isinstance(other, Literal):
-            return Literal(self.value // other.value)
-        return self if other == ONE else Infix("//", self, other)
+        match self, (other := lift(other)):
+            case Literal(int(a)), Literal(int(b)):
+                return Literal(a // b)
+        return self if other == ONE else QUOTIENT(self, other)
 
     def __mod__(self, other: Value | int) -> Value:
-        return ZERO if lift(other) == ONE else Infix("%", self, lift(other))
+        return ZERO if lift(other) == ONE else REMAINDER(self, other)
 
     def __lt__(self, other: Value | int) -> Value:
-        return Infix("<", self, lift(other))
+        return Op(algebra.LESS, (self, lift(other)), FLAG)
 
     def __le__(self, other: Value | int) -> Value:
-        return Infix("<=", self, lift(other))
+        return Op(algebra.LESS_EQUAL, (self, lift(other)), FLAG)
 
     def __gt__(self, other: Value | int) -> Value:
-        return Infix(">", self, lift(other))
+        return Op(algebra.GREATER, (self, lift(other)), FLAG)
 
     def __ge__(self, other: Value | int) -> Value:
-        return Infix(">=", self, lift(other))
+        return Op(algebra.GREATER_EQUAL, (self, lift(other)), FLAG)
 
     def equals(self, other: Value | int) -> Value:
-        return TRUE if self == lift(other) else Infix("==", self, lift(other))
+        return TRUE if self == lift(other) else Op(algebra.EQUAL, (self, lift(other)), FLAG)
 
     def differs(self, other: Value | int) -> Value:
-        return FALSE if self == lift(other) else Infix("!=", self, lift(other))
+        return FALSE if self == lift(other) else Op(algebra.NOT_EQUAL, (self, lift(other)), FLAG)
 
     def __getitem__(self, index: Value | int) -> Load:
-        return Load(self, lift(index))
-
-
-class Kind(enum.Enum):
-    """What a variable holds."""
-
-    SCALAR = enum.auto()
-    INPUT = enum.auto()  # a buffer that no loop writes to
-    OUTPUT = enum.auto()
-    SCRATCH = enum.auto()  # an output that matters only if the same body reads it
-    TEMPORARY = enum.auto()  # a scalar that needs no name if it is used once
+        assert isinstance(self.type, Buffer)
+        return Load((self, lift(index)), self.type.element)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,115 +106,100 @@ class Var(Value):
     """A variable. Two of one name are still different variables."""
 
     name: str
-    dtype: np.dtype[Any] = INDEX
-    kind: Kind = Kind.SCALAR
-    holds_indices: bool = False
+    type: Type = INDEX
+    temporary: bool = False  # it needs no name if it is used once
+    huge: bool = False  # a size so large that even an innermost loop over it may be long
 
     @property
-    def is_buffer(self) -> bool:
-        return self.kind not in (Kind.SCALAR, Kind.TEMPORARY)
+    def use(self) -> Use | None:
+        return self.type.use if isinstance(self.type, Buffer) else None
 
 
 @dataclass(frozen=True)
 class Literal(Value):
-    """A number. `dtype` is given where Python's own type for it would be the wrong one."""
-
-    value: Any
-    dtype: str = ""
+    value: complex
+    type: Number = INDEX
 
 
 @dataclass(frozen=True)
-class Name(Value):
-    """A global of the generated module, such as `np.float32`."""
+class Op(Value):
+    """An intrinsic, or an operation with NumPy's meaning. Beside lanes, a single number counts for each lane."""
 
-    text: str
-
-
-@dataclass(frozen=True)
-class Infix(Value):
-    operator: str
-    left: Value
-    right: Value
-
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return self.left, self.right
+    operator: Operation | Intrinsic
+    operands: tuple[Value, ...] = field()
+    type: Type
 
     def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Infix(self.operator, *operands)
-
-
-@dataclass(frozen=True)
-class Prefix(Value):
-    operator: str
-    operand: Value
-
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return (self.operand,)
-
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Prefix(self.operator, *operands)
-
-
-@dataclass(frozen=True)
-class Conditional(Value):
-    """`yes if flag else no`: only the chosen side is evaluated."""
-
-    flag: Value
-    yes: Value
-    no: Value
-
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return self.flag, self.yes, self.no
-
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Conditional(*operands)
-
-
-@dataclass(frozen=True)
-class Call(Value):
-    function: str
-    arguments: tuple[Value, ...]
-
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return self.arguments
-
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Call(self.function, operands)
-
-
-@dataclass(frozen=True)
-class Group(Value):
-    """A tuple."""
-
-    items: tuple[Value, ...]
-
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return self.items
-
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Group(operands)
+        return Op(self.operator, operands, self.type)
 
 
 @dataclass(frozen=True)
 class Load(Value):
-    buffer: Value
-    index: Value
+    """The operands are a buffer and an index. Lanes take consecutive elements."""
 
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        return self.buffer, self.index
+    operands: tuple[Value, ...] = field()
+    type: Number
 
     def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Load(*operands)
+        return Load(operands, self.type)
+
+    @property
+    def buffer(self) -> Value:
+        return self.operands[0]
+
+    @property
+    def index(self) -> Value:
+        return self.operands[1]
+
+
+class Generic(enum.Enum):
+    """Stands for several types in an intrinsic's signature."""
+
+    INDICES = enum.auto()  # a buffer of indices
+    BUFFER = enum.auto()  # any buffer; its element is T
+    T = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Intrinsic:
+    """A function that each back end supplies. One that `writes` changes its first operand."""
+
+    name: str
+    parameters: tuple[Type | Generic, ...]
+    result: Type | Generic
+    writes: bool = False
+
+    known: ClassVar[list[Intrinsic]] = []
+
+    def __call__(self, *operands: Value | int) -> Op:
+        values = tuple(map(lift, operands))
+        result = self.result
+        return Op(self, values, values[self.parameters.index(result)].type if isinstance(result, Generic) else result)
+
+
+def intrinsic(name: str, *signature: Type | Generic, writes: bool = False) -> Intrinsic:
+    """Declare an intrinsic by the types of its parameters and then of its result."""
+    Intrinsic.known.append(Intrinsic(name, signature[:-1], signature[-1], writes))
+    return Intrinsic.known[-1]
 
 
 ZERO, ONE = Literal(0), Literal(1)
-TRUE, FALSE = Literal(True, "bool"), Literal(False, "bool")
+TRUE, FALSE = Literal(True, FLAG), Literal(False, FLAG)
+
+_T = Generic.T
+QUOTIENT = intrinsic("quotient", INDEX, INDEX, INDEX)  # rounded down; the divisor is positive
+REMAINDER = intrinsic("remainder", INDEX, INDEX, INDEX)
+LEAST = intrinsic("least", INDEX, INDEX, INDEX)
+GREATEST = intrinsic("greatest", INDEX, INDEX, INDEX)
+SELECT = intrinsic("select", FLAG, _T, _T, _T)
+LAZY_SELECT = intrinsic("lazy_select", FLAG, _T, _T, _T)
+AND_THEN = intrinsic("and_then", FLAG, FLAG, FLAG)
+OR_ELSE = intrinsic("or_else", FLAG, FLAG, FLAG)
+COUNT = intrinsic("count", FLAG, INDEX)  # a flag as a term of a sum
+# The type of each of these is that of its operand, but for what the comment says.
+WIDEN = intrinsic("widen", _T, _T)  # twice the bits. A pass may add a few such terms of a sum before it widens them
+SPLAT = intrinsic("splat", _T, _T)  # in each of several lanes
+TOTAL = intrinsic("total", _T, _T)  # one lane, with the sum of all
 
 
 def lift(value: Value | int) -> Value:
@@ -225,59 +207,65 @@ def lift(value: Value | int) -> Value:
     return value if isinstance(value, Value) else Literal(value)
 
 
-def typed_literal(value: Any, dtype: np.dtype[Any]) -> Literal:
+def typed_literal(value: complex | np.generic, dtype: np.dtype) -> Literal:
     """A number of exactly this dtype."""
-    number = dtype.type(value).item()
-    return Literal(number) if dtype == INDEX else Literal(number, dtype.name)
+    return Literal(dtype.type(value).item(), number(dtype))
 
 
-def call(function: str, *arguments: Value | int) -> Call:
-    """A call of a runtime helper or NumPy function."""
-    return Call(function, tuple(map(lift, arguments)))
+def cast(value: Value, dtype: np.dtype) -> Value:
+    """A value in another dtype, as by `astype`."""
+    if value in (TRUE, FALSE):
+        return typed_literal(value == TRUE, dtype)
+    return value if value.type is number(dtype) else Op(algebra.CAST, (value,), number(dtype))
 
 
-def _chain(values: tuple[Value, ...], join: Callable[[Value, Value], Value], neutral: Value) -> Value:
+def as_term(value: Value, of: Value) -> Value:
+    """A flag as a term of a count, or a 32-bit value as a term of a 64-bit total."""
+    if value.type is FLAG:
+        return ONE if value == TRUE else COUNT(value)
+    return value if value.type is of.type else Op(WIDEN, (value,), of.type)
+
+
+def _chain(values: tuple[Value, ...], operator: Operation | Intrinsic, neutral: Value) -> Value:
     result = neutral
     for value in dict.fromkeys(values):
         if value != neutral:
-            result = value if result == neutral else join(result, value)
+            result = value if result == neutral else Op(operator, (result, value), FLAG)
     return result
 
 
 def all_of(*flags: Value) -> Value:
     """Conjunction without branches."""
-    return FALSE if FALSE in flags else _chain(flags, lambda a, b: Infix("&", a, b), TRUE)
+    return FALSE if FALSE in flags else _chain(flags, algebra.AND, TRUE)
 
 
 def any_of(*flags: Value) -> Value:
     """Disjunction without branches."""
-    return TRUE if TRUE in flags else _chain(flags, lambda a, b: Infix("|", a, b), FALSE)
+    return TRUE if TRUE in flags else _chain(flags, algebra.OR, FALSE)
 
 
-def in_turn(*flags: Value) -> Value:
+def and_then(*flags: Value) -> Value:
     """Conjunction that evaluates a flag only if those before it hold."""
-    return FALSE if FALSE in flags else _chain(flags, lambda a, b: Infix("and", a, b), TRUE)
+    return FALSE if FALSE in flags else _chain(flags, AND_THEN, TRUE)
 
 
 def negate(flag: Value) -> Value:
-    """Logical negation."""
-    if isinstance(flag, Prefix) and flag.operator == "not":
-        return flag.operand
-    return FALSE if flag == TRUE else TRUE if flag == FALSE else Prefix("not", flag)
+    match flag:
+        case Op(algebra.LOGICAL_NOT, (operand,)) if operand.type is FLAG:
+            return operand
+    return FALSE if flag == TRUE else TRUE if flag == FALSE else Op(algebra.LOGICAL_NOT, (flag,), FLAG)
 
 
-def least(first: Value, *rest: Value) -> Value:
-    """The smallest of some indices."""
-    for value in rest:
-        first = first if first == value else call("least", first, value)
-    return first
+def _extreme(operator: Intrinsic) -> Callable[..., Value]:
+    def of(first: Value, *rest: Value) -> Value:
+        for value in rest:
+            first = first if first == value else operator(first, value)
+        return first
+
+    return of
 
 
-def greatest(first: Value, *rest: Value) -> Value:
-    """The largest of some indices."""
-    for value in rest:
-        first = first if first == value else call("greatest", first, value)
-    return first
+least, greatest = _extreme(LEAST), _extreme(GREATEST)
 
 
 def ceil_div(value: Value, divisor: Value | int) -> Value:
@@ -285,29 +273,30 @@ def ceil_div(value: Value, divisor: Value | int) -> Value:
     return (value + (lift(divisor) - 1)) // divisor
 
 
-def either(flag: Value, yes: Value, no: Value) -> Value:
-    """A lazy choice."""
-    return yes if flag == TRUE else no if flag == FALSE else Conditional(flag, yes, no)
+def lazy_select(flag: Value, yes: Value, no: Value) -> Value:
+    """A choice in which only the chosen side is evaluated."""
+    return yes if flag == TRUE else no if flag == FALSE else LAZY_SELECT(flag, yes, no)
 
 
-def choose(flag: Value, yes: Value, no: Value) -> Value:
+def select(flag: Value, yes: Value, no: Value) -> Value:
     """A choice between two values that are both safe to compute, without a branch."""
-    return yes if flag == TRUE else no if flag == FALSE else call("choose", flag, yes, no)
+    return yes if flag == TRUE else no if flag == FALSE else SELECT(flag, yes, no)
 
 
-def subvalues(value: Value) -> Iterator[Value]:
-    """The value and all those inside it."""
-    yield value
-    for operand in value.operands:
-        yield from subvalues(operand)
+def subvalues(*values: Value) -> Iterator[Value]:
+    """Some values and all those inside them, each before its operands."""
+    pending = list(reversed(values))
+    while pending:
+        yield (value := pending.pop())
+        pending += reversed(value.operands)
 
 
-def variables(value: Value) -> Iterator[Var]:
-    """The variables that a value reads."""
-    return (part for part in subvalues(value) if isinstance(part, Var))
+def variables(*values: Value) -> list[Var]:
+    """The variables that some values read."""
+    return [part for part in subvalues(*values) if isinstance(part, Var)]
 
 
-def substitute(value: Value, replacements: dict[Var, Value]) -> Value:
+def substitute(value: Value, replacements: Mapping[Var, Value]) -> Value:
     """The value with some variables replaced."""
     if isinstance(value, Var):
         return replacements.get(value, value)

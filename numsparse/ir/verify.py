@@ -2,34 +2,124 @@
 
 from __future__ import annotations
 
-from numsparse.ir.statements import Assign, Block, For, Jump, Procedure, While, assigned, blocks_of, reads
-from numsparse.ir.values import Kind, Load, Var
+import functools
+
+import numpy as np
+
+from numsparse import algebra
+from numsparse.algebra import Operation
+from numsparse.ir import statements as s
+from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Type, Use, alike, number
+from numsparse.ir.values import SPLAT, TOTAL, WIDEN, Generic, Intrinsic, Load, Op, Value, Var, subvalues
 
 
-def verify(procedure: Procedure) -> None:
-    """Raise AssertionError if a variable is read out of scope or is shadowed, or an input is written."""
+class MalformedError(AssertionError):
+    """The compiler made IR that has no meaning."""
+
+
+def require(condition: object, fault: str, culprit: object) -> None:
+    if not condition:
+        raise MalformedError(f"{fault}: {culprit!r:.400}")
+
+
+def _is_written(buffer: Value) -> bool:
+    return isinstance(buffer.type, Buffer) and buffer.type.use is not Use.INPUT
+
+
+def _fits_intrinsic(function: Intrinsic, given: tuple[Type, ...], result: Type) -> bool:
+    if function in (WIDEN, SPLAT, TOTAL):
+        (own,) = given
+        if not (isinstance(own, Number) and isinstance(result, Number)):
+            return False
+        if function is WIDEN:
+            return own.dtype.char in "fF" and result is number(np.promote_types(own.dtype, np.float64), own.lanes)
+        return own.dtype == result.dtype and (own if function is SPLAT else result).lanes == 1
+    bound: list[Type] = []
+    for wanted, found in zip((*function.parameters, function.result), (*given, result), strict=True):
+        if wanted is Generic.T:
+            bound.append(found)
+        elif not isinstance(wanted, Generic):
+            if found is not wanted:
+                return False
+        elif not isinstance(found, Buffer) or (wanted is Generic.INDICES and not found.holds_indices):
+            return False
+        elif wanted is Generic.BUFFER:
+            bound.append(found.element)
+    return all(alike(bound[0], other) for other in bound)
+
+
+@functools.lru_cache(maxsize=4096)
+def _fits_ufunc(ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
+    try:
+        return ufunc.resolve_dtypes((*dtypes[:-1], None)) == dtypes
+    except TypeError:
+        return False
+
+
+def _fits_operation(operation: Operation, given: tuple[Type, ...], result: Type) -> bool:
+    numbers = [kind for kind in (*given, result) if isinstance(kind, Number)]
+    if len(numbers) <= len(given) or {kind.lanes for kind in numbers[:-1]} - {1} != {numbers[-1].lanes} - {1}:
+        return False
+    ufunc = operation.compute
+    return not isinstance(ufunc, np.ufunc) or _fits_ufunc(ufunc, tuple(kind.dtype for kind in numbers))
+
+
+def verify_value(value: Value) -> None:
+    """Refuse unknown functions, and operands of the wrong type."""
+    for part in subvalues(value):
+        if isinstance(part, Load):
+            buffer = part.buffer.type
+            fits = isinstance(buffer, Buffer) and buffer.element.dtype == part.dtype and part.index.type is INDEX
+            require(fits, "mismatched types", part)
+        elif isinstance(part, Op):
+            operator, given = part.operator, tuple([operand.type for operand in part.operands])
+            if isinstance(operator, Intrinsic):
+                require(operator in Intrinsic.known, "an unknown function", operator)
+                fits = len(given) == len(operator.parameters) and _fits_intrinsic(operator, given, part.type)
+                require(not operator.writes or _is_written(part.operands[0]), "a store to an input", part)
+            else:
+                require(isinstance(operator, Operation) and algebra.is_known(operator), "an unknown function", operator)
+                fits = _fits_operation(operator, given, part.type)
+            require(fits, "mismatched types", part)
+
+
+def verify_types(statement: s.Statement) -> None:
+    """Check one statement, apart from its blocks."""
+    for value in statement.values:
+        verify_value(value)
+    match statement:
+        case s.Assign(target, value, adds):
+            spreads = adds and value.type is number(target.dtype)
+            require(spreads or alike(target.type, value.type), "mismatched types", statement)
+            require(isinstance(target, Var) or _is_written(target.buffer), "a store to an input", target)
+        case s.For():
+            require(
+                all(value.type is INDEX for value in (*statement.sets, *statement.values)), "not an index", statement
+            )
+        case s.While(condition) | s.If(condition):
+            require(condition.type is FLAG, "not a flag", condition)
+
+
+def verify(procedure: s.Procedure) -> None:
+    """Raise MalformedError for a wrong type, an unknown function, or a variable that is undefined or shadowed."""
     _verify_block(procedure.body, {var.name: var for var in (*procedure.own, *procedure.shared)}, in_loop=False)
 
 
-def _verify_block(block: Block, outer: dict[str, Var], in_loop: bool) -> None:
+def _verify_block(block: s.Block, outer: dict[str, Var], in_loop: bool) -> None:
     live = dict(outer)
     for statement in block:
-        used = list(reads(statement))
-        if isinstance(statement, Assign) and statement.adds and isinstance(statement.target, Var):
-            used.append(statement.target)
-        for var in used:
-            assert live.get(var.name) is var, f"{var.name} is read out of scope"
-        assert in_loop or not isinstance(statement, Jump), "a jump outside any loop"
-        if isinstance(statement, Assign):
-            target = statement.target
-            if isinstance(target, Load):
-                assert isinstance(target.buffer, Var) and target.buffer.kind is not Kind.INPUT, "a store to an input"
-            elif isinstance(target, Var):
-                live[target.name] = target
+        verify_types(statement)
+        added = statement.sets if isinstance(statement, s.Assign) and statement.adds else ()
+        for var in (*statement.reads, *added):
+            require(live.get(var.name) is var, "an undefined variable", var.name)
+        require(in_loop or not isinstance(statement, s.Jump), "a jump outside any loop", statement)
+        own = {var.name: var for var in statement.sets}
+        if not statement.nests:
+            live |= own
+            continue
         # Python has no block scope: a name that a nested block sets is lost to the variable that had it.
-        for var in assigned((statement,)):
+        for var in s.assigned((statement,)):
             if live.get(var.name, var) is not var:
                 del live[var.name]
-        inner = live | {statement.variable.name: statement.variable} if isinstance(statement, For) else live
-        for nested in blocks_of(statement):
-            _verify_block(nested, inner, in_loop or isinstance(statement, For | While))
+        for nested in statement.blocks:
+            _verify_block(nested, live | own, in_loop or isinstance(statement, s.For | s.While | s.CoIterate))

@@ -1,102 +1,53 @@
-"""Printing typed operations so that Numba computes what NumPy would."""
+"""Typed operations of the notation as values of the IR."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from numsparse import algebra
 from numsparse.algebra import Operation
-from numsparse.ir.values import (
-    FALSE,
-    TRUE,
-    ZERO,
-    Infix,
-    Literal,
-    Prefix,
-    Value,
-    all_of,
-    any_of,
-    call,
-    negate,
-    typed_literal,
-)
-from numsparse.lower.symbols import Symbols, dtype_name
+from numsparse.ir.types import FLAG, number
+from numsparse.ir.values import Literal, Op, Value, all_of, any_of, cast, negate, typed_literal
 from numsparse.storage.arrays import machine_dtype
 
-_ON_FLAGS: dict[str, Any] = {"&": all_of, "|": any_of, "not": negate}
+Combine = Callable[[Value, Value], Value]  # the step of a reduction
+_ON_FLAGS: dict[Operation, Callable[..., Value]] = {
+    **dict.fromkeys((algebra.AND, algebra.LOGICAL_AND, algebra.MULTIPLY, algebra.MINIMUM), all_of),
+    **dict.fromkeys((algebra.OR, algebra.LOGICAL_OR, algebra.ADD, algebra.MAXIMUM), any_of),
+    **dict.fromkeys((algebra.INVERT, algebra.LOGICAL_NOT), negate),
+}
 
 
-def literal(value: Any, dtype: Any) -> Literal:
+def literal(value: complex | np.generic, dtype: np.dtype) -> Literal:
     return typed_literal(value, machine_dtype(dtype))
 
 
-def converted(value: Value, source: Any, target: Any) -> Value:
-    """A value in another dtype."""
-    if source == target:
-        return value
-    if value in (TRUE, FALSE):
-        return literal(value == TRUE, target)
-    if target.kind == "b":
-        return Infix("!=", value, ZERO)
-    if source.kind == "c" and target.kind != "c":
-        value = call("np.real", value)
-    elif source.kind == "f" and target.kind == "u" and target.itemsize < 8:
-        value = call("np.int64", value)  # negative values wrap, as they do in NumPy
-    return call(dtype_name(machine_dtype(target)).text, value)
-
-
-def _power(base: Value, exponent: Value, dtype: Any) -> Value | None:
+def _power(base: Value, exponent: complex) -> Value | None:
     """The shortcuts that NumPy takes too."""
-    if not isinstance(exponent, Literal):
-        return None
-    if exponent.value == 0.5:
-        return call("np.sqrt", base)
-    if exponent.value == 3 and dtype.kind != "c":
-        return Infix("*", Infix("*", base, base), base)
-    return Infix("*", base, base) if exponent.value == 2 else base if exponent.value == 1 else None
+    square = Op(algebra.MULTIPLY, (base, base), base.type)
+    cube = Op(algebra.MULTIPLY, (square, base), base.type) if base.dtype.kind != "c" else None
+    root = Op(algebra.operation_named("sqrt"), (base,), base.type)
+    return {0.5: root, 1: base, 2: square, 3: cube}.get(exponent.real) if not exponent.imag else None
 
 
-def operated(
-    symbols: Symbols, operation: Operation, values: Sequence[Value], inputs: Sequence[Any], dtype: Any
-) -> Value:
-    """An operation on values of the dtypes `inputs`, giving `dtype`."""
-    dtype, first = machine_dtype(dtype), machine_dtype(inputs[0])
-    if operation == algebra.FILL or (operation == algebra.CAST and first == dtype):
-        return values[0]
-    if operation == algebra.CAST:
-        return converted(values[0], first, dtype)
-    if operation == algebra.BITCAST:
-        return call("bitcast", call(dtype_name(first).text, values[0]), dtype_name(dtype))
+def operated(operation: Operation, values: Sequence[Value], dtype: np.dtype) -> Value:
+    """An operation that gives `dtype`."""
+    dtype, first, last = machine_dtype(dtype), values[0], values[-1]
+    if operation in (algebra.FILL, algebra.CAST):
+        return cast(first, dtype)
     if operation.function:
-        typed = (
-            call(dtype_name(kind).text, v) if kind.kind == "i" else v for v, kind in zip(values, inputs, strict=True)
-        )
-        returned = call(symbols.function(operation.function), *typed)
-        natural = operation.function.natural_type(tuple(map(machine_dtype, inputs)))
-        # Un-jitted, the function may return a Python number.
-        return call(dtype_name(dtype).text, returned) if natural == dtype else converted(returned, natural, dtype)
-    if first.kind != "c" and operation in (algebra.REAL, algebra.IMAG):
-        return values[0] if operation == algebra.REAL else literal(0, dtype)
-    spelling = operation.spelled_for(first)
-    if first.kind == "b" and spelling in _ON_FLAGS:
-        return _ON_FLAGS[spelling](*values)
-    if operation in algebra.COMPARISONS and {kind.kind for kind in inputs} == {"i", "u"}:
-        order = (
-            call("compare_mixed", *values) if first.kind == "i" else Prefix("-", call("compare_mixed", *values[::-1]))
-        )
-        return Infix(spelling, order, ZERO)
-    shortcut = _power(values[0], values[1], dtype) if operation == algebra.POWER else None
-    is_operator = spelling == "not" or not spelling[0].isalpha()
-    result = shortcut or (
-        call(spelling, *values)
-        if not is_operator
-        else Prefix(spelling, *values)
-        if len(values) == 1
-        else Infix(spelling, *values)
-    )
-    keeps = operation.keeps_dtype(first)
-    exact = keeps and not shortcut if dtype.kind in "iu" else is_operator or keeps  # Numba widens small integers
-    return result if exact or (is_operator and dtype == np.int64) else call(dtype_name(dtype).text, result)
+        natural = operation.function.natural_type(tuple(value.dtype for value in values))
+        return cast(Op(operation, tuple(values), number(natural)), dtype)
+    if first.dtype.kind != "c" and operation in (algebra.REAL, algebra.IMAG):
+        return first if operation == algebra.REAL else literal(0, dtype)
+    if first.type is FLAG and operation in _ON_FLAGS:
+        return _ON_FLAGS[operation](*values)
+    shortcut = _power(first, last.value) if operation == algebra.POWER and isinstance(last, Literal) else None
+    return shortcut or Op(operation, tuple(values), number(dtype))
+
+
+def combiner(operation: Operation | None) -> Combine:
+    """The step of a reduction. No operation stands for adding up duplicates."""
+    return lambda total, value: operated(operation or algebra.ADD, (total, cast(value, total.dtype)), total.dtype)

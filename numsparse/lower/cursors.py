@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from typing import Any
 
 from numsparse import algebra
-from numsparse.ir.values import (
-    FLAG,
-    ONE,
-    TRUE,
-    ZERO,
-    Literal,
-    Value,
-    all_of,
-    call,
-    choose,
-    either,
-    greatest,
-    in_turn,
-    least,
-)
+from numsparse.host.statements import Contents, Purpose
+from numsparse.ir.intrinsics import WITHIN
+from numsparse.ir.statements import Unrolling
+from numsparse.ir.values import ONE, TRUE, ZERO, Literal, Value, all_of, and_then, greatest, lazy_select, least, select
 from numsparse.lower.scope import Cursor, Scope, Table
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Size
@@ -80,34 +68,36 @@ class Cursors:
         return path.whole_index(lambda index: self.frame.plan.size_names[index.name]) is not None
 
     def above(self, path: LevelPath, scope: Scope) -> Cursor:
-        place = self.place(path.parent, scope) if path.parent else _ROOT
-        return place._replace(present=scope.simplified(place.present))
+        cursor = self.resolve(path.parent, scope) if path.parent else _ROOT
+        return cursor._replace(present=scope.simplified(cursor.present))
 
     def fibre(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
         """The positions under a parent. An absent parent has none."""
         start, stop = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
-        return either(parent.present, start, ZERO), either(parent.present, stop, ZERO)
+        return lazy_select(parent.present, start, ZERO), lazy_select(parent.present, stop, ZERO)
 
     def standing(
         self, path: LevelPath, parent: Cursor, position: Value, present: Value = TRUE, safe: bool = False
     ) -> Cursor:
         """The place of a cursor at one position of a unique level."""
-        address = self.code.temporary(self.label(path, "at"), path.level.address(parent.start, position))
+        address = self.code.temporary(
+            self.label(path, "at"), path.level.address(self.frame.arrays(path), parent.start, position)
+        )
         return Cursor(address, address + 1, present, safe)
 
-    def place(self, path: LevelPath, scope: Scope) -> Cursor:
+    def resolve(self, path: LevelPath, scope: Scope) -> Cursor:
         """Where a path leads, once its subscripts are bound."""
-        if path not in scope.places:
+        if path not in scope.cursors:
             parent = self.above(path, scope)
             coordinate = self.affine(path.subscript, scope)
             if path.padded and not self.spans_axis(path) and (path.level.full or path.tensor.view):
                 coordinate = self.code.let(self.label(path, "c"), coordinate)
-                inside = call("within", coordinate, 0, self.frame.size(path.dim))
-                flag = self.code.temporary(self.label(path, "inside"), inside, FLAG)
+                inside = WITHIN(coordinate, 0, self.frame.size(path.dim))
+                flag = self.code.temporary(self.label(path, "inside"), inside)
                 parent = parent._replace(present=all_of(parent.present, flag), safe=False)
             find = self._addressed if path.level.full else self._looked_up if path in scope.tables else self._searched
-            scope.places[path] = find(path, parent, self.stored(path, coordinate), scope)
-        return scope.places[path]
+            scope.cursors[path] = find(path, parent, self.stored(path, coordinate), scope)
+        return scope.cursors[path]
 
     def _addressed(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         start, _ = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
@@ -119,21 +109,24 @@ class Cursors:
         code, level, arrays = self.code, path.level, self.frame.arrays(path)
         start, stop = self.fibre(path, parent)
         stop, target = code.let(self.label(path, "end"), stop), code.let(self.label(path, "c"), coordinate)
-        position = code.let(self.label(path, "p"), level.search(arrays, start, stop, target))
-        matches = in_turn(position < stop, level.coordinate(arrays, position).equals(target))
-        found = code.temporary(self.label(path, "has"), matches, FLAG)
+        position = code.let(
+            self.label(path, "p"), level.search(code, arrays, parent.start, start, stop, target, near=False)
+        )
+        matches = and_then(position < stop, level.coordinate(arrays, parent.start, position).equals(target))
+        found = code.temporary(self.label(path, "has"), matches)
         if path.tensor.format.repeats(path.number):
-            after = level.search(arrays, position, stop, target + 1, near=True)
+            after = level.search(code, arrays, parent.start, position, stop, target + 1, near=True)
             return Cursor(position, code.let(self.label(path, "next"), after), found)
         return self.standing(path, parent, position, found)
 
     def _looked_up(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         # Entries left in the table by other fibres lie outside this one's positions, so it is never cleared.
+        # A branch here wins on meshes and loses as much on power-law graphs; listing the hits first is no faster.
         code, (table, start, stop) = self.code, scope.tables[path]
         position = code.let(self.label(path, "p"), table[coordinate])
-        found = code.let(self.label(path, "has"), call("within", position, start, stop), FLAG)
+        found = code.let(self.label(path, "has"), WITHIN(position, start, stop))
         safe = scope.simplified(start < stop) == TRUE
-        return self.standing(path, parent, choose(found, position, start) if safe else position, found, safe)
+        return self.standing(path, parent, select(found, position, start) if safe else position, found, safe)
 
     def hoist_start(self, path: LevelPath, scope: Scope) -> None:
         """Compute where a dense fibre starts, as soon as its parent is known."""
@@ -142,14 +135,14 @@ class Cursors:
         scope.starts[path] = self.code.temporary(self.label(path, "start"), start)
 
     def fill_table(self, path: LevelPath, scope: Scope) -> None:
-        """Scatter a fibre's positions by coordinate."""
+        """Scatter a fibre's positions by coordinate. Values would be faster, but can't tell a stored 0 from absence."""
         code, arrays = self.code, self.frame.arrays(path)
-        dtype: Any = self.frame.plan.index_type
-        table = self.frame.scratch(path, self.label(path, "where"), arrays.size, dtype, "minus_ones", indices=True)
-        start, stop = self.fibre(path, self.above(path, scope))
+        use, dtype = (path.tensor, Purpose.TABLE, Contents.MINUS_ONES), self.frame.plan.types.index
+        table = self.frame.scratch(path, self.label(path, "where"), arrays.size, dtype, use, indices=True)
+        start, stop = self.fibre(path, parent := self.above(path, scope))
         start, stop = code.let(self.label(path, "start"), start), code.let(self.label(path, "end"), stop)
         with code.count(
-            self.label(path, "p"), start, stop, note=f"{path}, scattered for lookup", short=True
+            self.label(path, "p"), start, stop, f"{path}, scattered for lookup", Unrolling(short=True)
         ) as position:
-            code.set(table[path.level.coordinate(arrays, position)], position)
+            code.set(table[path.level.coordinate(arrays, parent.start, position)], position)
         scope.tables[path] = Table(table, start, stop)

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from numsparse.ir.values import TRUE, Value, all_of, any_of
-from numsparse.lower.expressions import Evaluator, can_raise, is_costly
+from numsparse.lower.expressions import Evaluator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.notation import expr as e
-from numsparse.notation.presence import Condition, fold_formula, leaves, presence, required
+from numsparse.notation.expr import can_raise
+from numsparse.notation.presence import Condition, Leaf, fold_formula, leaves, presence, required
 from numsparse.plan.nests import ScheduledFold, paths
 from numsparse.plan.streams import is_bound
 
 
-def leaf_flag(leaf: Any, scope: Scope) -> Value:
+def leaf_flag(leaf: Leaf, scope: Scope) -> Value:
     """False where a leaf of a presence formula is already known to fail."""
     if isinstance(leaf, Condition):
         found = scope.known.get(leaf.condition)
         return scope.simplified(all_of(found.present, found.value)) if found else TRUE
     if leaf in scope.known:
         return scope.simplified(scope.known[leaf].present)
-    places = [scope.places[path] for path in paths(leaf) if path in scope.places] if isinstance(leaf, e.Access) else []
-    return scope.simplified(places[-1].present) if places else TRUE
+    cursors = (
+        [scope.cursors[path] for path in paths(leaf) if path in scope.cursors] if isinstance(leaf, e.Access) else []
+    )
+    return scope.simplified(cursors[-1].present) if cursors else TRUE
 
 
 def may_be_present(expr: e.Expr, scope: Scope) -> Value:
@@ -55,7 +57,7 @@ class Hoister:
                 self.descend(leaf, needed=True)
             elif scope.is_ready(leaf.free):
                 node = leaf.condition if isinstance(leaf, Condition) else leaf
-                if is_costly(node, scope):
+                if self.evaluator.is_costly(node, scope):
                     later.append(leaf)
                 else:
                     self.require(leaf)
@@ -65,7 +67,7 @@ class Hoister:
             ):
                 self.require(leaf)
 
-    def is_unconditional(self, leaf: Any, expr: e.Expr) -> bool:
+    def is_unconditional(self, leaf: Leaf, expr: e.Expr) -> bool:
         return (leaf.condition if isinstance(leaf, Condition) else leaf) in self.unconditional(expr)
 
     def unconditional(self, expr: e.Expr) -> set[e.Expr]:
@@ -81,7 +83,7 @@ class Hoister:
                     pending += node.children[:1] if isinstance(node, e.Where) else node.children
         return found
 
-    def require(self, leaf: Any) -> None:
+    def require(self, leaf: Leaf) -> None:
         if isinstance(leaf, Condition):
             self.guard(self.evaluator.true_where(leaf.condition, self.scope))
             self.scope.known[leaf.condition] = MaybeValue(TRUE)
@@ -102,9 +104,9 @@ class Hoister:
                 if needed and path in scope.tables:
                     self.guard(scope.tables[path].start < scope.tables[path].stop)
                 return
-            place = cursors.place(path, scope)
+            cursor = cursors.resolve(path, scope)
             if needed:
-                self.guard(place.present)
+                self.guard(cursor.present)
         if needed and read.tensor.format.has_fill:
             self.require(read)
 
@@ -113,8 +115,7 @@ class Hoister:
         scope = self.scope
 
         def is_due(node: e.Expr) -> bool:
-            is_row = isinstance(node, ScheduledFold) and node.row
-            return scope.is_ready(node.needs if is_row else node.free)  # type: ignore[attr-defined]
+            return scope.is_ready(node.needs if isinstance(node, ScheduledFold) else node.free)
 
         for node in e.outermost(expr, lambda part: isinstance(part, e.Access) or is_due(part)):
             if isinstance(node, e.Access) and node not in scope.known:
@@ -128,7 +129,11 @@ class Hoister:
             elif safe is None or node in safe or not can_raise(node):
                 self.evaluator.known(node, scope)
         for leaf in e.distinct(_open_conditions(expr)):
-            if scope.is_ready(leaf.free) and not can_raise(leaf.condition) and not is_costly(leaf.condition, scope):
+            if (
+                scope.is_ready(leaf.free)
+                and not can_raise(leaf.condition)
+                and not self.evaluator.is_costly(leaf.condition, scope)
+            ):
                 self.evaluator.known(leaf.condition, scope)
         self.guard(may_be_present(expr, scope))
 

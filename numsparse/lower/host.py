@@ -1,284 +1,228 @@
-"""The driver: plain Python that allocates, launches the bodies, and assembles the results."""
+"""The host: it checks, allocates, launches the bodies, and assembles the results."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from numsparse.formats.format import Host
-from numsparse.ir.statements import Procedure, Return
-from numsparse.ir.values import FLAG, ZERO, Group, Infix, Literal, Name, Value, Var, call, negate
+from numsparse.host import statements as h
+from numsparse.host.signature import Parameter, Role, tensor_fields
+from numsparse.host.statements import Contents, Module, Purpose
+from numsparse.ir import intrinsics
+from numsparse.ir.intrinsics import CHUNKS, LENGTH, PADDED, WORKERS
+from numsparse.ir.statements import Procedure, walk
+from numsparse.ir.types import FLAG, REAL, Opaque
+from numsparse.ir.values import ONE, TRUE, ZERO, Value, Var, negate
 from numsparse.lower import bodies
-from numsparse.lower.expressions import Evaluator
+from numsparse.lower.nest import NestBuilder
 from numsparse.lower.scope import Scope
-from numsparse.lower.sinks.entries import columns_of, most_per_row, spans_of, top_limit, writes_rows
-from numsparse.lower.sinks.stores import flags_of, is_cleared_by_chunk
-from numsparse.lower.symbols import Frame, Symbols, dtype_name
+from numsparse.lower.sinks.entries import columns_of, most_per_row, offsets_of, spans_of, top_limit
+from numsparse.lower.sinks.stores import flags_of
+from numsparse.lower.symbols import Frame, Symbols
 from numsparse.notation.expr import Operand, Param, distinct
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Plan, Stage
-
-_HUGE = 1 << 25
-
-
-@dataclass(frozen=True)
-class Launched(Value):
-    """Stands for a body's arguments in the driver, which are known only after the passes have run."""
-
-    body: str
+from numsparse.runtime.threads.team import Threads
+from numsparse.storage.packed import is_compressed_rows
 
 
-@dataclass(frozen=True)
-class Module:
-    """A kernel's loop IR. `constants` are definitions as source text, and `functions` the user's own, by name."""
-
-    driver: Procedure
-    bodies: tuple[Procedure, ...]
-    constants: dict[str, str]
-    functions: dict[str, Any]
-    slow: frozenset[str] = frozenset()  # the huge sizes and looping functions that make even an innermost loop long
-
-
-def takes_checked_flag(tensor: Operand) -> bool:
-    """Whether the driver is told if an argument has already been checked."""
-    return not tensor.view and tensor.format.is_scipy
-
-
-def size_parameters(plan: Plan) -> tuple[str, ...]:
-    """The names of the sizes that the driver takes."""
-    return distinct(plan.size_names.values())
-
-
-def _group(values: Iterable[Value]) -> Group:
-    return Group(tuple(values))
-
-
-class _Driver:
-    def __init__(self, symbols: Symbols, scalar_types: dict[str, Any]) -> None:
-        self.symbols, self.plan, self.frame = symbols, symbols.plan, Frame(symbols)
-        self.code, self.bodies = self.frame.code, []  # type: ignore[var-annotated]
+class _Host:
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols, self.plan = symbols, symbols.plan
+        self.frame = Frame(symbols, (stage.target for stage in self.plan.stages))
+        self.code, self.emit = self.frame.code, self.frame.code.emit
         self.allocated: set[Var] = set()
-        self.parameters = tuple(self._parameters(scalar_types))
-        self.team, self.index_type = self.frame.scalar("team"), dtype_name(self.plan.index_type)
+        self.parameters = list(self._operands())
+        self.parameters += (
+            Parameter(self.frame.size(n), Role.SIZE, n) for n in distinct(self.plan.size_names.values())
+        )
+        self.hash_capacity, self.team = self.frame.scalar("hash_capacity"), self.frame.scalar("team", Opaque.TEAM)
 
-    def _parameters(self, scalar_types: dict[str, Any]) -> Iterable[Var]:
+    def _operands(self) -> Iterator[Parameter]:
         frame = self.frame
         for parameter in self.plan.program.parameters:
-            tensor = parameter.tensor
+            tensor, name = parameter.tensor, parameter.name
             if tensor:
-                yield from frame.buffers(tensor)
-                yield from [frame.of_tensor(tensor, "checked", FLAG)] * takes_checked_flag(tensor)
-                yield from (field for axis in range(len(tensor.view)) for field in frame.view(tensor, axis))
+                buffers, checked = frame.buffers(tensor), frame.of_tensor(tensor, "checked", FLAG)
+                fields = tensor_fields(tensor.format, buffers, checked, self.view(tensor))
+                yield from (Parameter(var, Role.FIELD, name, number) for number, var in enumerate(fields))
             elif parameter.format is None:
-                yield frame.parameter(Param(parameter.name, scalar_types[parameter.name]))
-        yield from map(frame.size, size_parameters(self.plan))
-        yield from map(frame.scalar, ("work", "room", "known_pos"))
+                yield Parameter(frame.parameter(Param(name, self.plan.types.scalars[name])), Role.SCALAR, name)
 
-    def member(self, name: str) -> Name:
-        return Name(f"{self.team.name}.{name}")
+    def view(self, tensor: Operand) -> tuple[tuple[Var, ...], ...]:
+        return tuple(self.frame.view(tensor, axis) for axis in range(len(tensor.view)))
 
-    def shape(self, tensor: Operand) -> Group:
-        return _group(map(self.frame.size, tensor.dims))
+    def shape(self, tensor: Operand) -> tuple[Var, ...]:
+        return tuple(map(self.frame.size, tensor.dims))
 
-    def run(self, body: Procedure, extent: Value, team: Value | None = None) -> None:
-        self.bodies.append(body)
-        self.code.do(call("launch", Name(body.name), team or self.team, extent, Launched(body.name)))
+    def run(self, body: Procedure, extent: Value) -> None:
+        self.emit(h.Launch((), body, self.team, extent))
 
-    def run_over(self, body: Procedure, extent: Value, work: Value) -> None:
-        threads = "never" if self.plan.options.parallel == "none" else "auto"
-        self.run(body, extent, call("split_evenly", call("form_team", work, Literal(threads)), extent))
+    def run_evenly(self, body: Procedure, extent: Value, work: Value) -> None:
+        self.emit(h.FormTeam((self.team,), work, self.plan.step_threads), h.CutEvenly((), self.team, extent))
+        self.run(body, extent)
 
     def check(self, check: Check) -> None:
         frame, tensor = self.frame, check.tensor
-        *arrays, values = frame.buffers(tensor)
-        if check.fused:
-            self.code.set(frame.of_tensor(tensor, "count"), call("len", values))
-            return
-        ordered = Name(str(check.ordered))
         with self.code.when(negate(frame.of_tensor(tensor, "checked", FLAG))):
-            if tensor.format.host is Host.COO:
-                self.code.do(call("check_coordinates", _group(arrays[1:]), self.shape(tensor), ordered))
-            else:
-                size = frame.size(tensor.dims[tensor.format.order[1]]) // getattr(tensor.format.levels[1], "width", 1)
-                threads = [Literal("never")] * (self.plan.options.parallel == "none")
-                self.code.do(call("check_rows", *arrays, size, ordered, *threads))
+            described = frame.format(tensor), self.shape(tensor), frame.buffers(tensor)[:-1]
+            self.emit(h.Check((), *described, check.ordered, self.plan.step_threads))
 
-    def copy(self, copy: Operand) -> None:
-        frame, source = self.frame, copy.original
-        view = _group(_group(frame.view(source, axis)) for axis in range(len(source.view)))
-        described = self.symbols.format(source), self.shape(source), _group(frame.buffers(source)), view
-        self.code.set(
-            _group(frame.buffers(copy)), call("transposed", *described, self.symbols.format(copy), self.index_type)
-        )
+    def convert(self, copy: Operand) -> None:
+        frame, original = self.frame, copy.original
+        described = frame.format(original), self.shape(original), frame.buffers(original), self.view(original)
+        self.emit(h.Convert(frame.buffers(copy), copy, *described, frame.format(copy), self.plan.types.index))
 
-    def form_team(self, launch: Launch, work: Value) -> Value:
+    def form_team(self, launch: Launch, number: int) -> Value:
         """Emit the team, and give the extent that its chunks divide."""
-        frame = self.frame
-        stage = launch.leader
-        split = stage.split
+        frame, team, stage, split = self.frame, self.team, launch.leader, launch.leader.split
         if split is None:
-            self.code.set(self.team, call("watched", Name("SOLO")) if launch.watched else Name("SOLO"))
+            self.emit(h.FormTeam((team,), ZERO, Threads.NEVER, watched=launch.watched))
             return ZERO
+        work = frame.var(("work", number), "work", REAL)
+        self.parameters.append(Parameter(work, Role.WORK, number=number))
         private = frame.volume(stage.copied_axes) if stage.copied_axes else ZERO
-        details = [Literal(split.threads), private, Literal(stage.processors)]
-        while details and details[-1] in (ZERO, Literal("auto")):
-            details.pop()
-        team: Value = call("form_team", work, *details)
-        team = call("in_blocks", team) if split.in_blocks else team
-        team = call("watched", team) if launch.watched else team
+        self.emit(h.FormTeam((team,), work, split.threads, private, stage.processors, split.in_blocks, launch.watched))
         extent: Value = frame.size(split.index)
         if split.path:
-            arrays, height = frame.arrays(split.path), getattr(split.path.level, "height", 1)
+            level = split.path.level
+            weights = frame.arrays(split.path)[
+                (level.offsets if split.cut is Partition.ROWS else level.coordinates) or ""
+            ]
         if split.cut is Partition.ROWS:
-            team = call("split_rows", team, extent, arrays.pos, *[height] * (height > 1))
+            self.emit(h.CutRows((), team, extent, weights, level.block[0] if level.block else 1))
         elif split.cut is Partition.STORED:
-            team = call("split_stored", team, arrays.crd)
+            self.emit(h.CutStored((), team, weights))
         elif split.cut is not Partition.CYCLIC:
-            extent = call("len", arrays.crd) if split.cut is Partition.POSITIONS else extent
-            team = call("split_evenly", team, extent)
-        self.code.set(self.team, team)
+            extent = LENGTH(weights) if split.cut is Partition.POSITIONS else extent
+            self.emit(h.CutEvenly((), team, extent))
         if split.cut is Partition.CYCLIC or (stage.block and stage.is_private):
-            self.code.set(frame.scalar("chunks"), self.member("chunks"))
+            self.code.set(frame.scalar("chunks"), CHUNKS(team))
         return extent
 
-    def scratches(self, frames: list[Frame]) -> None:
-        for variable, buffer in {name: buffer for frame in frames for name, buffer in frame.lengths.items()}.items():
-            self.code.set(Var(variable), call("len", buffer))
-        for scratch in {name: s for frame in frames for name, s in frame.scratches.items()}.values():
-            self.code.set(Var(scratch.stride), call("padded", scratch.length))
-            length = Infix("*", self.member("workers"), Name(scratch.stride))
-            self.code.set(Var(scratch.whole), call(scratch.allocator, length, dtype_name(scratch.dtype)))
-
-    def dense_buffers(self, stage: Stage) -> list[Var]:
-        return list(filter(None, (self.frame.values(stage.target), flags_of(stage, self.frame))))
-
     def allocate_dense(self, stage: Stage) -> None:
-        frame, count = self.frame, self.frame.volume(stage.axes)
+        frame, target, count = self.frame, stage.target, self.frame.volume(stage.axes)
+        purposes = {frame.values(target): Purpose.TARGET, flags_of(stage, frame): Purpose.FLAGS}
         if stage.is_private:
-            stride, copies = frame.of_tensor(stage.target, "stride"), frame.scalar("copies")
-            self.code.set(copies, self.member("workers" if stage.axes else "chunks") - 1)
-            self.code.set(stride, call("padded", count))
-            for buffer in self.dense_buffers(stage):
-                self.code.set(frame.partials(buffer), call("private_copies", copies, stride, dtype_name(buffer.dtype)))
-        allocator = "empty" if stage.writes_all_once or is_cleared_by_chunk(stage, frame) else "zeros"
-        for buffer in self.dense_buffers(stage):
+            stride, copies = frame.of_tensor(target, "stride"), frame.scalar("copies")
+            self.code.set(copies, (WORKERS if stage.axes else CHUNKS)(self.team) - 1)
+            self.code.set(stride, PADDED(count))
+            for buffer in filter(None, purposes):
+                parts = (frame.partials(buffer),)
+                self.emit(h.Allocate(parts, target, Purpose.COPIES, copies * stride, Contents.ZEROS, beside=stride))
+        contents = Contents.ANYTHING if stage.writes_all_once or stage.clears_by_chunk else Contents.ZEROS
+        for buffer in filter(None, purposes):
             if buffer not in self.allocated:  # else it holds a temporary, which the stage overwrites
                 self.allocated.add(buffer)
-                self.code.set(buffer, call(allocator, count, dtype_name(buffer.dtype)))
+                owner = self.plan.aliases.get(target, target) if purposes[buffer] is Purpose.TARGET else target
+                self.emit(h.Allocate((buffer,), owner, purposes[buffer], count, contents))
 
-    def merge_copies(self, stage: Stage) -> None:
-        count, copies = self.frame.volume(stage.axes), self.frame.scalar("copies")
-        with self.code.when(copies > 0):
-            self.run_over(bodies.merging_body(self.symbols, stage), count, count * copies)
+    def fill_dense(self, stages: Iterable[Stage], body: Procedure, extent: Value) -> None:
+        for stage in stages:
+            self.allocate_dense(stage)
+        self.run(body, extent)
+        for stage in stages:
+            if stage.is_private:
+                count, copies = self.frame.volume(stage.axes), self.frame.scalar("copies")
+                with self.code.when(copies > 0):
+                    self.run_evenly(bodies.merging_body(self.symbols, stage), count, count * copies)
 
     def fill_pattern(self, stage: Stage, body: Procedure, extent: Value) -> None:
-        frame, values = self.frame, self.frame.values(stage.target)
-        *arrays, guide = frame.buffers(stage.pattern_reads[0].tensor)
-        self.code.set(values, call("empty", call("len", guide), dtype_name(values.dtype)))
+        frame, target, values = self.frame, stage.target, self.frame.values(stage.target)
+        *arrays, old = frame.buffers(stage.pattern_reads[0].tensor)
+        self.emit(h.Allocate((values,), target, Purpose.TARGET, LENGTH(old), Contents.ANYTHING))
         self.run(body, extent)
-        copied = call("copy_structure", self.symbols.format(stage.target), _group(arrays), values, self.index_type)
-        self.code.set(_group(frame.buffers(stage.target)), copied)
+        structure = frame.format(target), tuple(arrays), values, self.plan.types.index
+        self.emit(h.CopyStructure(frame.buffers(target), target, *structure))
 
-    def capacity(self, stage: Stage, counter: Procedure | None, extent: Value) -> Value:
-        frame, code, spans = self.frame, self.code, spans_of(self.frame)
-        if counter is None:
-            total = ZERO if stage.pattern_reads else most_per_row(stage, frame)
-            total = (
-                total
-                if stage.pattern_reads or (stage.top and len(stage.axes) == 1)
-                else frame.size(stage.axes[0]) * total
-            )
-            for read in stage.pattern_reads:
-                total = total + call("len", frame.values(read.tensor))
-            return total
-        total, known = frame.scalar("total_count"), frame.scalar("known_pos")
-        reusable = writes_rows(stage) and stage.target in self.plan.results
-        number = self.plan.results.index(stage.target) if reusable else 0
-        with code.when(Infix("is", known[number], Name("None")) if reusable else Literal(True, "bool")):
-            entry_bytes = self.plan.index_type.itemsize + frame.values(stage.target).dtype.itemsize
-            code.set(frame.scalar("most"), call("memory_ceiling") // entry_bytes)
+    def bound(self, stage: Stage) -> Value:
+        """The most entries that a stage which doesn't count them can have."""
+        if stage.pattern_reads:
+            return sum((LENGTH(self.frame.values(read.tensor)) for read in stage.pattern_reads), start=ZERO)
+        rows = ONE if stage.top and len(stage.axes) == 1 else self.frame.size(stage.axes[0])
+        return rows * most_per_row(stage, self.frame)
+
+    def count(self, stage: Stage, counter: Procedure, extent: Value) -> Value:
+        frame, code, target, spans = self.frame, self.code, stage.target, spans_of(self.frame)
+        total, known = frame.scalar("total_count"), None
+        if offsets_of(stage, frame) and is_compressed_rows(target.format) and target in self.plan.results:
+            known = frame.of_tensor(target, "known_pos", Opaque.KNOWN_ROWS)
+            self.parameters.append(Parameter(known, Role.KNOWN_ROWS, number=self.plan.results.index(target)))
+        with code.when(intrinsics.IS_UNKNOWN(known) if known else TRUE):
+            entry_bytes = self.plan.types.index.itemsize + frame.values(target).dtype.itemsize
+            code.set(frame.scalar("most"), intrinsics.MEMORY_CEILING() // entry_bytes)
             self.run(counter, extent)
-            code.set(total, call("scan_spans", spans))
-        if reusable:
+            self.emit(h.ScanSpans((total,), target, spans))
+        if known:
             with code.otherwise():
-                code.set(total, call("spans_of_pattern", spans, self.team, known[number]))
+                self.emit(h.SpansOfRows((total,), target, spans, self.team, known))
         return total
 
+    def sort(self, stage: Stage, columns: tuple[Var, ...], values: Var) -> None:
+        frame, target, runs = self.frame, stage.target, bodies.runs_of(self.frame)
+        parts = frame.partials(values) if stage.accumulates else values
+        self.emit(h.Sort((*columns, parts, runs), target, tuple(map(frame.size, stage.axes)), (*columns, values)))
+        if stage.accumulates:
+            self.emit(h.Allocate((values,), target, Purpose.TARGET, LENGTH(runs) - 1, Contents.ANYTHING))
+            self.run_evenly(bodies.combining_body(self.symbols, stage), LENGTH(values), LENGTH(parts))
+
     def fill_entries(self, stage: Stage, counter: Procedure | None, body: Procedure, extent: Value) -> None:
-        frame, code, target, spans = self.frame, self.code, stage.target, spans_of(self.frame)
-        columns, values = columns_of(stage, frame), frame.values(target)
-        entries = _group((*columns, values))
-        code.set(spans, call("new_spans", self.team))
-        pos: Value = frame.index_buffer(target, "pos1") if writes_rows(stage) else Name("None")
-        if isinstance(pos, Var):
-            code.set(pos, call("empty", frame.size(stage.axes[0]) + 1, self.index_type))
-            code.set(pos[0], 0)
-        capacity = self.capacity(stage, counter, extent)
-        code.set(
-            entries,
-            call(
-                "reserve" if counter else "reserve_bound",
-                capacity,
-                len(columns),
-                self.index_type,
-                dtype_name(values.dtype),
-            ),
+        frame, target, spans, offsets = self.frame, stage.target, spans_of(self.frame), offsets_of(stage, self.frame)
+        entries = (*columns_of(stage, frame), frame.values(target))
+        self.emit(h.Allocate((spans,), target, Purpose.SPANS, CHUNKS(self.team) * 2, Contents.ZEROS))
+        if offsets:
+            self.emit(h.Allocate((offsets,), target, Purpose.TARGET, frame.size(stage.axes[0]) + 1, Contents.ANYTHING))
+            self.code.set(offsets[0], 0)
+        count = self.count(stage, counter, extent) if counter else self.bound(stage)
+        purpose = Purpose.UNSORTED if stage.method is Assembly.SORT else Purpose.TARGET
+        self.emit(
+            h.Allocate(entries, target, purpose, count, Contents.ENTRIES if counter else Contents.BOUNDED_ENTRIES)
         )
         self.run(body, extent)
         if stage.method is Assembly.BOUND:
-            code.set(entries, call("compact", self.team, spans, pos, *entries.items))
-        if stage.method is Assembly.SORT:
-            parts, runs = frame.partials(values) if stage.accumulates else values, bodies.runs_of(frame)
-            sizes = _group(map(frame.size, stage.axes))
-            code.set(_group((*columns, parts, runs)), call("sort_entries", sizes, *entries.items))
-            if stage.accumulates:
-                code.set(values, call("empty", call("len", runs) - 1, dtype_name(values.dtype)))
-                self.run_over(bodies.combining_body(self.symbols, stage), call("len", values), call("len", parts))
-        if not writes_rows(stage):
-            packed = call("pack_entries", self.symbols.format(target), self.shape(target), entries, self.index_type)
-            code.set(_group(frame.buffers(target)), packed)
+            self.emit(h.Compact(entries, target, self.team, spans, offsets, entries))
+        elif stage.method is Assembly.SORT:
+            self.sort(stage, entries[:-1], entries[-1])
+        if not (offsets and is_compressed_rows(target.format)):
+            described = frame.format(target), self.shape(target), offsets, entries, self.plan.types.index
+            self.emit(h.Pack(frame.buffers(target), target, *described))
 
-    def launch(self, launch: Launch, work: Value) -> None:
+    def launch(self, launch: Launch, number: int) -> None:
         frame, first = self.frame, launch.stages[0]
         for check in launch.checks:
-            self.check(check)
+            if not check.fused:
+                self.check(check)
         for copy in launch.copies:
-            self.copy(copy)
+            self.convert(copy)
         if first.top:
-            count = Evaluator(frame, (), None).value(first.top, Scope())  # type: ignore[arg-type]
-            self.code.set(top_limit(first, frame), call("top_count", count, frame.size(first.axes[-1])))
-        extent = self.form_team(launch, work)
+            count = NestBuilder(frame, first).evaluator.value(first.top, Scope())
+            self.code.set(top_limit(first, frame), intrinsics.TOP_COUNT(count, frame.size(first.axes[-1])))
+        extent = self.form_team(launch, number)
         counts = first.method in (Assembly.COUNT, Assembly.SORT)
-        counter, counter_frame = bodies.loop_body(self.symbols, launch, counting=True) if counts else (None, frame)
-        body, body_frame = bodies.loop_body(self.symbols, launch)
-        self.scratches([counter_frame, body_frame])
+        counter, counter_setup = bodies.loop_body(self.symbols, launch, counting=True) if counts else (None, {})
+        body, setup = bodies.loop_body(self.symbols, launch)
+        self.emit(*(statement for block in (counter_setup | setup).values() for statement in block))
         if first.method is Assembly.DENSE:
-            for stage in launch.stages:
-                self.allocate_dense(stage)
-            self.run(body, extent)
-            for stage in launch.stages:
-                if stage.is_private:
-                    self.merge_copies(stage)
+            self.fill_dense(launch.stages, body, extent)
         elif first.method is Assembly.PATTERN:
             self.fill_pattern(first, body, extent)
         else:
             self.fill_entries(first, counter, body, extent)
         if launch.gather is not None:
-            self.code.do(call("refuse_out_of_range", frame.values(first.target)[0], launch.gather))
+            self.emit(h.CheckGather((), frame.values(first.target)[0], launch.gather))
 
 
-def lower(plan: Plan, scalar_types: dict[str, Any], reserved: Iterable[str]) -> Module:
-    """The loop IR of a plan. `reserved` are the names that the generated module imports."""
+def lower(plan: Plan, reserved: Iterable[str]) -> Module:
+    """The IR of a plan. `reserved` are the names that the back end needs for itself."""
     symbols = Symbols(plan, reserved)
     name = symbols.names.claim(plan.program.name, lasting=True)
-    driver = _Driver(symbols, scalar_types)
-    frame = driver.frame
-    with frame.code.block() as body:
+    for stage in plan.stages:
+        for function in filter(None, (operation.function for operation in stage.operations)):
+            symbols.link(function)
+    host = _Host(symbols)
+    with host.code.block() as block:
         for number, launch in enumerate(plan.launches):
-            driver.launch(launch, frame.scalar("work")[number])
-        results = [frame.buffers(result) for result in plan.results]
-        frame.code.emit(Return(_group(buffers[0] if len(buffers) == 1 else _group(buffers) for buffers in results)))
-    slow = {frame.size(index).name for index, size in plan.estimates.sizes.items() if size > _HUGE}
-    slow |= {name for name, function in symbols.functions.items() if function.may_run_long}
-    main = Procedure(name, driver.parameters, tuple(body))
-    return Module(main, tuple(driver.bodies), symbols.formats, symbols.functions, frozenset(slow))
+            host.launch(launch, number)
+        host.emit(h.Finish((), tuple(map(host.frame.buffers, plan.results))))
+    if any(var.name == host.hash_capacity.name for statement in walk(tuple(block)) for var in statement.reads):
+        host.parameters.append(Parameter(host.hash_capacity, Role.HASH_CAPACITY))
+    taken = frozenset((*reserved, *symbols.functions.values()))
+    return Module(name, tuple(host.parameters), tuple(block), symbols.formats, symbols.functions, taken)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from numsparse.ir.builder import Builder
-from numsparse.ir.values import FLAG, TRUE, Value, all_of, any_of, choose, either, greatest, in_turn, least
+from numsparse.ir.statements import CoIterate, Jump, VectorHint
+from numsparse.ir.types import FLAG
+from numsparse.ir.values import TRUE, Value, Var, all_of, any_of, greatest, lazy_select, least
 from numsparse.lower.hoisting import leaf_flag, may_be_present
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import Scope
 from numsparse.lower.symbols import index_stem
-from numsparse.notation.expr import Expr, accesses
-from numsparse.notation.presence import Condition, fold_formula, presence, required, without
+from numsparse.notation.expr import Expr
+from numsparse.notation.presence import Condition, Leaf, fold_formula, presence, without
 from numsparse.plan.lattice import Point, below, lattice
-from numsparse.plan.nests import LevelPath, Loop, Stream
+from numsparse.plan.nests import Loop, Stream
 from numsparse.plan.streams import streams_of
 
 # Emits the inside of the loop. The flag asks for it without branches.
@@ -26,15 +27,12 @@ Bound = tuple[Value, frozenset[Value]]
 
 @dataclass
 class Merge:
-    """`flat` says whether an expression is cheap and has no loops left, so that it can be computed at every step."""
-
     code: Builder
     loop: Loop
     span: Range
     scope: Scope
     iterators: dict[Stream, Iterator]
     inside: Inside
-    flat: Callable[[Expr], bool]
 
     @property
     def stem(self) -> str:
@@ -50,7 +48,7 @@ class Merge:
 
     def emit(self, expr: Expr) -> None:
         lone = len(self.iterators) == 1 and all(iterator.walks for iterator in self.iterators.values())
-        if not lone and (self.loop.guarded or not all(iterator.steps for iterator in self.iterators.values())):
+        if not lone and self.loop.guarded:
             return self.guarded(expr)
         points = lattice(expr, self.streams, lambda case, gone: without(case, gone, self.scope.known))
         if points[-1].streams:
@@ -58,8 +56,7 @@ class Merge:
                 self.open()
             return self.by_lattice(points, None)
         # Whether the loop must visit every coordinate may be known only at run time.
-        steps = all(iterator.steps for iterator in self.iterators.values())
-        if self.loop.guarded or not steps or may_be_present(points[-1].expr, self.scope) != TRUE:
+        if self.loop.guarded or may_be_present(points[-1].expr, self.scope) != TRUE:
             return self.guarded(expr)
         self.open()
         return self.by_lattice(points, self.code.variable(self.stem, self.span.low))
@@ -68,14 +65,15 @@ class Merge:
         for iterator in self.iterators.values():
             iterator.open()
 
-    def dense(self, expr: Expr, start: Value, **details: Any) -> None:
-        with self.code.count(self.stem, start, self.span.high, **details) as coordinate:
+    def dense(self, expr: Expr, start: Value, note: str = "", lanes: VectorHint | None = None) -> None:
+        with self.code.count(self.stem, start, self.span.high, note, lanes=lanes) as coordinate:
             self.inside(expr, self.at(coordinate), False)
 
-    def by_lattice(self, points: list[Point], universal: Any) -> None:
+    def by_lattice(self, points: list[Point], universal: Var | None) -> None:
+        """A loop for each point. Copying the tails four at a time is no faster."""
         for point in points:
             cases = below(points, point)
-            if not point.streams:
+            if universal and not point.streams:
                 self.dense(point.expr, universal, note="the rest of the universal index")
             elif len(cases) == len(point.streams) == 1 and self.iterators[point.streams[0]].walks:
                 self.walk(point)
@@ -85,71 +83,35 @@ class Merge:
     def walk(self, point: Point) -> None:
         (stream,) = point.streams
         scope = self.scope.child()
-        unrolling = {"jam": self.loop.jam, "masked": self.loop.masked, "short": self.loop.short}
-        with self.iterators[stream].walk(scope, note=str(stream), **unrolling) as coordinate:
+        with self.iterators[stream].walk(scope, str(stream), self.loop.unrolling) as coordinate:
             self.at(self.code.let(self.stem, coordinate), scope)
-            self.inside(point.expr, scope, self.is_erratic(stream, point.expr) and self.flat(point.expr))
+            self.inside(point.expr, scope, self.loop.erratic and self.loop.branch_free)
 
-    def is_erratic(self, stream: Stream, expr: Expr) -> bool:
-        """Whether a step of a lone iterator may give nothing: a lookup or a test of values can fail, or meet fill."""
-        tests = (leaf.condition for leaf in required(presence(expr)) if isinstance(leaf, Condition))
-        filters = any(self.loop.index in test.free and accesses(test) for test in tests)
-        fills = isinstance(stream.storage, LevelPath) and stream.storage.level.holds_fill
-        return filters or fills or bool(self.loop.lookups)
-
-    def co_iterate(self, point: Point, cases: list[Point], universal: Any) -> None:
+    def co_iterate(self, point: Point, cases: list[Point], universal: Var | None) -> None:
         code, own = self.code, {stream: self.iterators[stream] for stream in point.streams}
-        flat = not universal and len(own) > 1 and self.flat(point.expr)
-        if flat and self.loop.reads_ahead and all(iterator.peeks for iterator in own.values()):
-            self.read_ahead(point.expr, own)
-        with code.repeat(in_turn(*(iterator.valid() for iterator in own.values())), note=", ".join(map(str, own))):
-            alone = len(own) == 1 and not universal
-            names = {d: self.stem if alone else f"{iterator.label}_{self.stem}" for d, iterator in own.items()}
-            fronts = {stream: code.let(names[stream], iterator.coordinate()) for stream, iterator in own.items()}
-            coordinate = universal or code.let(self.stem, least(*fronts.values()))
-            hits = {d: code.let(f"{own[d].label}_has", self._hit(d, fronts, universal), FLAG) for d in own}
-            for iterator in own.values():
-                iterator.prepare(coordinate)
-            if flat:
-                self.select(point.expr, coordinate, hits)
-            else:
-                self.cases(cases, coordinate, hits)
-            for stream, iterator in own.items():
-                iterator.advance(hits[stream])
-            if universal:
-                code.add(universal, 1)
+        alone = len(own) == 1 and not universal
+        flat = self.loop.branch_free and not (alone or universal)
+        with code.block() as block:
+            fronts = [code.fresh(self.stem if alone else f"{it.label}_{self.stem}") for it in own.values()]
+            index = universal or (fronts[0] if alone else code.fresh(self.stem))
+            hits = {stream: TRUE if alone else code.fresh(f"{it.label}_has", FLAG) for stream, it in own.items()}
+            parts = zip(own.values(), fronts, hits.values(), strict=True)
+            steps = [iterator.step(front, hit, flat and self.loop.reads_ahead) for iterator, front, hit in parts]
+            with code.block() as body:
+                ends = [iterator.prepare(index) for iterator in own.values()]
+                self.select(point.expr, index, hits) if flat else self.cases(cases, index, hits)
+            sequences = tuple(replace(step, after=end) for step, end in zip(steps, ends, strict=True))
+        code.emit(*block, CoIterate(sequences, index, bool(universal), tuple(body), ", ".join(map(str, own))))
 
-    def select(self, expr: Expr, coordinate: Value, hits: dict[Stream, Value]) -> None:
-        """Which iterator is ahead can't be predicted, so one body selects and nothing branches."""
+    def select(self, expr: Expr, coordinate: Value, hits: Mapping[Stream, Value]) -> None:
+        """Which iterator is ahead can't be predicted, so one body selects. Sentinels gain nothing over this."""
         scope = self.at(coordinate)
         scope.assume(any_of(*hits.values()))
         for stream, hit in hits.items():
             self.iterators[stream].arrive(scope, coordinate, hit, safe=True)
         self.inside(expr, scope, True)
 
-    def read_ahead(self, expr: Expr, own: dict[Stream, Iterator]) -> None:
-        """The branch-free loop with each coordinate loaded a step early, so that no comparison waits for a load.
-
-        It stops short of an array's last element, which the plain loop then takes.
-        """
-        code, going = self.code, in_turn(*(iterator.has_next() for iterator in own.values()))
-        with code.when(going):
-            fronts = {d: code.variable(f"{it.label}_{self.stem}", it.coordinate()) for d, it in own.items()}
-            with code.repeat(going, note=f"{', '.join(map(str, own))}, reading ahead"):
-                ahead = {d: code.let(f"{it.label}_ahead", it.next_coordinate()) for d, it in own.items()}
-                hits = {d: code.let(f"{own[d].label}_has", self._hit(d, dict(fronts), None), FLAG) for d in own}
-                self.select(expr, code.let(self.stem, least(*fronts.values())), hits)
-                for stream, iterator in own.items():
-                    iterator.advance(hits[stream])
-                    code.set(fronts[stream], choose(hits[stream], ahead[stream], fronts[stream]))
-
-    def _hit(self, stream: Stream, fronts: dict[Stream, Value], universal: Any) -> Value:
-        if universal:
-            return fronts[stream].equals(universal)
-        others = [front for other, front in fronts.items() if other != stream]
-        return fronts[stream] <= least(*others) if others else TRUE
-
-    def cases(self, cases: list[Point], coordinate: Value, hits: dict[Stream, Value]) -> None:
+    def cases(self, cases: list[Point], coordinate: Value, hits: Mapping[Stream, Value]) -> None:
         branches = []
         for case in cases:
             with self.code.block() as body:
@@ -160,7 +122,7 @@ class Merge:
             branches.append((all_of(*(hits[stream] for stream in case.streams)), tuple(body)))
         self.code.cases(branches)
 
-    def guarded(self, expr: Expr, terms: Mapping[Any, Range] = {}) -> None:
+    def guarded(self, expr: Expr, terms: Mapping[Condition, Range] = {}) -> None:
         """One body with a flag for each iterator. The formula gives the next coordinate at which anything can be.
 
         `terms` has the ranges in which some of the formula's conditions hold.
@@ -170,28 +132,30 @@ class Merge:
         index = code.variable(self.stem, self.span.low)
         with code.repeat(index < high, note=", ".join(map(str, self.iterators))):
             fronts = {d: code.let(f"{it.label}_{self.stem}", it.seek(index, high)) for d, it in self.iterators.items()}
-            front_of = {node: fronts[stream] for stream, nodes in self.streams(expr).items() for node in nodes}
+            front_of: dict[Expr | Condition, Value] = {
+                node: fronts[stream] for stream, nodes in self.streams(expr).items() for node in nodes
+            }
             for leaf, (first, stop, _) in terms.items():
                 front_of[leaf] = code.let(
-                    "term_at", either(greatest(index, first) < stop, greatest(index, first), high)
+                    "term_at", lazy_select(greatest(index, first) < stop, greatest(index, first), high)
                 )
             soonest, lagging = self.soonest(expr, index, front_of)
             if lagging:
                 with code.when(soonest > index):
                     code.set(index, soonest)
-                    code.jump("continue", when=TRUE)
+                    code.leave(Jump.CONTINUE, when=TRUE)
             elif soonest != index:
                 code.set(index, soonest)
-                code.jump("break", when=index >= high)
+                code.leave(Jump.BREAK, when=index >= high)
             scope = self.at(index)
-            hits = {d: code.let(f"{it.label}_has", fronts[d].equals(index), FLAG) for d, it in self.iterators.items()}
+            hits = {d: code.let(f"{it.label}_has", fronts[d].equals(index)) for d, it in self.iterators.items()}
             for stream, iterator in self.iterators.items():
                 iterator.prepare(index)
                 iterator.arrive(scope, index, hits[stream])
             self.inside(expr, scope, False)
             code.add(index, 1)
 
-    def soonest(self, expr: Expr, index: Value, front_of: dict[Expr, Value]) -> tuple[Value, bool]:
+    def soonest(self, expr: Expr, index: Value, front_of: Mapping[Expr | Condition, Value]) -> tuple[Value, bool]:
         """The least coordinate at which the formula can hold, and whether an iterator may still lie behind that."""
         code, high = self.code, self.span.high
 
@@ -207,10 +171,10 @@ class Merge:
             value = index if index in values else code.temporary("any_at", least(*values)) if parts else high
             return value, frozenset().union(*(fronts for _, fronts in parts))
 
-        def of_leaf(leaf: Any) -> Bound:
+        def of_leaf(leaf: Leaf) -> Bound:
             if leaf in front_of:
                 return front_of[leaf], frozenset([front_of[leaf]])
-            return either(leaf_flag(leaf, self.scope), index, high), frozenset()
+            return lazy_select(leaf_flag(leaf, self.scope), index, high), frozenset()
 
         value, ahead = fold_formula(presence(expr), of_leaf, latest, earliest)
         return code.let(f"{self.stem}_next", value), value != index and not ahead.issuperset(front_of.values())

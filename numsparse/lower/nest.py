@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from numsparse.ir.values import TRUE
-from numsparse.lower.expressions import Evaluator, can_raise, is_costly
+from numsparse.lower.expressions import Evaluator
 from numsparse.lower.hoisting import Hoister
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range, level_iterator
@@ -20,7 +20,7 @@ from numsparse.lower.sinks.folds import Accumulator, BestPlace, BlockedSum, RowS
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr
 from numsparse.notation.presence import ALWAYS, presence
-from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream, WorkspaceSpec, paths
+from numsparse.plan.nests import Loop, ScheduledFold, Stream, WorkspaceSpec, paths
 from numsparse.plan.plan import Partition, Stage
 from numsparse.plan.precision import total_dtype
 from numsparse.plan.streams import streams_of
@@ -33,8 +33,7 @@ class NestBuilder:
 
     def __init__(self, frame: Frame, stage: Stage) -> None:
         self.frame, self.code, self.stage = frame, frame.code, stage
-        tabled = {source for loop in stage.all_loops() for source in loop.lookups if isinstance(source, LevelPath)}
-        self.evaluator = Evaluator(frame, tabled, self.run_fold)
+        self.evaluator = Evaluator(frame, stage, self.run_fold)
         self.cursors = self.evaluator.cursors
         self.raw = {path for read in stage.unordered for path in paths(read)}
 
@@ -70,12 +69,9 @@ class NestBuilder:
             inner.known.update(proven)
             self.run(case, rest, inner, sink, flat)
 
-        def is_flat(case: Expr) -> bool:
-            return not rest and not is_costly(case, scope) and not can_raise(case)
-
         streams = streams_of(expr, loop, scope.indices, scope.known)
         iterators = {stream: self.iterator(stream, loop, scope, span, sink) for stream in streams}
-        merge = Merge(self.code, loop, span, scope, iterators, inside, is_flat)
+        merge = Merge(self.code, loop, span, scope, iterators, inside)
         terms = term_ranges(self.cursors, expr, loop, scope, span)
         if terms:
             merge.guarded(expr, terms)
@@ -86,18 +82,18 @@ class NestBuilder:
             merge.dense(expr, span.low, lanes=lanes)
 
     def iterator(self, stream: Stream, loop: Loop, scope: Scope, span: Range, sink: Sink) -> Iterator:
-        source, split = stream.storage, self.stage.split
-        if isinstance(source, WorkspaceSpec):
-            row = RowIterator(scope.rows[source], sink.takes_any_order)
+        storage, split = stream.storage, self.stage.split
+        if isinstance(storage, WorkspaceSpec):
+            row = RowIterator(scope.rows[storage], sink.takes_any_order)
             row.narrow(*span.limits)
             return row
         if stream.windowed:
-            return WindowStarts(self.cursors, source, loop.index, scope)
-        if split and split.cut is Partition.POSITIONS and split.path is source:
-            fibre = Fibre(self.cursors, source, self.cursors.above(source, scope))
+            return WindowStarts(self.cursors, storage, loop.index, scope)
+        if split and split.cut is Partition.POSITIONS and split.path is storage:
+            fibre = Fibre(self.cursors, storage, self.cursors.above(storage, scope))
             fibre.restrict(self.frame.lo, self.frame.hi)
             return fibre
-        return level_iterator(self.cursors, source, loop.index, scope, span, source in self.raw)
+        return level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)
 
     def run_fold(self, node: ScheduledFold, scope: Scope) -> MaybeValue:
         """Emit a fold into a scalar."""
@@ -111,7 +107,9 @@ class NestBuilder:
     def fill_row(self, node: ScheduledFold, scope: Scope) -> None:
         """Emit a fold into a workspace."""
         assert node.row
-        workspace = Workspace(self.frame, node.row, machine_dtype(total_dtype(node.operation, node.dtype)))
-        self.run(node.body, node.loops, scope.child(), RowSink(self.evaluator, node, workspace))
+        workspace = Workspace(
+            self.frame, node.row, machine_dtype(total_dtype(node.operation, node.dtype)), self.stage.target
+        )
+        self.run(node.body, node.loops, scope.child(), RowSink(node, workspace))
         scope.rows[node.row] = workspace
         scope.entries.pop(node.row, None)

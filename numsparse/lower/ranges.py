@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from numsparse.ir.values import TRUE, ZERO, Value, all_of, call, ceil_div, greatest, least
+from numsparse.ir.intrinsics import WITHIN
+from numsparse.ir.values import TRUE, ZERO, Value, all_of, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
-from numsparse.lower.expressions import can_raise
 from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import index_stem
-from numsparse.notation.expr import Expr, IndexVar
+from numsparse.notation.expr import Expr, IndexVar, can_raise
 from numsparse.notation.presence import Condition, fold_formula, presence
 from numsparse.plan.nests import Loop
 from numsparse.plan.streams import streams_of
@@ -79,4 +79,4 @@ def solution(cursors: Cursors, constraint: Constraint, index: IndexVar, scope: S
     multiple = code.temporary("multiple", -rest if scale > 0 else rest)
     value = code.let(index_stem(index.name), multiple // abs(scale))
     low, high, _ = _limits(cursors, index, scope)
-    return value, all_of((multiple % abs(scale)).equals(0), call("within", value, low, high))
+    return value, all_of((multiple % abs(scale)).equals(0), WITHIN(value, low, high))

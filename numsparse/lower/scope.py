@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from numsparse.ir.values import TRUE, Infix, Value, Var, all_of
+from numsparse.algebra import AND, OR, Operation
+from numsparse.ir.values import FALSE, TRUE, Op, Value, Var, all_of, select, typed_literal
 from numsparse.notation.expr import Expr, IndexVar
 from numsparse.plan.nests import LevelPath, WorkspaceSpec
+
+if TYPE_CHECKING:
+    from numsparse.lower.iterators.workspace import Workspace
 
 
 class MaybeValue(NamedTuple):
@@ -16,6 +21,13 @@ class MaybeValue(NamedTuple):
     value: Value
     present: Value = TRUE
     zero_if_absent: bool = True
+
+    @property
+    def or_zero(self) -> Value:
+        if self.zero_if_absent:
+            return self.value
+        zero = typed_literal(0, self.value.dtype)
+        return all_of(self.present, self.value) if zero == FALSE else select(self.present, self.value, zero)
 
 
 class Cursor(NamedTuple):
@@ -35,9 +47,9 @@ class Table(NamedTuple):
     stop: Value
 
 
-def _chained(flag: Value, operator: str) -> list[Value]:
-    if isinstance(flag, Infix) and flag.operator == operator:
-        return _chained(flag.left, operator) + _chained(flag.right, operator)
+def _chained(flag: Value, operation: Operation) -> list[Value]:
+    if isinstance(flag, Op) and flag.operator == operation:
+        return [part for operand in flag.operands for part in _chained(operand, operation)]
     return [flag]
 
 
@@ -47,25 +59,25 @@ class Scope:
 
     indices: dict[IndexVar, Value] = field(default_factory=dict)
     limits: dict[IndexVar, tuple[Value, Value]] = field(default_factory=dict)
-    places: dict[LevelPath, Cursor] = field(default_factory=dict)
+    cursors: dict[LevelPath, Cursor] = field(default_factory=dict)
     starts: dict[LevelPath, Value] = field(default_factory=dict)
     known: dict[Expr, MaybeValue] = field(default_factory=dict)
     tables: dict[LevelPath, Table] = field(default_factory=dict)
-    rows: dict[WorkspaceSpec, Any] = field(default_factory=dict)
+    rows: dict[WorkspaceSpec, Workspace] = field(default_factory=dict)
     entries: dict[WorkspaceSpec, MaybeValue] = field(default_factory=dict)
     facts: dict[frozenset[Value], None] = field(default_factory=dict)  # in each set, some flag is true
 
     def child(self) -> Scope:
         return Scope(**{name: table.copy() for name, table in vars(self).items()})
 
-    def is_ready(self, indices: Any) -> bool:
+    def is_ready(self, indices: Iterable[IndexVar]) -> bool:
         return all(index in self.indices for index in indices)
 
     def assume(self, flag: Value) -> None:
-        for part in _chained(flag, "&"):
-            self.facts[frozenset(_chained(part, "|"))] = None
+        for part in _chained(flag, AND):
+            self.facts[frozenset(_chained(part, OR))] = None
 
     def simplified(self, flag: Value) -> Value:
         """A flag, less what is already known to hold."""
-        parts = ((part, frozenset(_chained(part, "|"))) for part in _chained(flag, "&"))
+        parts = ((part, frozenset(_chained(part, OR))) for part in _chained(flag, AND))
         return all_of(*(part for part, options in parts if not any(fact <= options for fact in self.facts)))

@@ -2,47 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from numsparse.formats.blocked import BlockedLevel
+from numsparse.algebra import ScalarFunction
 from numsparse.formats.format import Format
 from numsparse.formats.level import LevelArrays
+from numsparse.host.statements import Allocate, Contents, Purpose
 from numsparse.ir.builder import Builder
+from numsparse.ir.intrinsics import LENGTH, PADDED, PART, WORKERS
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Assign, Statement
-from numsparse.ir.values import INDEX, ONE, Kind, Name, Value, Var, call
+from numsparse.ir.statements import Assign, Block, Statement
+from numsparse.ir.types import INDEX, Buffer, Opaque, Type, Use, number
+from numsparse.ir.values import ONE, Value, Var
 from numsparse.notation.expr import IndexVar, Operand, Param
+from numsparse.notation.origin import origin_of
 from numsparse.notation.show import short_name
 from numsparse.plan.nests import LevelPath
 from numsparse.plan.plan import Plan
 from numsparse.storage.arrays import machine_dtype
 
-VIEW_FIELDS = ("extent", "offset", "stride")
+_VIEW_FIELDS = ("extent", "offset", "stride")
 
 
 def index_stem(name: str) -> str:
     """What to call an index, or the coordinate on an argument's axis."""
-    return name.split("'")[0].replace(".", "_c")
-
-
-def dtype_name(dtype: Any) -> Name:
-    return Name(f"np.{np.dtype(dtype).type.__name__.replace('longlong', 'int64')}".replace("np.bool", "np.bool_"))
+    return origin_of(name).identifier
 
 
 class Symbols:
-    """The module's names. Each thing keeps one name, in the driver and in every body."""
+    """The module's names. Each thing keeps one name, in the host and in every body."""
 
     def __init__(self, plan: Plan, reserved: Iterable[str]) -> None:
-        self.plan, self.names = plan, Names(reserved)
-        self._known: dict[Any, str] = {}
-        self.formats: dict[str, str] = {}
-        self.functions: dict[str, Any] = {}
+        self.plan, self.names = plan, Names(lambda: reserved)
+        self._known: dict[Hashable, str] = {}
+        self.formats: dict[Var, Format] = {}
+        self.functions: dict[ScalarFunction, str] = {}
 
-    def name(self, key: Any, wish: str) -> str:
+    def name(self, key: Hashable, wish: str) -> str:
         if key not in self._known:
             self._known[key] = self.names.claim(short_name(wish), lasting=True)
         return self._known[key]
@@ -50,61 +48,38 @@ class Symbols:
     def stem(self, tensor: Operand) -> str:
         return self.name(tensor, tensor.name)
 
-    def format(self, tensor: Operand) -> Name:
-        """A module constant that holds a tensor's format."""
-        name = self.name((tensor, "format"), f"{self.stem(tensor)}_format")
-        self.formats[name] = _format_source(tensor.format)
-        return Name(name)
-
-    def function(self, function: Any) -> str:
-        """The name that a user's function is linked under."""
-        name = self.name(function, function.name)
-        self.functions[name] = function
-        return name
-
-
-def _format_source(format: Format) -> str:
-    last = format.levels[-1]
-    if isinstance(last, BlockedLevel):
-        return f"block_format({last.height}, {last.width})"
-    return repr(Format(*format.levels, order=format.order))
-
-
-@dataclass(frozen=True)
-class Scratch:
-    """An array of which each worker has `length` elements. `allocator` gives their first contents."""
-
-    whole: str
-    stride: str
-    length: Value
-    dtype: Any
-    allocator: str
+    def link(self, function: ScalarFunction) -> None:
+        """Give a user's function its name."""
+        self.functions[function] = self.name(function, function.name)
 
 
 class Frame:
-    """The variables and code of one procedure. `written` are the tensors that it stores to."""
+    """The variables and code of one procedure. `written` are the tensors that it stores to.
+
+    `declared` are the variables that it takes from outside, and `setup` is what the host must do to provide them.
+    """
 
     def __init__(self, symbols: Symbols, written: Iterable[Operand | None] = ()) -> None:
         self.symbols, self.plan = symbols, symbols.plan
         self.written = {self.plan.aliases.get(tensor, tensor) for tensor in written if tensor}
         self.code = Builder(symbols.names)
-        self.scratches: dict[str, Scratch] = {}
-        self.lengths: dict[str, Var] = {}
+        self.declared: dict[str, Var] = {}
+        self.setup: dict[str, Block] = {}
         self.prologue: list[Statement] = []
-        self._vars: dict[str, Var] = {}
+        self._scratches: dict[Hashable, Var] = {}
         self.lo, self.hi, self.chunk, self.worker = map(self.scalar, ("lo", "hi", "chunk", "worker"))
 
-    def var(self, key: Any, wish: str, dtype: Any = INDEX, kind: Kind = Kind.SCALAR, indices: bool = False) -> Var:
+    def var(self, key: Hashable, wish: str, type: Type = INDEX, huge: bool = False) -> Var:
         name = self.symbols.name(key, wish)
-        return self._vars.setdefault(name, Var(name, machine_dtype(np.dtype(dtype)), kind, indices))
+        return self.declared.setdefault(name, Var(name, type, huge=huge))
 
-    def scalar(self, name: str) -> Var:
-        """An integer that the driver or the launcher provides."""
-        return self.var(name, name)
+    def scalar(self, name: str, type: Type = INDEX) -> Var:
+        """What the host or the launcher provides under one name."""
+        return self.var(name, name, type)
 
     def size(self, index: IndexVar | str) -> Var:
         name = self.plan.size_names[index if isinstance(index, str) else index.name]
-        return self.var(("size", name), f"{index_stem(name)}_size")
+        return self.var(("size", name), f"{index_stem(name)}_size", huge=name in self.plan.huge_sizes)
 
     def volume(self, indices: Iterable[IndexVar]) -> Value:
         total: Value = ONE
@@ -113,39 +88,45 @@ class Frame:
         return total
 
     def parameter(self, node: Param) -> Var:
-        return self.var(("parameter", node.name), node.name, node.dtype)
+        return self.var(("parameter", node.name), node.name, number(node.dtype))
 
-    def of_tensor(self, tensor: Operand, field: str, dtype: Any = INDEX) -> Var:
-        """A scalar that goes with a tensor."""
-        return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", dtype)
+    def of_tensor(self, tensor: Operand, field: str, type: Type = INDEX) -> Var:
+        """Something that goes with a tensor."""
+        return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", type)
+
+    def format(self, tensor: Operand) -> Var:
+        """A constant of the module."""
+        var = self.of_tensor(tensor, "format", Opaque.FORMAT)
+        self.symbols.formats[var] = tensor.format
+        return var
 
     def index_buffer(self, tensor: Operand, field: str) -> Var:
-        dtype = self.plan.index_type if tensor.producer else self.plan.index_types[tensor.name][field]
-        return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", dtype, self._kind(tensor), True)
+        dtype = self.plan.types.index if tensor.producer else self.plan.types.arrays[tensor.name][field]
+        return self.of_tensor(tensor, field, Buffer(dtype, self._use(tensor), holds_indices=True))
 
-    def _kind(self, tensor: Operand) -> Kind:
-        return Kind.OUTPUT if tensor in self.written else Kind.INPUT
+    def _use(self, tensor: Operand) -> Use:
+        return Use.OUTPUT if tensor in self.written else Use.INPUT
 
     def values(self, tensor: Operand) -> Var:
         tensor = self.plan.aliases.get(tensor, tensor)
-        key = tensor if tensor.format.is_dense else (tensor, "vals")
-        return self.var(
-            key, tensor.name if key is tensor else f"{self.symbols.stem(tensor)}_vals", tensor.dtype, self._kind(tensor)
+        buffer = Buffer(machine_dtype(tensor.dtype), self._use(tensor))
+        return (
+            self.var(tensor, tensor.name, buffer) if tensor.format.is_dense else self.of_tensor(tensor, "vals", buffer)
         )
 
-    def partials(self, buffer: Var, kind: Kind = Kind.INPUT) -> Var:
+    def partials(self, buffer: Var, use: Use = Use.INPUT) -> Var:
         """The private copies of a dense target, or the uncombined values of a sparse one."""
-        return self.var((buffer.name, "parts"), f"{buffer.name}_parts", buffer.dtype, kind)
+        return self.var((buffer.name, "parts"), f"{buffer.name}_parts", Buffer(buffer.dtype, use))
 
     def view(self, tensor: Operand, axis: int) -> tuple[Var, ...]:
         """The extent, offset and stride of an axis of a view."""
-        return tuple(self.of_tensor(tensor, f"{field}{axis}") for field in VIEW_FIELDS)
+        return tuple(self.of_tensor(tensor, f"{field}{axis}") for field in _VIEW_FIELDS)
 
     def arrays(self, path: LevelPath) -> LevelArrays:
         tensor = path.tensor
         size = self.view(tensor, path.axis)[0] if tensor.view else self.size(path.dim)
         return LevelArrays(
-            size, **{name: self.index_buffer(tensor, f"{name}{path.number}") for name in path.level.arrays}
+            size, {name: self.index_buffer(tensor, f"{name}{path.number}") for name in path.level.arrays}
         )
 
     def buffers(self, tensor: Operand) -> tuple[Var, ...]:
@@ -153,17 +134,26 @@ class Frame:
         return (*(self.index_buffer(tensor, field) for field in tensor.format.array_names), self.values(tensor))
 
     def length(self, buffer: Var) -> Var:
-        """The length of an array, which the driver provides."""
         length = self.var((buffer.name, "length"), f"{buffer.name}_length")
-        self.lengths[length.name] = buffer
+        self.setup[length.name] = (Assign(length, LENGTH(buffer)),)
         return length
 
-    def scratch(self, key: Any, wish: str, length: Value, dtype: Any, allocator: str, indices: bool = False) -> Var:
-        """This worker's part of an array that lasts through a launch."""
-        own = self.var(key, wish, dtype, Kind.SCRATCH, indices)
-        if own.name not in self.scratches:
-            whole = self.var((key, "all"), f"{own.name}_all", dtype, Kind.OUTPUT, indices)
+    def scratch(
+        self,
+        key: Hashable,
+        wish: str,
+        length: Value,
+        dtype: np.dtype,
+        use: tuple[Operand, Purpose, Contents],
+        indices: bool,
+    ) -> Var:
+        """This worker's `length` elements of an array that lasts through a launch."""
+        if key not in self._scratches:
+            owner, purpose, contents = use
+            own = self._scratches[key] = Var(self.symbols.name(key, wish), Buffer(dtype, Use.SCRATCH, indices))
+            whole = self.var((key, "all"), f"{own.name}_all", Buffer(dtype, Use.OUTPUT, indices))
             stride = self.var((key, "stride"), f"{own.name}_stride")
-            self.scratches[own.name] = Scratch(whole.name, stride.name, length, own.dtype, allocator)
-            self.prologue.append(Assign(own, call("part", whole, self.worker * stride)))
-        return own
+            count = WORKERS(Var(self.symbols.name("team", "team"), Opaque.TEAM)) * stride
+            self.setup[own.name] = Assign(stride, PADDED(length)), Allocate((whole,), owner, purpose, count, contents)
+            self.prologue.append(Assign(own, PART(whole, self.worker * stride)))
+        return self._scratches[key]

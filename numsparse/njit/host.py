@@ -1,226 +1,167 @@
-"""A generated driver, translated so that Numba compiles it and a call never returns to the interpreter.
+"""A kernel's host, printed so that Numba compiles it and a call never returns to the interpreter.
 
-The translation takes the common case only. On anything else, from sizes that disagree to a loop that reports a
-fault, it hands the whole call to the ordinary path, which has the cure or the error.
+It takes the common case only. On anything else, from sizes that disagree to a loop that reports a fault, it hands the
+whole call to the ordinary path, which has the cure or the error.
 """
 
 from __future__ import annotations
 
-import ast
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-import numpy as np
-from numba.extending import register_jitable
+from numba import types
 
-from numsparse.calls import size_estimates
+from numsparse.backend.numba.printer import Printer
+from numsparse.backend.numba.spelling import dtype_name
 from numsparse.calls.variants import Signature, Variant, Variants
-from numsparse.lower.host import size_parameters, takes_checked_flag
-from numsparse.njit import pool
+from numsparse.host import statements as h
+from numsparse.host.signature import Parameter, Role, tensor_fields
+from numsparse.ir.statements import Assign, If, walk
+from numsparse.njit import steps
 from numsparse.njit.tensor import NumbaTensor
 from numsparse.notation import expr as e
-from numsparse.notation.program import Program
-from numsparse.plan.plan import Assembly, Stage
-from numsparse.runtime import memory
-from numsparse.runtime.compat import make_linkable
+from numsparse.plan.plan import Stage
+from numsparse.runtime.compat import Dispatcher, make_linkable
 from numsparse.runtime.jit.compiling import dispatcher_of
-from numsparse.runtime.jit.entry import LAST, WORKERS
 from numsparse.runtime.threads.numba_threads import start_numba_threads
+from numsparse.runtime.threads.team import new_team
 
-# Our own names end in two underscores, which keeps them apart from the driver's.
-_FRAME = """
-def kernel__(arguments__):
-    while True:  # once; `break` gives up
-        pass
-    return interpreted__(arguments__)
-"""
+_COMPILABLE = (Assign, If, h.Check, h.CheckGather, h.FormTeam, h.Cut, h.Allocate, h.Launch, h.Free, h.Finish)
 _LARGEST = 1 << 23  # from here on a call needs its memory checked, and the interpreter's share of it is nil
-_ROOM = 1 << 12
-
-
-@register_jitable
-def _minus_ones(count: int, dtype: Any) -> Any:
-    return np.full(count, -1, dtype)
-
-
-@register_jitable
-def _private_copies(copies: int, count: int, dtype: Any) -> Any:
-    return np.zeros(copies * count, dtype)
-
-
-_COMPILED = {
-    "np": np,
-    "len": len,
-    "empty": np.empty,
-    "zeros": np.zeros,
-    "minus_ones": _minus_ones,
-    "private_copies": _private_copies,
-    "padded": register_jitable(memory.padded),
-    **{f.__name__: f for f in (pool.form_team, pool.split_evenly, pool.split_rows, pool.split_stored)},
-}
-
-
-def _statement(text: str) -> ast.stmt:
-    return ast.parse(text).body[0]
-
-
-def _expression(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
-
-
-class _Translation(ast.NodeTransformer):
-    """A team becomes its schedule, and a launch a direct call of the body."""
-
-    def visit_Expr(self, node: ast.Expr) -> Any:
-        self.generic_visit(node)
-        match node.value:
-            case ast.Call(func=ast.Name(id="launch"), args=[body, *arguments]):
-                return _statement(f"if {ast.unparse(ast.Call(body, arguments, []))}: break")
-            case ast.Call(func=ast.Name(id="refuse_out_of_range"), args=[found, _]):
-                return _statement(f"if {ast.unparse(found)}: break")
-            case ast.Call(func=ast.Name(id="check_rows" | "check_coordinates")):
-                return ast.Pass()  # a Tensor was checked when it was made
-        return node
-
-    def visit_Call(self, node: ast.Call) -> Any:
-        self.generic_visit(node)
-        if isinstance(node.func, ast.Name) and node.func.id == "watched":
-            return node.args[0]  # compiled callers don't return to Python for Ctrl-C
-        if isinstance(node.func, ast.Name) and node.func.id == "form_team":
-            node.args += [ast.Constant(default) for default in ("auto", 0, 0)[len(node.args) - 1 :]]
-            node.args[1] = ast.Constant(pool.THREAD_MODES[ast.literal_eval(node.args[1])])
-            # Plain integers and floats, so that Numba compiles the function once.
-            node.args = [
-                _expression(f"np.{'int64' if n else 'float64'}({ast.unparse(a)})") for n, a in enumerate(node.args)
-            ]
-        return node
-
-    def visit_Delete(self, node: ast.Delete) -> Any:
-        return ast.Pass()  # Numba frees an array after its last use
-
-    def visit_Name(self, node: ast.Name) -> Any:
-        return self.visit(_expression("form_team(0.0)")) if node.id == "SOLO" else node
-
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
-        field = {"workers": WORKERS, "chunks": LAST}.get(node.attr)
-        return node if field is None else ast.Subscript(node.value, ast.Constant(field), ast.Load())
+_HASH_CAPACITY = 1 << 12
+_INDENT = " " * 8
 
 
 def _plain_variant(variants: Variants, signature: Signature) -> Variant | None:
-    """The variant for typical sizes, if it serves every call and all that it builds is dense."""
+    """The variant for typical sizes, if it serves every call and needs no step that only Python has."""
     rules = variants.rules
     program, typing = variants.typed_assuming_sparse(signature)
     if rules.ranged or rules.padded or rules.scalars or program.extents or typing.probes or typing.narrowed:
         return None
     variant = variants.build(signature, program)
-    plan = variant.plan
-    is_plain = all(stage.method is Assembly.DENSE for stage in plan.stages)
-    return variant if is_plain and not any(result.dtype == np.float16 for result in plan.results) else None
+    is_plain = all(isinstance(statement, _COMPILABLE) for statement in walk(variant.source.module.host))
+    return variant if is_plain and not any(result.dtype.char == "e" for result in variant.plan.results) else None
 
 
-class _Wrapper:
-    """The text around a driver's statements. `values` has a name and a Numba type for each parameter."""
+class _NjitPrinter(Printer):
+    """`given` has an expression and a Numba type for each of the kernel's parameters.
 
-    def __init__(self, variants: Variants, variant: Variant, values: Mapping[str, tuple[str, Any]]) -> None:
-        self.program: Program = variants.program
-        self.variant, self.values, self.classes = variant, values, variants.classes
-        self.typical = size_estimates.typical(variant.plan.program, self.classes)
-        self.lengths: dict[str, list[str]] = {leader: [] for leader in self.classes.values()}
-        for tensor in self.program.tensors:
+    Its own names end in two underscores, which keeps them apart from the host's. `break` gives up.
+    """
+
+    def __init__(self, variants: Variants, variant: Variant, given: Mapping[str, tuple[str, types.Type]]) -> None:
+        super().__init__(variant.source.module.functions)
+        self.module, self.plan, self.given = variant.source.module, variant.plan, given
+        self.sizes = {own.name: own.var.name for own in self.module.parameters if own.role is Role.SIZE}
+        self.lengths: dict[str, list[str]] = {size: [] for size in self.sizes.values()}
+        for tensor in variants.program.tensors:
             for axis, dim in enumerate(tensor.dims):
-                self.lengths[self.classes[dim.name]].append(f"{values[tensor.name][0]}.shape[{axis}]")
-        for name, size in self.program.fixed:
-            self.lengths[self.classes[name]].append(f"np.int64({size})")
+                self.lengths[self.size(dim.name)].append(f"{given[tensor.name][0]}.shape[{axis}]")
+        for name, size in variants.program.fixed:
+            self.lengths[self.size(name)].append(f"np.int64({size})")
 
     def size(self, name: str) -> str:
-        return f"size{list(self.lengths).index(self.classes[self.variant.plan.size_names.get(name, name)])}__"
+        return self.sizes[self.plan.size_names[name]]
 
-    def checks(self) -> Iterator[str]:
-        agreed = []
-        for leader, (first, *others) in self.lengths.items():
-            yield f"{self.size(leader)} = {first}"
-            agreed += [f"({self.size(leader)} == {other})" for other in others]
-            agreed += [f"({self.size(leader)} > 0)", f"({self.size(leader)} < {_LARGEST})"]
-        for stage in self.variant.plan.stages:
-            if len(stage.axes) > 1:
-                agreed.append(f"(1.0 * {' * '.join(self.size(axis.name) for axis in stage.axes)} < {_LARGEST})")
-        yield f"if not ({' & '.join(agreed) or True}): break"
+    def step(self, statement: h.HostStatement) -> str:
+        match statement:
+            case h.FormTeam(_, work, threads, private, chunks, in_blocks, watched):
+                # With one type for each argument, so that Numba compiles the function once.
+                numbers = (self.call("np.int64", number) for number in (int(threads), private, chunks))
+                flags = (self.call("np.bool_", flag) for flag in (in_blocks, watched))
+                return self.call(new_team, self.call("np.float64", work), *numbers, *flags)
+            case h.Allocate((array,), count=count, contents=contents):
+                fill = ["-1"] * (contents is h.Contents.MINUS_ONES)
+                function = "np.full" if fill else "np.zeros" if contents is h.Contents.ZEROS else "np.empty"
+                return self.call(function, count, *fill, dtype_name(array.dtype))
+            case h.Launch(_, body, team, extent):
+                return f"if {self.call(body.name, self.call(steps.schedule_of, team), extent, *body.shared)}: break"
+            case h.CheckGather(_, found):
+                return f"if {self.value(found)}: break"
+            case h.Check() | h.Free():  # a Tensor was checked when it was made, and Numba frees after the last use
+                return "pass"
+            case h.Finish(_, results):
+                shaped = [
+                    self._shaped(result, self.value(own))
+                    for result, (own,) in zip(self.plan.results, results, strict=True)
+                ]
+                return f"return {', '.join(shaped)}{',' * self.plan.program.returns_tuple}"
+        return super().step(statement)
 
-    def buffers(self, name: str) -> list[str]:
-        value, kind = self.values[name]
-        if isinstance(kind, NumbaTensor):
-            return [f"{value}._fields[1][{number}]" for number in range(len(kind.fields[1]))]
-        return [value if kind.ndim == 1 and kind.layout == "C" else f"{value}.ravel()"]
+    def _shaped(self, result: e.Operand, values: str) -> str:
+        shape = ", ".join(self.size(dim.name) for dim in result.dims)
+        return {0: f"{values}[0]", 1: values}.get(len(result.dims), f"{values}.reshape(({shape}))")
 
-    def work(self, stage: Stage) -> str:
+    def _fields(self, name: str) -> tuple[str, ...]:
+        value, kind = self.given[name]
+        if not isinstance(kind, NumbaTensor):
+            return (value if kind.ndim == 1 and kind.layout == "C" else f"{value}.ravel()",)
+        buffers, view = (f"{value}._fields[{number}]" for number in (1, 2))
+        axes = [[f"{view}[{axis}][{field}]" for field in range(3)] for axis in range(len(kind.kind.view))]
+        return tensor_fields(kind.kind.format, [f"{buffers}[{n}]" for n in range(len(kind.fields[1]))], "True", axes)
+
+    def _work(self, stage: Stage) -> str:
         """A stage's typical work, scaled by the entries of its sparse arguments and the sizes of its other loops."""
-        reads = [read for read in e.accesses(stage.body) if read.tensor.name in self.typical.stored]
-        shares = []
-        for tensor in e.distinct(read.tensor for read in reads):
-            values = self.buffers(tensor.name)[sum(len(level.arrays) for level in tensor.format.levels)]
-            shares.append(f"len({values}) / {max(self.typical.stored[tensor.name], 1)}")
+        typical = self.plan.estimates
+        reads = [read for read in e.accesses(stage.body) if read.tensor.name in typical.stored]
+        shares = [
+            f"len({self._fields(tensor.name)[len(tensor.format.array_names)]}) / {max(typical.stored[tensor.name], 1)}"
+            for tensor in e.distinct(read.tensor for read in reads)
+        ]
         spanned = {index.name for read in reads for index in read.free}
-        loops = e.distinct(index.name for index in stage.order)
-        others = [name for name in loops if name in self.classes and name not in spanned]
+        others = [name for name in e.distinct(index.name for index in stage.order) if name not in spanned]
         factors = [f"max(0.0, {', '.join(shares)})"] * bool(shares) + list(map(self.size, others))
-        return " * ".join([repr(stage.work / max(math.prod(self.typical.sizes[name] for name in others), 1)), *factors])
+        return " * ".join([repr(stage.work / max(math.prod(typical.sizes[name] for name in others), 1)), *factors])
 
-    def arguments(self) -> Iterator[str]:
-        """The driver's arguments."""
-        plan, scalars = self.variant.plan, dict(self.variant.signature.scalars)
-        for parameter in plan.program.parameters:
-            if parameter.tensor:
-                yield from self.buffers(parameter.name) + ["True"] * takes_checked_flag(parameter.tensor)
-            elif parameter.format is None:
-                yield f"np.{scalars[parameter.name].name.replace('bool', 'bool_')}({self.values[parameter.name][0]})"
-        yield from map(self.size, size_parameters(plan))
-        works = (" + ".join(map(self.work, launch.stages)) for launch in plan.launches)
-        yield from (f"({''.join(f'{work}, ' for work in works)})", f"np.int64({_ROOM})", "None")
+    def _argument(self, parameter: Parameter) -> str:
+        var, role, name, number = parameter
+        if role is Role.FIELD:
+            return self._fields(name)[number]
+        if role is Role.SIZE:
+            return self.lengths[var.name][0]
+        if role is Role.WORK:
+            return " + ".join(map(self._work, self.plan.launches[number].stages))
+        return self.call(dtype_name(var.dtype), self.given[name][0] if role is Role.SCALAR else _HASH_CAPACITY)
 
-    def results(self, returned: Any) -> str:
-        shaped = []
-        for result, buffer in zip(self.variant.plan.results, map(ast.unparse, returned.elts), strict=True):
-            shape = ", ".join(self.size(dim.name) for dim in result.dims)
-            shaped.append({0: f"{buffer}[0]", 1: buffer}.get(len(result.dims), f"{buffer}.reshape(({shape}))"))
-        return f"return {', '.join(shaped)}{',' * self.program.returns_tuple}"
+    def _conditions(self) -> Iterator[str]:
+        """The facts of a plan for typical sizes, and that nothing is large."""
+        for size, (_, *others) in self.lengths.items():
+            yield from (f"({size} > 0)", f"({size} < {_LARGEST})", *(f"({size} == {other})" for other in others))
+        for stage in self.plan.stages:
+            if len(stage.axes) > 1:
+                yield f"(1.0 * {' * '.join(self.size(axis.name) for axis in stage.axes)} < {_LARGEST})"
+
+    def source(self) -> str:
+        lines = [f"{_INDENT}{own.var.name} = {self._argument(own)}" for own in self.module.parameters]
+        lines += [
+            f"{_INDENT}if not ({' & '.join(self._conditions()) or True}): break",
+            *self.block(self.module.host, _INDENT),
+        ]
+        head = self.import_lines(), "def kernel__(arguments__):", "    while True:"
+        return "\n".join((*head, *lines, "    return interpreted__(arguments__)"))
 
 
 def compiled_call(
-    variants: Variants, signature: Signature, passed: Mapping[str, Any], defaults: Mapping[str, Any], interpreted: Any
-) -> Any:
+    variants: Variants,
+    signature: Signature,
+    passed: Mapping[str, types.Type],
+    defaults: Mapping[str, complex],
+    interpreted: object,
+) -> Dispatcher | None:
     """A Numba function of the tuple of `passed` arguments, or None if this plan needs the interpreter.
 
-    `passed` has Numba types, and `defaults` the scalars that the call leaves out.
+    `defaults` has the scalars that the call leaves out.
     """
     variant = _plain_variant(variants, signature)
     if variant is None:
         return None
-    values = {name: (f"arguments__[{number}]", kind) for number, (name, kind) in enumerate(passed.items())}
-    constants = {f"default{number}__": value for number, value in enumerate(defaults.values())}
-    values |= {name: (constant, None) for name, constant in zip(defaults, constants, strict=True)}
-    wrapper, module = _Wrapper(variants, variant, values), variant.source.module
-    if not all(wrapper.lengths.values()):
+    given = {name: (f"arguments__[{number}]", kind) for number, (name, kind) in enumerate(passed.items())}
+    printer = _NjitPrinter(variants, variant, given | {name: (f"{name}_default__", None) for name in defaults})
+    if not all(printer.lengths.values()):
         return None
-    driver: Any = next(n for n in ast.parse(variant.source.text).body if getattr(n, "name", "") == module.driver.name)
-    *statements, last = _Translation().visit(driver).body
-    bound = zip((argument.arg for argument in driver.args.args), wrapper.arguments(), strict=True)
-    lines = [*wrapper.checks(), *(f"{name} = {value}" for name, value in bound)]
-    function: Any = _statement(_FRAME)
-    function.body[0].body = [*map(_statement, lines), *statements, _statement(wrapper.results(last.value))]
-    scope: dict[str, Any] = {**_COMPILED, **constants, "interpreted__": interpreted, "__name__": __name__}
-    # Printed and parsed again, since Numba wants line numbers in order.
-    exec(ast.unparse(ast.fix_missing_locations(function)), scope)
-    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-    known = {
-        *scope,
-        "arguments__",
-        "max",
-        *variant.source.bodies,
-        *(n.id for n in names if isinstance(n.ctx, ast.Store)),
-    }
-    if not known.issuperset(node.id for node in names):
-        return None  # it calls a step that only Python has, such as transposing
     start_numba_threads()  # before Numba does, to compile `get_num_threads`
-    scope.update({body.name: make_linkable(variant.run.__globals__[body.name].compile()) for body in module.bodies})
+    scope = {name: make_linkable(body.compile()) for name, body in variant.loaded.bodies.items()}
+    scope |= {name: own.compiled for own, name in printer.functions.items()}
+    scope |= {f"{name}_default__": value for name, value in defaults.items()}
+    exec(printer.source(), scope := scope | {"interpreted__": interpreted, "__name__": __name__})
     return dispatcher_of(scope["kernel__"], no_cpython_wrapper=True)

@@ -1,4 +1,4 @@
-"""`Tensor` as a Numba type: its shape and a driver's buffers, beside the Python object that owns them."""
+"""`Tensor` as a Numba type: its shape and its buffers and view, beside the Python object that owns them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from numba.extending import (
     unbox,
 )
 
-from numsparse.calls.probes import PROBES, buffers_of
+from numsparse.calls.probes import PROBES
 from numsparse.calls.variants import TensorType
 from numsparse.runtime.compat import cgutils, lower_constant
 from numsparse.storage.tensor import Tensor
@@ -42,9 +42,9 @@ class NumbaTensor(types.Type):
         return self.kind, self.fields
 
 
-def _fields(tensor: Tensor) -> tuple[Any, ...]:
-    # A Tensor is always checked, and `prange` can't pass on a tuple with a bool in it, so that flag is left out.
-    return tuple(map(int, tensor.shape)), tuple(part for part in buffers_of(tensor.packed) if part is not True)
+def _fields(tensor: Tensor) -> tuple[object, ...]:
+    packed = tensor.packed
+    return tuple(map(int, packed.shape)), (*packed.arrays, packed.values), tuple(map(tuple, packed.view))
 
 
 @typeof_impl.register(Tensor)

@@ -324,6 +324,15 @@ def accesses(expr: Expr) -> tuple[Access, ...]:
     return tuple(node for node in nodes(expr) if isinstance(node, Access))
 
 
+@per_node
+def can_raise(expr: Expr) -> bool:
+    """Whether computing a typed expression where it doesn't count could do harm."""
+    functions = (getattr(node, "operation", None) for node in nodes(expr))
+    return any(isinstance(node, Apply) and node.can_raise for node in nodes(expr)) or any(
+        f and f.function for f in functions
+    )
+
+
 def reduced_indices(node: Expr) -> tuple[IndexVar, ...]:
     """The indices that a node itself reduces over."""
     return node.over if isinstance(node, Reduce) else ()

@@ -1,1 +1,1 @@
-"""Passes over loop IR. Each keeps the results of a procedure."""
+"""Passes: each takes a `Module` to one that gives the same results."""

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from numsparse.ir.statements import Block, For, Statement, map_blocks, reads, walk
+from numsparse.ir.names import Names
+from numsparse.ir.statements import Block, For, Statement, Unrolling, map_blocks, walk
 from numsparse.ir.values import ONE, Load
+from numsparse.passes.base import on_bodies
 
 _LONG_JAM = 8
 
 
-def _collapsed(outer: Statement) -> Statement:
+def _collapsed(statement: Statement) -> Statement:
+    outer = map_blocks(statement, lambda block: tuple(map(_collapsed, block)))
     if not (isinstance(outer, For) and len(outer.body) == 1 and isinstance(inner := outer.body[0], For)):
         return outer
     if not (isinstance(inner.start, Load) and outer.step == inner.step == ONE) or outer.lanes or inner.lanes:
         return outer
     pos, parent = inner.start.buffer, outer.variable
     consecutive = (inner.start, inner.stop) == (pos[parent], pos[parent + 1])
-    if not consecutive or any(parent in set(reads(statement)) for statement in walk(inner.body)):
+    if not consecutive or any(parent in statement.reads for statement in walk(inner.body)):
         return outer
-    jam = _LONG_JAM if inner.jam > 1 else 1
-    note = f"{inner.note}, all fibres as one"
-    return For(inner.variable, pos[outer.start], pos[outer.stop], inner.body, note=note, jam=jam)
+    note, unrolling = f"{inner.note}, all fibres as one", Unrolling(_LONG_JAM if inner.unrolling.jam > 1 else 1)
+    return For(inner.variable, pos[outer.start], pos[outer.stop], inner.body, note=note, unrolling=unrolling)
 
 
-def collapse_loops(block: Block) -> Block:
+@on_bodies
+def collapse_loops(block: Block, names: Names) -> Block:
     """Join a loop over parents with the loop over each one's children. Checked positions ascend, so none is lost."""
-    return tuple(_collapsed(map_blocks(statement, collapse_loops)) for statement in block)
+    return tuple(map(_collapsed, block))

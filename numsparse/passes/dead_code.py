@@ -3,64 +3,58 @@
 from __future__ import annotations
 
 import collections
+import functools
 from dataclasses import replace
 
-from numsparse.ir.statements import (
-    Assign,
-    Block,
-    For,
-    If,
-    Jump,
-    Statement,
-    While,
-    assigned,
-    blocks_of,
-    map_blocks,
-    map_values,
-    reads,
-    walk,
-)
-from numsparse.ir.values import Kind, Load, Var, negate, substitute, variables
+from numsparse.ir import statements as s
+from numsparse.ir.names import Names
+from numsparse.ir.types import Use
+from numsparse.ir.values import Load, Var, negate, substitute
+from numsparse.passes.base import on_bodies
 
 
-def _written(statement: Statement) -> Var | None:
+def _written(statement: s.Statement) -> Var | None:
     """The variable or scratch buffer that a statement exists to set."""
-    if not isinstance(statement, Assign):
-        return None
-    target = statement.target
-    if isinstance(target, Load):
-        return target.buffer if isinstance(target.buffer, Var) and target.buffer.kind is Kind.SCRATCH else None
-    return target if isinstance(target, Var) else None
+    match statement:
+        case s.Assign(Var() as target):
+            return target
+        case s.Assign(Load((Var(use=Use.SCRATCH) as buffer, _))):
+            return buffer
+    return None
 
 
-def _needed(block: Block, live: set[Var], loops: set[int], in_needed_loop: bool) -> Block:
+def _needed(block: s.Block, live: set[Var], loops: set[int], in_needed_loop: bool) -> s.Block:
     """The statements that matter, given the live variables and loops, to which it adds."""
-    kept: list[Statement] = []
-    for statement in reversed(block):
-        if isinstance(statement, For | While):
+    kept: list[s.Statement] = []
+    for original in reversed(block):
+        statement = original
+        if isinstance(statement, s.For | s.While):
             body = _needed(statement.body, live, loops, id(statement) in loops)
             if not body:
                 continue
             loops.add(id(statement))
             statement = replace(statement, body=body)
-            if isinstance(statement, For) and statement.variable not in live:
-                statement = replace(statement, short=False)  # LLVM can do a loop that only counts in one step
-        elif isinstance(statement, If):
-            body, otherwise = (_needed(inner, live, loops, in_needed_loop) for inner in blocks_of(statement))
+            if isinstance(statement, s.For) and statement.variable not in live:
+                # LLVM can do a loop that only counts in one step.
+                statement = replace(statement, unrolling=replace(statement.unrolling, short=False))
+        elif isinstance(statement, s.If):
+            body, otherwise = (_needed(inner, live, loops, in_needed_loop) for inner in statement.blocks)
             if not body and not otherwise:
                 continue
-            statement = If(statement.condition, body, otherwise) if body else If(negate(statement.condition), otherwise)
-        elif isinstance(statement, Jump):
+            condition = statement.condition
+            statement = s.If(condition, body, otherwise) if body else s.If(negate(condition), otherwise)
+        elif isinstance(statement, s.Jump):
             if not in_needed_loop:
                 continue
         elif (target := _written(statement)) and target not in live:
             continue
-        live.update(reads(statement))
+        live.update(original.reads)
         kept.append(statement)
     return tuple(reversed(kept))
 
 
-def remove_dead(block: Block) -> Block:
+@on_bodies
+def remove_dead(block: s.Block, names: Names) -> s.Block:
     """Drop assignments, branches and loops whose effects nothing reads."""
     live: set[Var] = set()
     loops: set[int] = set()
@@ -71,36 +65,29 @@ def remove_dead(block: Block) -> Block:
             return kept
 
 
-def inline_temporaries(block: Block) -> Block:
+@on_bodies
+def inline_temporaries(block: s.Block, names: Names) -> s.Block:
     """Write a temporary's value in place of its only use, if that is in the same block and nothing changes between."""
-    uses = collections.Counter(var for statement in walk(block) for var in reads(statement))
+    uses = collections.Counter(var for statement in s.walk(block) for var in statement.reads)
+    sets = collections.Counter(var for one in s.walk(block) if isinstance(one, s.Assign) for var in one.sets)
 
-    sets = collections.Counter(s.target for s in walk(block) if isinstance(s, Assign) and isinstance(s.target, Var))
-
-    def visit(statements: Block) -> Block:
-        waiting: dict[Var, int] = {}
-        result: list[Statement | None] = []
-        for statement in statements:
-            statement = map_blocks(statement, visit)
-            ready = [var for var in reads(statement) if var in waiting and not isinstance(statement, While)]
-            if ready:
-                values = {var: result[waiting[var]].value for var in ready}  # type: ignore[union-attr]
+    def visit(statements: s.Block) -> s.Block:
+        waiting: dict[Var, tuple[int, s.Assign]] = {}
+        result: dict[int, s.Statement] = {}
+        for number, statement in enumerate(statements):
+            statement = s.map_blocks(statement, visit)
+            if not isinstance(statement, s.While) and (ready := [var for var in statement.reads if var in waiting]):
+                values = {var: waiting[var][1].value for var in ready}
                 for var in ready:
-                    result[waiting.pop(var)] = None
-                (statement,) = map_values((statement,), lambda value, values=values: substitute(value, values))  # type: ignore[misc]
-            changed = {var for var in assigned((statement,)) if sets[var] > 1}
-            for var, place in list(waiting.items()) if changed else ():
-                if changed.intersection(reads(result[place])):  # type: ignore[arg-type]
-                    del waiting[var]
-            if isinstance(statement, Assign) and _is_movable(statement) and uses[statement.target] == 1:  # type: ignore[index]
-                waiting[statement.target] = len(result)  # type: ignore[index]
-            result.append(statement)
-        return tuple(filter(None, result))
+                    del result[waiting.pop(var)[0]]
+                (statement,) = s.map_values((statement,), functools.partial(substitute, replacements=values))
+            if changed := waiting and {var for var in s.assigned((statement,)) if sets[var] > 1}:
+                waiting = {var: pair for var, pair in waiting.items() if changed.isdisjoint(pair[1].reads)}
+            match statement:
+                case s.Assign(Var(temporary=True) as target) if uses[target] == 1:
+                    if all(var.use in (None, Use.INPUT) for var in statement.reads):
+                        waiting[target] = number, statement
+            result[number] = statement
+        return tuple(result.values())
 
     return visit(block)
-
-
-def _is_movable(statement: Assign) -> bool:
-    target = statement.target
-    stable = all(var.kind not in (Kind.OUTPUT, Kind.SCRATCH) for var in variables(statement.value))
-    return isinstance(target, Var) and target.kind is Kind.TEMPORARY and stable

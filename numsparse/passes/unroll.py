@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from numsparse import algebra
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Assign, Block, For, If, Statement, map_blocks, map_values, reads, walk
+from numsparse.ir.statements import Assign, Block, For, If, Statement, map_values, rewrite, walk
+from numsparse.ir.types import INDEX
 from numsparse.ir.values import (
     TRUE,
-    Infix,
+    WIDEN,
     Literal,
-    Load,
+    Op,
     Value,
     Var,
-    choose,
     least,
+    select,
     substitute,
     typed_literal,
     variables,
 )
+from numsparse.passes.base import on_bodies
 
 
-def _tree(terms: list[Value]) -> Value:
+def _before_widening(combine: Callable[[Sequence[Value]], Value], terms: Sequence[Value]) -> Value:
+    """Combine terms in 32 bits if they come so, which saves converting each."""
+    if isinstance(first := terms[0], Op) and first.operator is WIDEN:
+        return first.with_operands((combine([term.operands[0] for term in terms]),))
+    return combine(terms)
+
+
+def _tree(terms: Sequence[Value]) -> Value:
     half = len(terms) // 2
-    return Infix("+", _tree(terms[:half]), _tree(terms[half:])) if half else terms[0]
+    return Op(algebra.ADD, (_tree(terms[:half]), _tree(terms[half:])), terms[0].type) if half else terms[0]
 
 
 def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
@@ -31,18 +42,18 @@ def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
     result: list[Statement] = []
     for statements in zip(*copies, strict=True):
         first = statements[0]
-        if isinstance(first, For) and varying.isdisjoint(reads(first)):
-            inner = _jammed([statement.body for statement in statements], varying)  # type: ignore[attr-defined]
+        if isinstance(first, For) and varying.isdisjoint(first.reads):
+            inner = _jammed([statement.blocks[0] for statement in statements], varying)
             if inner is None:
                 return None
             result.append(replace(first, body=inner))
         elif not isinstance(first, Assign):
             return None
         elif first.adds and varying.isdisjoint(variables(first.target)):
-            result.append(replace(first, value=_tree([statement.value for statement in statements])))  # type: ignore[attr-defined]
+            result.append(replace(first, value=_before_widening(_tree, [one.values[-1] for one in statements])))
         elif first.value == TRUE and varying.isdisjoint(variables(first.target)):
             result.append(first)
-        elif first.adds or isinstance(first.target, Load) or first.target not in varying:
+        elif first.adds or first.target not in varying:
             return None
         else:
             result += statements
@@ -51,47 +62,51 @@ def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
 
 def _masked(copy: Block, keep: Value) -> Block:
     """A copy of a body that adds zero unless `keep` holds."""
+
+    def kept(terms: Sequence[Value]) -> Value:
+        return select(keep, terms[0], typed_literal(0, terms[0].dtype))
+
     return tuple(
-        replace(s, value=choose(keep, s.value, typed_literal(0, s.target.dtype)))  # type: ignore[union-attr]
-        if isinstance(s, Assign) and s.adds
-        else s
-        for s in copy
+        replace(s, value=_before_widening(kept, [s.value])) if isinstance(s, Assign) and s.adds else s for s in copy
     )
 
 
+def _definitions(block: Block) -> dict[Var, Assign]:
+    """The variables that each step sets anew; sums and flags outlive it."""
+    found = (s for s in walk(block) if isinstance(s, Assign) and not s.adds and s.value != TRUE)
+    return {var: statement for statement in found for var in statement.sets}
+
+
 def _unrolled(loop: For, names: Names) -> Block:
-    plain, position, width = replace(loop, jam=1), loop.variable, loop.jam
-    assignments = [statement for statement in walk(loop.body) if isinstance(statement, Assign)]
-    defined = [s for s in assignments if not s.adds and s.value != TRUE and isinstance(s.target, Var)]
-    if any(s.target in set(variables(s.value)) for s in defined):
+    position, width, private = loop.variable, loop.unrolling.jam, _definitions(loop.body)
+    plain = replace(loop, unrolling=replace(loop.unrolling, jam=1))
+    if any(isinstance(s, Assign) and not s.adds and s.target in s.reads for s in walk(loop.body) if s.sets):
         return (plain,)
-    private: list[Var] = [s.target for s in defined]  # type: ignore[misc]
 
     def copy_at(place: Value) -> Block:
         renamed: dict[Var, Value] = {var: replace(var, name=names.claim(var.name, lasting=True)) for var in private}
         return map_values(loop.body, lambda value: substitute(value, renamed | {position: place}))
+
+    def left_over(count: Value) -> Value:
+        return Op(algebra.AND, (count, Literal(width - 1)), INDEX)
 
     body = _jammed([loop.body, *(copy_at(position + n) for n in range(1, width))], {position, *private})
     if body is None:
         return (plain,)
     edge, last = (Var(names.claim(f"{position.name}_{what}", lasting=True)) for what in ("rest", "last"))
     jammed = replace(plain, stop=edge, body=body, step=Literal(width), note=f"{loop.note}, {width} at a time")
-    if not loop.masked or not all(isinstance(s, Assign) and isinstance(s.target, Var) for s in loop.body):
-        whole = Assign(edge, loop.stop - Infix("&", loop.stop - loop.start, Literal(width - 1)))
+    if not loop.unrolling.masked or not all(isinstance(s, Assign) and s.sets for s in loop.body):
+        whole = Assign(edge, loop.stop - left_over(loop.stop - loop.start))
         return whole, jammed, replace(plain, start=edge, note="the rest")
     # A loop for the rest would end at a step that can't be predicted, so the last group repeats an entry and masks it.
     rest = [copy_at(edge), *(_masked(copy_at(least(edge + n, last)), edge + n <= last) for n in range(1, width))]
-    ends = Assign(last, loop.stop - 1), Assign(edge, last - Infix("&", last - loop.start, Literal(width - 1)))
-    tail = _jammed(rest, {s.target for copy in rest for s in copy if s.value != TRUE and not s.adds}) or ()  # type: ignore[attr-defined]
+    ends = Assign(last, loop.stop - 1), Assign(edge, last - left_over(last - loop.start))
+    tail = _jammed(rest, {var for copy in rest for var in _definitions(copy)})
+    assert tail is not None  # its copies are like those of the loop
     return (If(loop.start < loop.stop, (*ends, jammed, *tail)),)
 
 
+@on_bodies
 def unroll_and_jam(block: Block, names: Names) -> Block:
-    """Unroll each loop that the plan marks, by a power of two."""
-    result: list[Statement] = []
-    for statement in block:
-        if isinstance(statement, For) and statement.jam > 1:
-            result += _unrolled(statement, names)
-        else:
-            result.append(map_blocks(statement, lambda inner: unroll_and_jam(inner, names)))
-    return tuple(result)
+    """Unroll each loop that the plan marks."""
+    return rewrite(block, lambda s: _unrolled(s, names) if isinstance(s, For) and s.unrolling.jam > 1 else None)

@@ -8,122 +8,111 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
+from numsparse import algebra
 from numsparse.ir import values as v
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Assign, Block, Do, For, Statement, While, map_blocks, values_of, walk
-from numsparse.ir.values import Literal, Load, Name, Value, Var, call
+from numsparse.ir.statements import Assign, Block, For, Statement, While, rewrite, walk
+from numsparse.ir.types import FLAG, number
+from numsparse.ir.values import Literal, Load, Op, Value, Var
+from numsparse.passes.base import on_bodies
+
+
+def _total(lanes: Value, into: Var | Load) -> Statement:
+    return Assign(into, v.as_term(Op(v.TOTAL, (lanes,), number(lanes.dtype)), into), adds=True)
 
 
 class _Tile:
-    """One copy of a loop's body for `count` lanes."""
+    """One copy of a loop's body for `count` lanes. `vectors` and `sums` give the lanes of inner and outer variables."""
 
     def __init__(self, loop: For, count: int, names: Names) -> None:
         self.loop, self.count, self.names = loop, count, names
-        self.addresses, self.vectors = {loop.variable}, set[Var]()
+        self.addresses = {loop.variable}
+        self.vectors: dict[Var, Var] = {}
         self.sums: dict[Var, Var] = {}
-        assignments = [s for s in walk(loop.body) if isinstance(s, Assign) and isinstance(s.target, Var)]
-        self.local = {s.target for s in assignments if not s.adds}
-        while True:
-            known = len(self.addresses) + len(self.vectors)
-            for statement in assignments:
-                assert isinstance(statement.target, Var)
-                if self.is_vector(statement.value) and statement.target in self.local:
-                    self.vectors.add(statement.target)
-                elif not self.is_vector(statement.value) and self.steps(statement.value):
-                    self.addresses.add(statement.target)
-            if known == len(self.addresses) + len(self.vectors):
-                break
+        assignments = [(var, s) for s in walk(loop.body) if isinstance(s, Assign) for var in s.sets]
+        self.local = {var for var, statement in assignments if not statement.adds}
+        known = -1
+        while known < (known := len(self.addresses) + len(self.vectors)):
+            for var, statement in assignments:
+                if not self.is_vector(statement.value):
+                    self.addresses |= {var} if self.steps(statement.value) else set()
+                elif var in self.local:
+                    self.vectors.setdefault(var, replace(var, type=number(var.dtype, count)))
 
     def steps(self, value: Value) -> bool:
         return not self.addresses.isdisjoint(v.variables(value))
 
     def is_vector(self, value: Value) -> bool:
-        parts = v.subvalues(value)
         return any(
             part in self.vectors if isinstance(part, Var) else isinstance(part, Load) and self.steps(part.index)
-            for part in parts
+            for part in v.subvalues(value)
         )
 
     def spread(self, value: Value) -> Value:
-        return self.value(value) if self.is_vector(value) else call("splat", value, self.count)
+        return self.value(value) if self.is_vector(value) else Op(v.SPLAT, (value,), number(value.dtype, self.count))
 
     def value(self, value: Value) -> Value:
         if not self.is_vector(value):
             return value
         match value:
-            case Load(buffer, index):
-                return call("load_lanes", buffer, index, self.count)
-            case v.Conditional(flag, yes, no) | v.Call("choose", (flag, yes, no)):
-                return v.Conditional(flag, self.spread(yes), self.spread(no))
-            case v.Call(function, arguments):
-                return call("each", Name(function), *map(self.value, arguments))
-        return value.with_operands(tuple(map(self.value, value.operands)))
+            case Load(operands):
+                return Load(operands, number(value.dtype, self.count))
+            case Op(v.SELECT | v.LAZY_SELECT, (flag, yes, no)):
+                return v.LAZY_SELECT(flag, self.spread(yes), self.spread(no))
+            case Op(operator, operands):
+                return Op(operator, tuple(map(self.value, operands)), number(value.dtype, self.count))
+        assert isinstance(value, Var)
+        return self.vectors[value]
 
-    def stays_narrow(self, addition: Assign) -> bool:
-        """Whether the lanes of a sum over this loop each take so few terms that 32 bits will do."""
+    def add_to_outer(self, target: Var, term: Value) -> Statement:
+        """Each lane has a sum of its own, which stays in 32 bits if it is known to take few terms."""
         inner = (s for loop in walk(self.loop.body) if isinstance(loop, For | While) for s in walk(loop.body))
-        is_own = isinstance(addition.target, Var) and addition.target not in self.local
-        repeats = any(isinstance(s, Assign) and s.target is addition.target for s in inner)
-        return is_own and not repeats and bool(self.loop.lanes and self.loop.lanes.few_tiles)
+        few = self.loop.lanes and self.loop.lanes.few_tiles and not any(target in s.sets for s in inner)
+        term = term.operands[0] if few and isinstance(term, Op) and term.operator is v.WIDEN else term
+        if target not in self.sums:
+            name = self.names.claim(f"{target.name}_lanes", lasting=True)
+            self.sums[target] = Var(name, number(term.dtype, self.count))
+        return Assign(self.sums[target], self.value(term), adds=True)
 
     def statement(self, statement: Statement) -> Statement:
-        if not isinstance(statement, Assign):
-            return map_blocks(statement, self.block)
+        assert isinstance(statement, Assign)
         target, value, adds = statement.target, statement.value, statement.adds
-        dtype: np.dtype[np.floating] | None = np.dtype(np.float64) if statement.widens else None
-        if statement.widens and self.stays_narrow(statement):
-            dtype = np.dtype(np.float32)
-        elif statement.widens:
-            value = call("np.float64", value)
-        if isinstance(target, Load) and self.steps(target.index):
-            if target.buffer.dtype.kind == "b":  # type: ignore[attr-defined]
-                lane = Var(self.names.claim("lane", lasting=True))
-                return For(lane, v.ZERO, Literal(self.count), (Assign(target.buffer[target.index + lane], value),))
-            lanes = self.spread(v.Infix("+", target, value) if adds else value)
-            return Do(call("store_lanes", target.buffer, target.index, lanes))
-        if target in self.vectors:
-            return Assign(target, self.value(value) if adds else self.spread(value), adds)
-        if adds and isinstance(target, Var) and target not in self.local:
-            if target not in self.sums:
-                self.sums[target] = Var(self.names.claim(f"{target.name}_lanes", lasting=True), dtype or target.dtype)
-            return Assign(self.sums[target], self.value(value), adds)
-        if adds and isinstance(target, Load):
-            return Assign(target, call("total", self.spread(value)), adds)
-        return statement
-
-    def block(self, block: Block) -> Block:
-        return tuple(map(self.statement, block))
+        if isinstance(target, Var):
+            if target in self.vectors:
+                return Assign(self.vectors[target], self.value(value) if adds else self.spread(value), adds)
+            return self.add_to_outer(target, value) if adds and target not in self.local else statement
+        if not self.steps(target.index):
+            return _total(self.spread(value), target) if adds else statement
+        if target.type is FLAG:
+            lane = Var(self.names.claim("lane", lasting=True))
+            return For(lane, v.ZERO, Literal(self.count), (Assign(target.buffer[target.index + lane], value),))
+        lanes = self.spread(Op(algebra.ADD, (target, value), target.type) if adds else value)
+        return Assign(Load(target.operands, number(target.dtype, self.count)), lanes)
 
     def over(self, start: Value, stop: Value, note: str) -> Block:
         """The tiles of a range, with the sums that they add to."""
-        body = self.block(self.loop.body)
+        body = rewrite(self.loop.body, lambda s: (self.statement(s),) if isinstance(s, Assign) else None)
         # -0.0 is the one number that adding leaves every float unchanged, so LLVM drops it from a single tile.
-        zeros = (
-            Assign(lanes, call("splat", v.typed_literal(-0.0, lanes.dtype), self.count)) for lanes in self.sums.values()
-        )
-        totals = (Assign(scalar, call("total", lanes), adds=True) for scalar, lanes in self.sums.items())
+        zeros = (Assign(lanes, self.spread(v.typed_literal(-0.0, lanes.dtype))) for lanes in self.sums.values())
+        totals = (_total(lanes, scalar) for scalar, lanes in self.sums.items())
         return (*zeros, For(self.loop.variable, start, stop, body, Literal(self.count), note), *totals)
 
-
-def _is_uniform(loop: For, tile: _Tile) -> bool:
-    """Whether the lanes agree on every branch, and all that outlives an iteration is a float sum or a flag."""
-    for statement in walk(loop.body):
-        if isinstance(statement, Assign):
-            outer = isinstance(statement.target, Var) and statement.target not in tile.local
-            if outer and statement.target.dtype.kind != "f":  # type: ignore[union-attr]
+    def is_uniform(self) -> bool:
+        """Whether the lanes agree on every branch, and all that outlives an iteration is a float sum or a flag."""
+        for statement in walk(self.loop.body):
+            if isinstance(statement, Assign):
+                if any(var not in self.local and var.dtype.kind != "f" for var in statement.sets):
+                    return False
+            elif any(self.is_vector(value) or self.steps(value) for value in statement.values):
                 return False
-        elif any(tile.is_vector(value) or tile.steps(value) for value in values_of(statement)):
-            return False
-    return True
+        return True
 
 
 def _vectorised(loop: For, names: Names) -> Block:
     lanes, scalar = loop.lanes, replace(loop, lanes=None)
     assert lanes
     tile = _Tile(loop, lanes.width, names)
-    if lanes.width < 2 or not _is_uniform(loop, tile):
+    if lanes.width < 2 or not tile.is_uniform():
         return (scalar,)
     note = f"{lanes.width} lanes"
     if lanes.trips and lanes.trips.value == lanes.width:
@@ -137,12 +126,7 @@ def _vectorised(loop: For, names: Names) -> Block:
     return (*tiles, *(_Tile(loop, tail, names).over(edge, edge + rest, "the tail") if tail else ()))
 
 
+@on_bodies
 def vectorise(block: Block, names: Names) -> Block:
     """Tile each loop that the plan marks."""
-    result: list[Statement] = []
-    for statement in block:
-        if isinstance(statement, For) and statement.lanes:
-            result += _vectorised(statement, names)
-        else:
-            result.append(map_blocks(statement, lambda inner: vectorise(inner, names)))
-    return tuple(result)
+    return rewrite(block, lambda s: _vectorised(s, names) if isinstance(s, For) and s.lanes else None)

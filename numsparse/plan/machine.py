@@ -37,8 +37,11 @@ class Machine:
     row_entry: float = 5.0  # taking an entry out of a workspace
     wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
     worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
+    worth_a_branch: float = 2.0  # an operation that costs more is skipped where its value doesn't count
 
     # Threads
+    cleared_by_workers: int = 1 << 22  # larger arrays come zeroed from the system
+    huge_size: int = 1 << 25  # a loop of more steps than this must listen for Ctrl-C
     launch: float = 1000.0
     one_thread: float = 2.0  # a factor on work that threads can't share
     private_work: float = 1.1  # a factor on work if each thread needs a copy of the result

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from numsparse.formats.level import Level
-from numsparse.ir.statements import VectorHint
+from numsparse.ir.statements import Unrolling, VectorHint
 from numsparse.notation.expr import Access, Affine, Derived, IndexVar, Operand
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
@@ -105,10 +105,10 @@ class Loop:
     filters: bool = False
     narrows: bool = False
     lanes: VectorHint | None = None
-    jam: int = 1
-    masked: bool = False
+    unrolling: Unrolling = Unrolling()
     reads_ahead: bool = False
-    short: bool = False
+    branch_free: bool = False  # a merge runs one body at every step, and selects
+    erratic: bool = False  # so does a lone stream, as its steps may give nothing
 
 
 @dataclass(frozen=True, eq=False)

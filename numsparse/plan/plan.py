@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from numsparse.algebra import Operation
-from numsparse.notation.expr import Access, Expr, IndexVar, Operand, nodes
+from numsparse.algebra import POWER, Operation
+from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, distinct, nodes
+from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
@@ -19,7 +20,9 @@ from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, shown_name
 from numsparse.plan.options import Options
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.search import flat_order
+from numsparse.runtime.threads.team import Threads
 from numsparse.transform.normalise import Gather
+from numsparse.transform.reductions import Repeat
 
 
 class Assembly(enum.Enum):
@@ -44,14 +47,14 @@ class Partition(enum.Enum):
 
 @dataclass(frozen=True)
 class Split:
-    """The loop that is cut into chunks. `threads` is as for `form_team`; `path` is what weighs the chunks.
+    """The loop that is cut into chunks. `path` is what weighs the chunks.
 
     `in_blocks` gives each worker one chunk, where closing the gaps between many would cost more than they gain.
     """
 
     index: IndexVar
     cut: Partition
-    threads: str
+    threads: Threads
     reason: str
     path: LevelPath | None = None
     in_blocks: bool = False
@@ -92,6 +95,21 @@ class Stage:
     cost: float = 0.0  # with the temporaries and copies that it needs, like those of its `alternatives`
     unordered: tuple[Access, ...] = ()  # reads that may be unsorted and hold duplicates
     block: int = 0  # how many rows are added to a float32 target before they move to 64-bit totals
+    clears_by_chunk: bool = False  # each chunk zeroes its own part of a dense target, which leaves that in its cache
+    costly: frozenset[Operation] = frozenset()  # the operations that are worth a branch to avoid
+
+    @property
+    def operations(self) -> tuple[Operation, ...]:
+        parts = nodes(self.body) + (nodes(self.top) if self.top else ())
+        found = (self.operation, *(node.operation for node in parts if isinstance(node, Apply | Fold | Repeat)))
+        return distinct(filter(None, found))
+
+    def is_costly(self, node: Expr) -> bool:
+        """Whether a node, apart from its operands, is worth a branch to avoid."""
+        if isinstance(node, Apply):
+            squares = node.operation == POWER and isinstance(last := node.operands[1], Const) and last.value == 2
+            return node.operation in self.costly and not squares
+        return isinstance(node, Repeat) or (isinstance(node, ScheduledFold) and not node.row)
 
     @property
     def splittable_loops(self) -> tuple[Loop, ...]:
@@ -173,6 +191,15 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class ArgumentTypes:
+    """The dtypes of scalar arguments, of each tensor argument's index arrays, and of the indices that a plan builds."""
+
+    scalars: Mapping[str, np.dtype]
+    arrays: Mapping[str, Mapping[str, np.dtype]]
+    index: np.dtype
+
+
+@dataclass(frozen=True)
 class Plan:
     """`model` is what the plan was chosen by.
 
@@ -184,10 +211,11 @@ class Plan:
     launches: tuple[Launch, ...]
     results: tuple[Operand, ...]
     gathers: tuple[Gather, ...]
-    index_types: Mapping[str, Mapping[str, np.dtype]]
-    index_type: np.dtype
+    types: ArgumentTypes
     fills: bool
     aliases: Mapping[Operand, Operand]
+    huge_sizes: frozenset[str]  # even an innermost loop over one of these polls for Ctrl-C
+    step_threads: Threads  # for checks, and for the steps between the stages' loops
 
     @property
     def machine(self) -> Machine:
@@ -226,6 +254,6 @@ class Plan:
     @property
     def parallel_loop(self) -> str | None:
         split = self.main.split
-        if split is None or split.threads == "never":
+        if split is None or split.threads is Threads.NEVER:
             return None
         return split.index.origin.label

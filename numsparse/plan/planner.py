@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
 
 from numsparse.errors import KernelError
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Expr, Operand
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Definition, Program
-from numsparse.plan.estimates import Estimates
-from numsparse.plan.facts import Facts
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
-from numsparse.plan.machine import CPU
 from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.options import Options
-from numsparse.plan.plan import Launch, Plan, Stage
+from numsparse.plan.plan import ArgumentTypes, Launch, Plan, Stage
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.search import Search, level_axes
 from numsparse.plan.stages.aliases import aliases_of
 from numsparse.plan.stages.assembly import with_method
+from numsparse.plan.stages.branches import with_steps
 from numsparse.plan.stages.flags import with_flags
 from numsparse.plan.stages.launches import fused, with_checks, with_watch
 from numsparse.plan.stages.linearity import with_unordered_reads
 from numsparse.plan.stages.parallel import shared_out
 from numsparse.plan.stages.totals import with_wide_totals
 from numsparse.plan.stages.unrolling import unrolled
+from numsparse.runtime.threads.team import Threads
 from numsparse.transform.normalise import Core
 
 _MOST_BODIES = {"auto": 24, "lattice": 700}
@@ -46,28 +43,26 @@ def _shared_folds(core: Core) -> dict[Chain, bool]:
     return {over: over in whole for over, found in uses.items() if len(found) > 1}
 
 
-def _with_loops(stage: Stage, change: Callable[[Loop, Expr], Loop]) -> Stage:
-    """Change each loop, given the body that it runs."""
+def _with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loop]) -> Stage:
+    """Change each loop, given the fold that it belongs to."""
 
     def rule(node: Expr) -> Expr:
         if isinstance(node, ScheduledFold):
             return replace(node, loops=tuple(change(loop, node) for loop in node.loops))
         return node
 
-    return replace(
-        stage, loops=tuple(change(loop, stage.body) for loop in stage.loops), body=e.rewrite(stage.body, rule)
-    )
+    return replace(stage, loops=tuple(change(loop, None) for loop in stage.loops), body=e.rewrite(stage.body, rule))
 
 
-def _with_merges(stage: Stage, options: Options, program: Program, refuses: bool) -> Stage:
-    """Use guarded merges if asked, or if the lattices would be too large. A call's own plan never `refuses`."""
+def _with_merges(stage: Stage, options: Options, program: Program, strict: bool) -> Stage:
+    """Use guarded merges if asked, or if the lattices would be too large."""
     if options.merge != "guarded":
         try:
             if any(len(loop.streams) for loop in stage.all_loops()):
                 count_bodies(stage.body, stage.loops, (), _MOST_BODIES[options.merge])
             return stage
         except TooManyCasesError:
-            if options.merge == "lattice" and refuses:
+            if options.merge == "lattice" and strict:
                 raise KernelError(
                     f'merge="lattice" would need more than {_MOST_BODIES["lattice"]} loop bodies here; use "auto" or '
                     '"guarded", which grow linearly',
@@ -77,7 +72,12 @@ def _with_merges(stage: Stage, options: Options, program: Program, refuses: bool
 
 
 def _tuned(stage: Stage, model: CostModel) -> Stage:
-    return _with_loops(stage, lambda loop, body: unrolled(loop, body, stage, model))
+    stage = replace(stage, costly=frozenset(own for own in stage.operations if own.cost > model.machine.worth_a_branch))
+
+    def tuned(loop: Loop, fold: ScheduledFold | None) -> Loop:
+        return with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
+
+    return _with_loops(stage, tuned)
 
 
 class _Stages:
@@ -110,28 +110,18 @@ def _target(name: str, definition: Definition) -> Operand:
     return Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
 
 
-def make_plan(
-    program: Program,
-    core: Core,
-    options: Options,
-    estimates: Estimates,
-    facts: Facts,
-    size_names: Mapping[str, str],
-    index_types: Mapping[str, Mapping[str, np.dtype]],
-    index_type: np.dtype,
-    at_decoration: bool,
-) -> Plan:
-    """The plan for a typed program. `index_types` are its arguments', and `index_type` that of what it builds."""
-    model = CostModel(CPU, estimates, facts, options, size_names)
+def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTypes, strict: bool) -> Plan:
+    """The plan for a typed program. If `strict`, an option that can't be followed is an error."""
+    options, estimates, facts = model.options, model.estimates, model.facts
     collected = _Stages(Search(model, core.next_tag, _shared_folds(core)))
-    tests = [_target(f"strays{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
+    tests = [_target(f"outside{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
     results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))
     for tensor in (*tests, *results):
         collected.require(tensor)
 
     def finished(stage: Stage) -> Stage:
-        stage = _with_merges(shared_out(stage, model), options, program, refuses=at_decoration)
+        stage = _with_merges(shared_out(stage, model), options, program, strict)
         return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), model)
 
     stages = [finished(stage) for stage in with_flags(list(collected.stages.values()))]
@@ -141,4 +131,6 @@ def make_plan(
     ordered = tuple(with_watch(launch, estimates.measured) for launch in checked)
     fills, aliases = any(core.fills), aliases_of(ordered, results, model.size_name)
     model.step.cache_clear()  # the plan keeps the model, but not all that the search tried
-    return Plan(program, model, ordered, results, core.gathers, index_types, index_type, fills, aliases)
+    huge = frozenset(model.size_names[name] for name, size in estimates.sizes.items() if size > model.machine.huge_size)
+    threads = Threads.NEVER if options.parallel == "none" else Threads.AUTO
+    return Plan(program, model, ordered, results, core.gathers, types, fills, aliases, huge, threads)

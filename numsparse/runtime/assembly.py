@@ -6,9 +6,9 @@ Each chunk writes its entries to its own span of the buffers; `spans` holds the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.compiling import helper
@@ -24,29 +24,24 @@ NARROW_LIMIT = 2**31 - 1
 _WORTH_KEEPING = 1 << 14
 
 
-def new_spans(team: Team) -> Any:
-    """Empty spans for the team's chunks."""
-    return np.zeros(2 * team.chunks, np.int64)
-
-
-def reserve(count: int, axes: int, index_type: Any, value_type: Any) -> list[Any]:
-    """Buffers for `count` entries: one of coordinates per axis, then the values."""
-    require(count, axes * np.dtype(index_type).itemsize + np.dtype(value_type).itemsize)
-    if count > NARROW_LIMIT and index_type is np.int32:
+def reserve(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
+    """Buffers for `count` entries: those of coordinates, then the values."""
+    require(count, sum([np.dtype(dtype).itemsize for dtype in dtypes]))
+    if count > NARROW_LIMIT and dtypes[0] is np.int32:
         raise NarrowIndexError
-    return [*[np.empty(count, index_type) for _ in range(axes)], np.empty(count, value_type)]
+    return [np.empty(count, dtype) for dtype in dtypes]
 
 
-def reserve_bound(count: int, axes: int, index_type: Any, value_type: Any) -> list[Any]:
+def reserve_bound(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
     """`reserve`, for buffers that `compact` will take."""
     spares = (
-        [take_spare(count, dtype) for dtype in (*[index_type] * axes, value_type)] if count > _WORTH_KEEPING else [None]
+        [spare for dtype in dtypes if (spare := take_spare(count, dtype)) is not None] if count > _WORTH_KEEPING else []
     )
-    return reserve(count, axes, index_type, value_type) if any(spare is None for spare in spares) else spares
+    return spares if len(spares) == len(dtypes) else reserve(count, *dtypes)
 
 
 @helper
-def scan_spans(spans: Any) -> int:
+def scan_spans(spans: np.ndarray) -> int:
     """Lay the spans end to end, keeping their lengths. Gives the total."""
     total = 0
     for chunk in range(len(spans) // 2):
@@ -56,14 +51,16 @@ def scan_spans(spans: Any) -> int:
     return total
 
 
-def spans_of_pattern(spans: Any, team: Team, pos: Any) -> int:
+def spans_of_pattern(spans: np.ndarray, team: Team, pos: np.ndarray) -> int:
     """Take the spans from the rows of a known result, in place of counting. Gives the total."""
     edges = pos[np.minimum(team.cuts, len(pos) - 1)]
     spans[::2], spans[1::2] = edges[:-1], edges[1:]
     return int(pos[-1])
 
 
-def _gather_spans(lo: int, hi: int, chunk: int, worker: int, spans: Any, packed: Any, old: Any, new: Any) -> int:
+def _gather_spans(
+    lo: int, hi: int, chunk: int, worker: int, spans: np.ndarray, packed: np.ndarray, old: np.ndarray, new: np.ndarray
+) -> int:
     move(new, packed[2 * chunk], old, spans[2 * chunk], spans[2 * chunk + 1] - spans[2 * chunk])
     return DONE
 
@@ -73,13 +70,13 @@ def _gather_rows(
     hi: int,
     chunk: int,
     worker: int,
-    spans: Any,
-    packed: Any,
-    crd: Any,
-    vals: Any,
-    pos: Any,
-    to: Any,
-    into: Any,
+    spans: np.ndarray,
+    packed: np.ndarray,
+    crd: np.ndarray,
+    vals: np.ndarray,
+    pos: np.ndarray,
+    to: np.ndarray,
+    into: np.ndarray,
 ) -> int:
     start, first, count = spans[2 * chunk], packed[2 * chunk], spans[2 * chunk + 1] - spans[2 * chunk]
     move(to, first, crd, start, count)
@@ -93,7 +90,14 @@ _GATHER_SPANS = SharedBody(_gather_spans, written=(2, 3))
 _GATHER_ROWS = SharedBody(_gather_rows, written=(2, 3, 4, 5, 6))
 
 
-def _gather(team: Team, spans: Any, packed: Any, pos: Any, old: Sequence[Any], new: Sequence[Any]) -> None:
+def _gather(
+    team: Team,
+    spans: np.ndarray,
+    packed: np.ndarray,
+    pos: np.ndarray | None,
+    old: Sequence[np.ndarray],
+    new: Sequence[np.ndarray],
+) -> None:
     if pos is None:
         for pair in zip(old, new, strict=True):
             launch(_GATHER_SPANS, team, 0, spans, packed, *pair)
@@ -101,7 +105,7 @@ def _gather(team: Team, spans: Any, packed: Any, pos: Any, old: Sequence[Any], n
         launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *old, pos, *new)
 
 
-def compact(team: Team, spans: Any, pos: Any, *buffers: Any) -> list[Any]:
+def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Close the gaps between the chunks' spans, and give the entries, in buffers at most twice as long."""
     if team.chunks == 1:
         total = int(spans[1])
@@ -114,14 +118,14 @@ def compact(team: Team, spans: Any, pos: Any, *buffers: Any) -> list[Any]:
         # A span may land on the one before it, so they move in turn.
         _gather(serialised(team), spans, packed, pos, buffers, buffers)
         return [buffer[:total] for buffer in buffers]
-    exact = reserve(total, len(buffers) - 1, buffers[0].dtype, buffers[-1].dtype)
+    exact = reserve(total, *(buffer.dtype for buffer in buffers))
     _gather(team, spans, packed, pos, buffers, exact)
     for buffer in buffers:
         keep_spare(buffer)
     return exact
 
 
-def sort_entries(sizes: tuple[int, ...], *buffers: Any) -> list[Any]:
+def sort_entries(sizes: tuple[int, ...], buffers: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Sort coordinate columns and their values. Gives the distinct coordinates, the values, and where runs start."""
     *columns, values = buffers
     order = sorting_order(columns, sizes)

@@ -17,7 +17,7 @@ from numsparse.runtime.jit.compiling import helper, jitable
 from numsparse.runtime.jit.primitive import Call, Emit, primitive
 from numsparse.runtime.status import DONE, SUSPECT, SuspectOperandError
 from numsparse.runtime.threads.launch import launch
-from numsparse.runtime.threads.team import form_team, split_rows
+from numsparse.runtime.threads.team import Threads, form_team, split_rows
 
 _WORD = ir.IntType(64)
 
@@ -109,10 +109,11 @@ def _check_rows(
 _CHECK_ROWS = SharedBody(_check_rows)
 
 
-def check_rows(pos: np.ndarray, crd: np.ndarray, size: int, ordered: bool, threads: str = "auto") -> None:
+def check_rows(pos: np.ndarray, crd: np.ndarray, size: int, ordered: bool, threads: Threads) -> None:
     """Check a whole compressed level under a dense one."""
     rows = len(pos) - 1
-    team = split_rows(form_team((len(crd) + rows) / 4, threads), rows, pos)
+    team = form_team((len(crd) + rows) / 4, threads)
+    split_rows(team, rows, pos, 1)
     launch(_CHECK_ROWS, team, rows, pos, crd, len(crd), size, int(ordered))
 
 

@@ -8,9 +8,9 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 _WORTH_CHECKING = 1 << 26  # bytes
 _WIDEST = 16  # bytes in an element
@@ -70,7 +70,7 @@ def describe_bytes(count: float) -> str:
     return f"{count:.4g} EiB"
 
 
-def require(count: Any, bytes_each: float) -> None:
+def require(count: float | np.integer, bytes_each: float) -> None:
     """Raise MemoryError unless `count` elements fit."""
     if count * bytes_each >= _WORTH_CHECKING:
         needed, available = count * bytes_each, min(available_bytes(), 2**62)
@@ -80,40 +80,33 @@ def require(count: Any, bytes_each: float) -> None:
             )
 
 
-def taken(array: Any, places: Any) -> Any:
+def taken(array: np.ndarray, places: np.ndarray) -> np.ndarray:
     """`array[places]`, if it fits."""
     require(len(places), array.itemsize)
     return array[places]
 
 
-def copied(array: Any, dtype: Any = None) -> Any:
+def copied(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """A contiguous copy, if it fits."""
     require(array.size, np.dtype(dtype or array.dtype).itemsize)
     return array.astype(dtype or array.dtype, order="C")
 
 
-def empty(count: int, dtype: Any) -> Any:
+def empty(count: int, dtype: DTypeLike) -> np.ndarray:
     """`np.empty`, if it fits. Aligning a result to 64 bytes doesn't make SpMM faster."""
     if count * _WIDEST >= _WORTH_CHECKING:
         require(count, np.dtype(dtype).itemsize)
     return np.empty(count, dtype)
 
 
-def zeros(count: int, dtype: Any) -> Any:
-    """`np.zeros`, if it fits."""
+def zeros(count: int, dtype: DTypeLike, beside: int = 0) -> np.ndarray:
+    """`np.zeros`, if it fits `beside` as many more elements."""
     if count * _WIDEST >= _WORTH_CHECKING:
-        require(count, np.dtype(dtype).itemsize)
+        require(count + beside, np.dtype(dtype).itemsize)
     return np.zeros(count, dtype)
 
 
-def private_copies(copies: int, count: int, dtype: Any) -> Any:
-    """Zeroed copies of `count` elements each, if they fit beside the target that they will be folded into."""
-    if copies * count * _WIDEST >= _WORTH_CHECKING:
-        require((copies + 1) * count, np.dtype(dtype).itemsize)
-    return np.zeros(copies * count, dtype)
-
-
-def minus_ones(count: int, dtype: Any) -> Any:
+def minus_ones(count: int, dtype: DTypeLike) -> np.ndarray:
     """A table of positions in which none is set."""
     table = empty(count, dtype)
     table.fill(-1)

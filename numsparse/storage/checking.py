@@ -5,25 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from numsparse.errors import FormatError
-from numsparse.formats.blocked import BlockedLevel
 from numsparse.formats.format import CSC, CSR
-from numsparse.runtime.checks import check_coordinates, check_rows
 from numsparse.runtime.status import SuspectOperandError
 from numsparse.storage.packed import Packed, entries, is_compressed_rows, is_coordinate_list, pack, transposed_rows
 
 
 def minor_size(tensor: Packed) -> int:
     """The bound on the coordinates of compressed rows, which count blocks in a block format."""
-    level = tensor.format.levels[1]
-    return tensor.shape[tensor.format.order[1]] // (level.width if isinstance(level, BlockedLevel) else 1)
+    return tensor.format.levels[1].stored_size(tensor.shape[tensor.format.order[1]])
 
 
 def _is_canonical(tensor: Packed) -> bool:
     try:
-        if is_coordinate_list(tensor.format):
-            check_coordinates(tensor.arrays[1:], tensor.shape, ordered=True)
-        else:
-            check_rows(tensor.arrays[0], tensor.arrays[1], minor_size(tensor), ordered=True)
+        tensor.format.check(tensor.shape, tensor.arrays, ordered=True)
     except SuspectOperandError:
         return False
     return True

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
-from numsparse.formats.format import BSR, COO, CSC, CSR, Dense, Format, Host, Sparse
+from numsparse.formats.format import COO, CSC, CSR, Dense, Format, Sparse
 from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
@@ -75,7 +75,7 @@ class Tensor:
         if not self.ndim:
             raise ShapeError("SciPy has no sparse array without axes; use toarray()")
         format = next((known for known in (CSR, CSC) if known.layout == self.format.layout), COO.of_rank(self.ndim))
-        if self.format.host is Host.BSR and not self.packed.view:
+        if self.format.is_scipy and not self.packed.view:
             format = self.format
         return to_scipy(convert(self.packed, format), format.host)
 
@@ -146,7 +146,7 @@ def format_for(value: object, held: Packed, wanted: Format) -> Format:
         # Rows cost memory each, so a huge, nearly empty DOK stays a list of coordinates.
         listed = isinstance(value, SparseArray) and value.format in UNLOOPED_FORMATS and rank == 2
         return CSR if listed and held.shape[0] < 2**27 + len(held.values) else held.format
-    return held.format if wanted is BSR and held.format.host is Host.BSR else wanted.of_rank(rank)
+    return wanted.for_operands([held.format], rank)
 
 
 def tensor(data: object, format: Format | None = None) -> Tensor:

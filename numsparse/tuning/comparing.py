@@ -20,6 +20,7 @@ from numsparse.errors import EfficiencyWarning, KernelError
 from numsparse.formats.format import Format, Host
 from numsparse.kernel import Kernel
 from numsparse.runtime.threads import launch as threads
+from numsparse.runtime.threads.count import thread_count
 from numsparse.storage.tensor import as_packed_view, format_for, tensor
 from numsparse.tuning import choices
 from numsparse.tuning.agreement import difference
@@ -177,4 +178,4 @@ def compare(
     for row, _ in trials.runnable:
         if not row["agrees"]:
             warnings.warn(f"{kernel.__name__}: {row['label']} {row['note']}", RuntimeWarning, stacklevel=2)
-    return Comparison(kernel.__name__, rows, rival_row, threads.thread_count())
+    return Comparison(kernel.__name__, rows, rival_row, thread_count())

@@ -9,7 +9,7 @@ from typing import Any
 
 from numsparse.calls.size_estimates import rounded
 from numsparse.kernel import Kernel
-from numsparse.runtime.threads.launch import thread_count
+from numsparse.runtime.threads.count import thread_count
 from numsparse.tuning import choices, winners
 from numsparse.tuning.comparing import checked_call, compare
 from numsparse.version import __version__
@@ -21,7 +21,7 @@ def _key(kernel: Kernel, call: Mapping[str, object], candidates: list[str]) -> s
     """A name for the question that `tune` answers; the same in every process."""
     variant, arguments, sizes = kernel.variant_for(**call)
     # The source says all that the traced program means, and holds no address, file name or line number.
-    program = kernel.source, [own.fingerprint for own in variant.source.module.functions.values()]
+    program = kernel.source, [own.fingerprint for own in variant.source.module.functions]
     rough_sizes = sorted((name, rounded(size)) for name, size in sizes.items())
     entries = [rounded(len(tensor.values)) for tensor in arguments.tensors.values()]
     data = variant.signature, arguments.converted, rough_sizes, entries

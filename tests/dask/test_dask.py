@@ -150,11 +150,11 @@ def test_other_kinds_of_operand(in_plain_python):
 
 
 def test_nothing_is_computed_early_and_blocks_use_one_thread(in_plain_python, monkeypatch):
-    from numsparse.runtime.threads import launch as threads
+    from numsparse.runtime.threads.count import thread_count
 
     seen, call = [], ns.Kernel.__call__
     result = spmv(lazy(A, 5), x)
-    monkeypatch.setattr(ns.Kernel, "__call__", lambda *a, **k: seen.append(threads.thread_count()) or call(*a, **k))
+    monkeypatch.setattr(ns.Kernel, "__call__", lambda *a, **k: seen.append(thread_count()) or call(*a, **k))
     assert spmv(lazy(A, 5), x).name == result.name
     seen.clear()
     result.compute()

@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numsparse as ns
 from numsparse import COO, CSC, CSR, Dense, Scalar, Sparse, sparse_kernel
-from numsparse.njit import pool
+from numsparse.njit.steps import schedule_of
+from numsparse.runtime.jit.entry import RUNNER, WORKERS
+from numsparse.runtime.threads.team import new_team
 
 i, j, k = ns.indices("i j k")
 rng = np.random.default_rng(0)
@@ -203,10 +205,10 @@ def test_an_error_inside_prange_is_not_silent(recwarn):
 
 
 def test_large_work_goes_to_the_threads():
-    schedule = numba.njit(lambda work: pool.form_team(work, pool.AUTO, 0, 0))
-    assert schedule(1e2)[pool.WORKERS] == 1
-    assert schedule(1e7)[pool.WORKERS] == numba.get_num_threads()
-    assert bool(schedule(1e7)[pool.RUNNER]) == (numba.get_num_threads() > 1)
+    schedule = numba.njit(lambda work: schedule_of(new_team(work, 1, 0, 0, False, False)))
+    assert schedule(1e2)[WORKERS] == 1
+    assert schedule(1e7)[WORKERS] == numba.get_num_threads()
+    assert bool(schedule(1e7)[RUNNER]) == (numba.get_num_threads() > 1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

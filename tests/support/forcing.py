@@ -14,7 +14,6 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
 import contextlib
 import dataclasses
 import functools
-import importlib
 import itertools
 import math
 import sys
@@ -22,10 +21,7 @@ import sys
 import numpy as np
 import pytest
 
-from numsparse.backend.numba.imports import IMPORTS
 from numsparse.calls import size_estimates
-from numsparse.calls.caller import Caller
-from numsparse.plan import planner
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.machine import CPU
 from numsparse.plan.search.search import Search
@@ -39,15 +35,15 @@ THRESHOLDS = {
     "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
     "gallop_ratio": [(0,), (1,)],
-    "_CLEARED_BY_WORKERS": [(0,), (8,)],
+    "cleared_by_workers": [(0,), (8,)],
     "_ALWAYS_AFFORDABLE": [(0,), (-40,), (-1e30,)],
-    "_FIRST_ROOM": [(2,), (4,)],
+    "FIRST_HASH_CAPACITY": [(2,), (4,)],
     "_LAST_STAMP": [(1,), (3,)],
     "THREADED_WORK _CHUNK_WORK": [(0, 1), (100, 50)],
     "_WATCHED_WORK _LONG_WORK _LONG_CHUNK_WORK": [(0, 0, 1), (0, 1e30, 1e30), (50, 500, 100)],
     "FEW_WORKERS _WORTH_KEEPING": [(0, 0), (2, 4), (4, 0)],
     "NARROW_LIMIT": [(3,), (7,), (18,)],
-    "_HUGE": [(0,), (3,)],
+    "huge_size": [(0,), (3,)],
     "_WORTH_CHECKING": [(64,)],
     "too_short_to_share": [(0,), (99,)],
     "launch worth_a_table": [(0.0, 0.0)],
@@ -106,8 +102,6 @@ def _misled(wrong, measured, sizes, tensors):
 @functools.cache
 def _holders(name):
     """The module that defines a constant, and those that import it."""
-    for path in IMPORTS:  # these would otherwise load with the first kernel that needs them
-        importlib.import_module(path)
     found = [module for path, module in sys.modules.items() if path.startswith("numsparse.") and name in vars(module)]
     assert found, f"numsparse has no constant {name}"
     return found
@@ -126,12 +120,10 @@ def _keep_poisoned(buffer):
 def forced(knobs, jitted=False):
     thresholds = {"_MOST_CHUNKS": 12} | knobs.get("thresholds", {})  # a huge estimate would ask for thousands
     machine = dataclasses.replace(CPU, **{name: thresholds.pop(name) for name in vars(CPU) if name in thresholds})
-    patches = [(assembly, "keep_spare", _keep_poisoned), (planner, "CPU", machine)]
+    patches = [(assembly, "keep_spare", _keep_poisoned), ("numsparse.plan.machine.CPU", machine)]
     for name, value in thresholds.items():
         if not (jitted and name in _COMPILED_IN):
             patches += [(module, name, value) for module in _holders(name)]
-    if "_FIRST_ROOM" in thresholds:
-        patches.append((Caller.prepare, "__defaults__", (False, thresholds["_FIRST_ROOM"])))
     if knobs.get("measured"):
         patches.append((size_estimates, "is_small", lambda *_: False))
     if knobs.get("estimates"):

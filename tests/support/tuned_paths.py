@@ -43,7 +43,11 @@ LINES = {
     "gaps closed by a copy": r"keep_spare\(buffer\)",
     "spare taken": r"return spare\n",
 }
-TEAMS = {"threaded": "threaded", "watched": "is_watched", "long": "is_long"}
+TEAMS = {
+    "threaded": lambda team: team.workers > 1,
+    "watched": lambda team: team.is_watched,
+    "long": lambda team: team.is_long,
+}
 PATHS = [*LINES, *TEAMS]
 _RUNTIME = {module.__file__ for module in (assembly, spares, workspace)}
 
@@ -70,7 +74,7 @@ def recording():
     def on_call(frame, event, _):
         file, before = frame.f_code.co_filename, 0
         if frame.f_code is threads.launch.__code__:
-            reached.update(path for path, flag in TEAMS.items() if getattr(frame.f_locals["team"], flag))
+            reached.update(path for path, holds in TEAMS.items() if holds(frame.f_locals["team"]))
 
         def on_line(frame, event, _):
             nonlocal before
@@ -81,17 +85,17 @@ def recording():
         return on_line if file.startswith("<numsparse") or file in _RUNTIME else None
 
     def traced(source):
-        driver = load(source)
+        loaded = load(source)
 
         def run(*arguments):
             other = sys.gettrace()
             sys.settrace(on_call)
             try:
-                return driver(*arguments)
+                return loaded.host(*arguments)
             finally:
                 sys.settrace(other)
 
-        return run
+        return loaded._replace(host=run)
 
     with mock.patch.object(variants, "load", traced):
         yield reached

@@ -4,54 +4,56 @@ from __future__ import annotations
 
 import hashlib
 import linecache
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
-from numsparse.backend.numba.printer import print_module
-from numsparse.ir.statements import Procedure
-from numsparse.ir.values import Kind
-from numsparse.lower.host import Module
+import numpy as np
+
+from numsparse.algebra import Operation
+from numsparse.backend.numba.printer import PrintedModule
+from numsparse.ir.statements import Procedure, walk
+from numsparse.ir.types import Buffer, Use
+from numsparse.ir.values import Op, Var, subvalues
 from numsparse.runtime.jit.body import Body, Slot
 
-_bodies: dict[tuple[Any, ...], Body] = {}
+Buffers = np.ndarray | tuple[np.ndarray, ...]  # the values of a dense result, or all arrays of a sparse one
+_bodies: dict[Hashable, Body] = {}
 
 
-@dataclass(frozen=True)
-class PrintedModule:
-    """A generated module as text, with the IR that it was printed from."""
-
-    text: str
-    bodies: Mapping[str, str]
-    module: Module
-
-    @staticmethod
-    def of(module: Module) -> PrintedModule:
-        return PrintedModule(*print_module(module), module)
+class Loaded(NamedTuple):
+    host: Callable[..., tuple[Buffers, ...]]
+    bodies: dict[str, Body]
 
 
-def slots_of(body: Procedure) -> tuple[Slot, ...]:
-    """The types of a body's shared arguments."""
-    return tuple(Slot(var.dtype, var.is_buffer, var.kind is Kind.OUTPUT, var.holds_indices) for var in body.shared)
+def _slot(var: Var) -> Slot:
+    kind = var.type
+    return (
+        Slot(kind.dtype, True, kind.use is Use.OUTPUT, kind.holds_indices)
+        if isinstance(kind, Buffer)
+        else Slot(var.dtype)
+    )
 
 
-def _body(function: Any, procedure: Procedure, source: PrintedModule) -> Body:
+def _body(function: Callable[..., int], procedure: Procedure, printed: PrintedModule) -> Body:
     """Kernels and variants that share a loop share its machine code."""
-    text, slots = source.bodies[procedure.name], slots_of(procedure)
-    words = set(re.findall(r"\w+", text))
-    linked = [(name, own.fingerprint) for name, own in source.module.functions.items() if name in words]
+    text, functions = printed.bodies[procedure.name], printed.module.functions
+    slots = tuple(map(_slot, procedure.shared))
+    values = (part for statement in walk(procedure.body) for part in subvalues(*statement.values) if functions)
+    called = {
+        part.operator.function for part in values if isinstance(part, Op) and isinstance(part.operator, Operation)
+    }
+    linked = [(name, own.fingerprint) for own, name in functions.items() if own in called]
     if any(fingerprint is None for _, fingerprint in linked):
         return Body(function, slots, None)
     return _bodies.setdefault((text, slots, *linked), Body(function, slots, f"{text}{linked}"))
 
 
-def load(source: PrintedModule) -> Callable[..., Any]:
-    """The driver of a generated module."""
-    module = source.module
-    filename = f"<numsparse {module.driver.name} {hashlib.sha256(source.text.encode()).hexdigest()[:8]}>"
-    linecache.cache[filename] = (len(source.text), None, source.text.splitlines(keepends=True), filename)
-    compiled: dict[str, Any] = {"__name__": __name__} | {name: own.compiled for name, own in module.functions.items()}
-    exec(compile(source.text, filename, "exec"), compiled)
-    compiled.update({body.name: _body(compiled[body.name], body, source) for body in module.bodies})
-    return compiled[module.driver.name]
+def load(printed: PrintedModule) -> Loaded:
+    module, text = printed.module, printed.text
+    filename = f"<numsparse {module.name} {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    scope: dict[str, Any] = {name: own.compiled for own, name in module.functions.items()} | {"__name__": __name__}
+    exec(compile(text, filename, "exec"), scope)
+    bodies = {body.name: _body(scope[body.name], body, printed) for body in module.bodies}
+    scope.update(bodies)
+    return Loaded(scope[module.name], bodies)

@@ -1,110 +1,104 @@
-"""Printing loop IR as Python that a person can read."""
+"""Printing a module as Python that a person can read."""
 
 from __future__ import annotations
 
-import cmath
+import dataclasses
+import itertools
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from numsparse.backend.numba.imports import import_lines
+import numpy as np
+
+from numsparse.backend.numba.expressions import ValuePrinter, lanes_of
+from numsparse.backend.numba.spelling import ALLOCATORS, STEPS, dtype_name
+from numsparse.formats.format import Format
+from numsparse.formats.level import LEVELS
+from numsparse.host import statements as h
 from numsparse.ir import statements as s
 from numsparse.ir import values as v
-from numsparse.lower.host import Launched, Module
+from numsparse.runtime import status
+from numsparse.runtime.intrinsics import lanes, stepping
+from numsparse.runtime.threads.team import Threads
 
 _WIDTH = 116
-_RANKS = (
-    ("if",),
-    ("or",),
-    ("and",),
-    ("not",),
-    ("<", "<=", ">", ">=", "==", "!=", "is"),
-    ("|",),
-    ("^",),
-    ("&",),
-    ("+", "-"),
-    ("*", "/", "//", "%"),
-    ("unary",),
-    ("atom",),
-)
-_RANK = {operator: rank for rank, operators in enumerate(_RANKS) for operator in operators}
 
 
-def _real(number: float) -> str:
-    return repr(number).replace("inf", "np.inf").replace("nan", "np.nan")
+@dataclasses.dataclass(frozen=True)
+class PrintedModule:
+    """A generated module as text, that of each of its bodies, and the IR that they were printed from."""
+
+    text: str
+    bodies: Mapping[str, str]
+    module: h.Module
 
 
-def _literal(literal: v.Literal) -> str:
-    number = literal.value
-    if isinstance(number, str):
-        return f'"{number}"'
-    if isinstance(number, complex):
-        text = f"complex({_real(number.real)}, {_real(number.imag)})"
-    else:
-        text = _real(number) if isinstance(number, float) and not cmath.isfinite(number) else repr(number)
-    return text if literal.dtype in ("", "bool", "float64", "complex128") else f"np.{literal.dtype}({text})"
+def _folded(line: str, indent: str) -> str:
+    """Break a long line after commas inside brackets."""
+    if len(line) <= _WIDTH:
+        return line
+    lines, depth = [""], 0
+    for piece in re.split(r"(?<=, )", line):
+        if depth and len(lines[-1]) + len(piece) > _WIDTH:
+            lines[-1:] = [lines[-1].rstrip(), indent + "    "]
+        lines[-1] += piece
+        depth += piece.count("(") + piece.count("[") - piece.count(")") - piece.count("]")
+    return "\n".join(lines)
 
 
-class Printer:
-    """`arguments` spells out what each body is launched with."""
+class Printer(ValuePrinter):
+    def argument(self, item: object) -> str:
+        """An input of a host statement."""
+        if isinstance(item, tuple):
+            return f"({', '.join(map(self.argument, item))}{',' * (len(item) == 1)})"
+        if isinstance(item, Threads):
+            return f"{self.name(Threads)}.{item.name}"
+        if isinstance(item, np.dtype):
+            return dtype_name(item)
+        return self.value(item) if isinstance(item, v.Value) else repr(item)
 
-    def __init__(self, arguments: Mapping[str, str]) -> None:
-        self.arguments = arguments
-
-    def value(self, value: v.Value, at_least: int = 0) -> str:
-        text, rank = self._ranked(value)
-        return text if rank >= at_least else f"({text})"
-
-    def _ranked(self, value: v.Value) -> tuple[str, int]:
-        atom = _RANK["atom"]
-        match value:
-            case v.Var(text) | v.Name(text):
-                return text, atom
-            case v.Literal():
-                text = _literal(value)
-                return text, _RANK["unary"] if text[0] == "-" else atom
-            case v.Infix(operator, left, right):
-                rank = _RANK[operator]
-                # Comparisons chain in Python, and brackets around & and | spare the reader their ranks.
-                sides = (_RANK["&"] + 1,) * 2 if rank == _RANK["<"] else (rank, rank + 1)
-                return f"{self.value(left, sides[0])} {operator} {self.value(right, sides[1])}", rank
-            case v.Prefix("not", operand):
-                return f"not {self.value(operand, _RANK['unary'])}", _RANK["not"]
-            case v.Prefix(operator, operand):
-                return operator + self.value(operand, atom), _RANK["unary"]
-            case v.Conditional(flag, yes, no):
-                return f"{self.value(yes, 1)} if {self.value(flag, 1)} else {self.value(no)}", 0
-            case v.Call(function, arguments):
-                return f"{function}({', '.join(filter(None, map(self.value, arguments)))})", atom
-            case v.Group(items):
-                return f"({', '.join(map(self.value, items))}{',' * (len(items) == 1)})", atom
-            case v.Load(buffer, index):
-                return f"{self.value(buffer, atom)}[{self.value(index)}]", atom
-        assert isinstance(value, Launched)
-        return self.arguments[value.body], atom
+    def step(self, statement: h.HostStatement) -> str:
+        """What a host statement evaluates."""
+        match statement:
+            case h.Allocate(outputs, count=count, contents=contents, beside=beside):
+                more = [f"beside={self.value(beside)}"] * (beside != v.ZERO)
+                return self.call(ALLOCATORS[contents], count, *(dtype_name(var.dtype) for var in outputs), *more)
+            case h.Launch(_, body, team, extent):
+                return self.call(STEPS[h.Launch], body.name, team, extent, *body.shared)
+            case h.FormTeam(_, work):
+                options = ((field, getattr(statement, field.name)) for field in dataclasses.fields(statement)[2:])
+                named = (f"{field.name}={self.argument(value)}" for field, value in options if value != field.default)
+                return self.call(STEPS[h.FormTeam], work, *named)
+            case h.Free(_, arrays):
+                return f"del {', '.join(var.name for var in arrays)}"
+            case h.Finish(_, results):
+                return f"return {self.argument(tuple(own[0] if len(own) == 1 else own for own in results))}"
+        return self.call(STEPS[type(statement)], *map(self.argument, statement.inputs))
 
     def _head(self, statement: s.Statement) -> str:
         match statement:
+            case s.Assign(v.Load() as target, value) if lanes_of(target) > 1:
+                return self.call(lanes.store_lanes, *target.operands, value)
             case s.Assign(target, value, adds):
-                left = self.value(target)
-                return f"{left[1:-1] if isinstance(target, v.Group) else left} {'+' * adds}= {self.value(value)}"
-            case s.For(variable, start, stop, _, step):
-                from_zero = start == v.ZERO and not statement.short
-                bounds = [start, stop, step] if step != v.ONE else [stop] if from_zero else [start, stop]
-                counter = "steps" if statement.short else "range"
-                return f"for {variable.name} in {counter}({', '.join(map(self.value, bounds))}):"
+                return f"{self.value(target)} {'+' * adds}= {self.value(value)}"
+            case s.For(variable, start, stop, _, step, unrolling=s.Unrolling(short=short)):
+                bounds = (
+                    [start, stop, step] if step != v.ONE else [stop] if start == v.ZERO and not short else [start, stop]
+                )
+                return f"for {variable.name} in {self.call(stepping.steps if short else range, *bounds)}:"
             case s.While(condition):
                 return f"while {self.value(condition)}:"
             case s.If(condition):
                 return f"if {self.value(condition)}:"
-            case s.Return(value):
-                return f"return {self.value(value)}"
+            case s.Return(outcome):
+                self.imports[outcome.name] = status.__name__
+                return f"return {outcome.name}"
             case s.Do(value):
                 return self.value(value)
-            case s.Delete(names):
-                return f"del {', '.join(names)}"
+            case h.HostStatement(outputs):
+                return f"{', '.join(var.name for var in outputs)}{' = ' * bool(outputs)}{self.step(statement)}"
         assert isinstance(statement, s.Jump)
-        return statement.keyword
+        return statement.name.lower()
 
     def block(self, block: s.Block, indent: str) -> Iterator[str]:
         for statement in block:
@@ -121,37 +115,29 @@ class Printer:
         if not block:
             yield f"{indent}pass"
 
-    def procedure(self, procedure: s.Procedure, parameters: tuple[v.Var, ...]) -> str:
-        head = _folded(f"def {procedure.name}({', '.join(var.name for var in parameters)}):", "    ")
-        summary = textwrap.wrap(
-            procedure.summary, _WIDTH, initial_indent="    # ", subsequent_indent="    # ", max_lines=3
+    def function(self, name: str, parameters: Iterable[v.Var], body: s.Block, summary: str = "") -> str:
+        head = _folded(f"def {name}({', '.join(var.name for var in parameters)}):", "    ")
+        comment = textwrap.wrap(summary, _WIDTH, initial_indent="    # ", subsequent_indent="    # ", max_lines=3)
+        return "\n".join((head, *comment, *self.block(body, "    ")))
+
+    def format(self, format: Format) -> str:
+        levels = (repr(str(level)) if level.kind in LEVELS else repr(level) for level in format.levels)
+        for level in format.levels:
+            if level.kind not in LEVELS:
+                self.name(type(level))
+        return self.call(Format, *levels, *[f"order={format.order}"] * (format.order != tuple(sorted(format.order))))
+
+    def import_lines(self) -> str:
+        by_module = itertools.groupby(
+            sorted(self.imports, key=lambda name: (self.imports[name], name)), self.imports.get
         )
-        return "\n".join((head, *summary, *self.block(procedure.body, "    ")))
+        return "\n".join(("import numpy as np", "", *(f"from {m} import {', '.join(names)}" for m, names in by_module)))
 
 
-def _folded(line: str, indent: str) -> str:
-    """Break a long line after commas inside brackets."""
-    if len(line) <= _WIDTH:
-        return line
-    lines, depth = [""], 0
-    for piece in re.split(r"(?<=, )", line):
-        if depth and len(lines[-1]) + len(piece) > _WIDTH:
-            lines[-1:] = [lines[-1].rstrip(), indent + "    "]
-        lines[-1] += piece
-        depth += piece.count("(") + piece.count("[") - piece.count(")") - piece.count("]")
-    return "\n".join(lines)
-
-
-def print_body(body: s.Procedure) -> str:
-    """One loop body."""
-    return Printer({}).procedure(body, (*body.own, *body.shared))
-
-
-def print_module(module: Module) -> tuple[str, dict[str, str]]:
-    """The source of a module, and that of each of its bodies."""
-    bodies = {body.name: print_body(body) for body in module.bodies}
-    arguments = {body.name: ", ".join(var.name for var in body.shared) for body in module.bodies}
-    driver = Printer(arguments).procedure(module.driver, module.driver.own)
-    constants = "\n".join(f"{name} = {text}" for name, text in module.constants.items())
-    code = "\n\n\n".join(filter(None, (constants, *bodies.values(), driver)))
-    return "\n".join(import_lines(set(re.findall(r"\w+", code)))) + "\n\n\n" + code + "\n", bodies
+def print_module(module: h.Module) -> PrintedModule:
+    printer = Printer(module.functions)
+    bodies = {b.name: printer.function(b.name, (*b.own, *b.shared), b.body, b.summary) for b in module.bodies}
+    host = printer.function(module.name, (parameter.var for parameter in module.parameters), module.host)
+    constants = "\n".join(f"{var.name} = {printer.format(format)}" for var, format in module.formats.items())
+    parts = (printer.import_lines(), constants, *bodies.values(), host)
+    return PrintedModule("\n\n\n".join(filter(None, parts)) + "\n", bodies, module)

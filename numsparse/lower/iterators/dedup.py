@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from numsparse.ir.values import Value
+from numsparse.ir.statements import Ascending
+from numsparse.ir.values import Value, Var
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.fibre import Fibre
 from numsparse.lower.scope import Cursor, Scope
 
 
 class Dedup(Iterator):
-    steps = True
-
     def __init__(self, inner: Fibre) -> None:
         self.inner, self.label = inner, inner.label
         self.after: Value | None = None
@@ -21,23 +20,17 @@ class Dedup(Iterator):
     def open(self) -> None:
         self.inner.open()
 
-    def valid(self) -> Value:
-        return self.inner.valid()
-
-    def coordinate(self) -> Value:
-        return self.inner.coordinate()
+    def step(self, front: Var, hit: Value, reads_ahead: bool) -> Ascending:
+        return self.inner.step(front, hit, False)
 
     def seek(self, target: Value, end: Value) -> Value:
         return self.inner.seek(target, end)
 
-    def prepare(self, coordinate: Value) -> None:
+    def prepare(self, coordinate: Value) -> Value:
         inner = self.inner
         self.after = inner.code.let(inner.name("next"), inner.search(inner.position, coordinate + 1, near=True))
+        return self.after
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
         assert self.after
-        scope.places[self.inner.path] = Cursor(self.inner.position, self.after, hit)
-
-    def advance(self, hit: Value) -> None:
-        assert self.after
-        self.inner.code.set(self.inner.position, self.after)
+        scope.cursors[self.inner.path] = Cursor(self.inner.position, self.after, hit)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator
-from typing import Any
 
-from numsparse.ir.values import TRUE, Value, Var, either, least
+from numsparse.ir.statements import Ascending, Unrolling
+from numsparse.ir.values import TRUE, Value, Var, lazy_select, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import Cursor, Scope
@@ -14,7 +14,7 @@ from numsparse.plan.nests import LevelPath
 
 
 class Fibre(Iterator):
-    steps = walks = True
+    walks = True
     position: Var
 
     def __init__(self, cursors: Cursors, path: LevelPath, parent: Cursor) -> None:
@@ -22,14 +22,16 @@ class Fibre(Iterator):
         self.level, self.arrays = path.level, cursors.frame.arrays(path)
         self.label = cursors.frame.symbols.stem(path.tensor)
         self.start, self.stop = cursors.fibre(path, parent)
-        self.peeks = not self.level.holds_fill
         self.is_whole = parent.present == TRUE and parent.stop == parent.start + 1
 
     def name(self, what: str) -> str:
         return self.cursors.label(self.path, what)
 
-    def search(self, start: Value, target: Value, near: bool = False) -> Value:
-        return self.level.search(self.arrays, start, self.stop, target, near)
+    def search(self, start: Value, target: Value, near: bool = False, stop: Value | None = None) -> Value:
+        return self.level.search(self.code, self.arrays, self.parent.start, start, stop or self.stop, target, near)
+
+    def coordinate(self, position: Value) -> Value:
+        return self.level.coordinate(self.arrays, self.parent.start, position)
 
     def restrict(self, start: Value, stop: Value) -> None:
         """Keep to a range of positions."""
@@ -46,39 +48,30 @@ class Fibre(Iterator):
         self.position = self.code.variable(self.name("p"), self.start)
         self.restrict(self.position, self.code.let(self.name("end"), self.stop))
 
-    def valid(self) -> Value:
-        return self.position < self.stop
-
-    def coordinate(self) -> Value:
-        return self.level.coordinate(self.arrays, self.position)
-
-    def has_next(self) -> Value:
-        limit = least(self.stop, self.cursors.frame.length(self.arrays.crd) - 1)
-        return self.position < self.code.let(self.name("limit"), limit)
-
-    def next_coordinate(self) -> Value:
-        return self.level.coordinate(self.arrays, self.position + 1)
+    def step(self, front: Var, hit: Value, reads_ahead: bool) -> Ascending:
+        limit = None
+        if reads_ahead and self.level.coordinates:
+            last = self.cursors.frame.length(self.arrays[self.level.coordinates]) - 1
+            limit = self.code.let(self.name("limit"), least(self.stop, last))
+        return Ascending(self.position, self.stop, self.coordinate(self.position), front, hit, limit)
 
     def seek(self, target: Value, end: Value) -> Value:
         self.code.set(self.position, self.search(self.position, target, near=True))
-        return either(self.valid(), self.coordinate(), end)
+        return lazy_select(self.position < self.stop, self.coordinate(self.position), end)
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
-        scope.places[self.path] = self.cursors.standing(self.path, self.parent, self.position, hit, safe)
-
-    def advance(self, hit: Value) -> None:
-        self.code.add(self.position, hit)
+        scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, self.position, hit, safe)
 
     @contextlib.contextmanager
-    def walk(self, scope: Scope, **details: Any) -> Generator[Value, None, None]:
+    def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:
         if self.is_whole:
-            with self.level.walk(self.code, self.arrays, self.name("p"), self.parent.start, **details) as found:
+            with self.level.walk(self.code, self.arrays, self.name("p"), self.parent.start, note, unrolling) as found:
                 address = self.code.temporary(self.name("at"), found[0])
-                scope.places[self.path] = Cursor(address, address + 1)
+                scope.cursors[self.path] = Cursor(address, address + 1)
                 yield found[1]
         else:
             with self.code.count(
-                self.name("q" if hasattr(self, "position") else "p"), self.start, self.stop, **details
+                self.name("q" if hasattr(self, "position") else "p"), self.start, self.stop, note, unrolling
             ) as at:
-                scope.places[self.path] = self.cursors.standing(self.path, self.parent, at)
-                yield self.level.coordinate(self.arrays, at)
+                scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, at)
+                yield self.coordinate(at)

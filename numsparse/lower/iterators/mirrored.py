@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numsparse.ir.values import Value, Var, either
+from numsparse.ir.values import Value, Var, lazy_select
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.fibre import Fibre
 from numsparse.lower.scope import Cursor, Scope
@@ -22,17 +22,17 @@ class Mirrored(Iterator):
         self.after = self.code.variable(self.inner.name("after"), self.inner.stop)
 
     def _search(self, target: Value) -> Value:
-        return self.inner.level.search(self.inner.arrays, self.start, self.after, target)
+        return self.inner.search(self.start, target, stop=self.after)
 
     def seek(self, target: Value, end: Value) -> Value:
         self.code.set(self.after, self._search(-target + 1))
-        return either(self.after > self.start, -self.inner.level.coordinate(self.inner.arrays, self.after - 1), end)
+        return lazy_select(self.after > self.start, -self.inner.coordinate(self.after - 1), end)
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
         inner = self.inner
         if self.repeats:
-            scope.places[inner.path] = Cursor(
+            scope.cursors[inner.path] = Cursor(
                 self.code.let(inner.name("p"), self._search(-coordinate)), self.after, hit
             )
         else:
-            scope.places[inner.path] = inner.cursors.standing(inner.path, inner.parent, self.after - 1, hit)
+            scope.cursors[inner.path] = inner.cursors.standing(inner.path, inner.parent, self.after - 1, hit)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Generator
 
+from numsparse.ir.statements import Jump
 from numsparse.ir.values import ONE, ZERO, Value, Var, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
@@ -30,11 +31,11 @@ class WindowStarts(Iterator):
         first, last = self._window(path, ignoring=index)
         view = path.tensor.view
         stride = cursors.frame.view(path.tensor, path.axis)[2] if view else ONE
-        # Mirroring the axis where it runs backwards leaves one case: windows that move up by `step`.
+        # Mirroring the axis where it runs backwards leaves one case: windows that move up by `self.stride`.
         self.mirrored = scale * (view[path.axis] if view else 1) < 0
         first, last, step = (-last, -first, stride * -scale) if self.mirrored else (first, last, stride * scale)
         self.first, self.last = self.code.let(f"{self.label}_first", first), self.code.let(f"{self.label}_last", last)
-        self.step = self.code.let(f"{self.label}_step", step)
+        self.stride = self.code.let(f"{self.label}_step", step)
 
     def _window(self, path: LevelPath, ignoring: IndexVar | None = None) -> tuple[Value, Value]:
         """The first and last stored coordinate that a subscript can reach."""
@@ -48,7 +49,7 @@ class WindowStarts(Iterator):
     def _parents(self, path: LevelPath) -> Generator[Cursor, None, None]:
         """Loop over the places above a level that lie in their own windows."""
         parent, code, cursors = path.parent, self.code, self.cursors
-        if parent is None or parent in self.scope.places:
+        if parent is None or parent in self.scope.cursors:
             yield cursors.above(path, self.scope)
             return
         with self._parents(parent) as above:
@@ -63,10 +64,12 @@ class WindowStarts(Iterator):
             fibre = Fibre(cursors, parent, above)
             fibre.narrow(first, last + 1)
             fibre.open()
-            with code.repeat(fibre.valid()):
+            with code.repeat(fibre.position < fibre.stop):
                 after = fibre.position + 1
                 if parent.tensor.format.repeats(parent.number):
-                    after = code.let(fibre.name("next"), fibre.search(after, fibre.coordinate() + 1, near=True))
+                    after = code.let(
+                        fibre.name("next"), fibre.search(after, fibre.coordinate(fibre.position) + 1, near=True)
+                    )
                 yield Cursor(fibre.position, after)
                 code.set(fibre.position, after)
 
@@ -80,14 +83,14 @@ class WindowStarts(Iterator):
         code, nearest = self.code, self.nearest
         index = code.variable(f"{self.label}_next", target)
         with code.repeat(index < end, note=f"{self.path}, next window with an entry"):
-            low = code.let(f"{self.label}_low", self.step * index + self.first)
+            low = code.let(f"{self.label}_low", self.stride * index + self.first)
             with code.when(nearest < low):
                 code.set(nearest, _NOWHERE)
                 with self._parents(self.path) as parent:
                     self._approach(Fibre(self.cursors, self.path, parent), low)
-            code.jump("break", when=nearest <= self.step * index + self.last)
+            code.leave(Jump.BREAK, when=nearest <= self.stride * index + self.last)
             # The entry can fall between two windows, so the window that it gives is tested again.
-            code.set(index, least(ceil_div(nearest - self.last, self.step), end))
+            code.set(index, least(ceil_div(nearest - self.last, self.stride), end))
         return index
 
     def _approach(self, fibre: Fibre, low: Value) -> None:
@@ -95,7 +98,7 @@ class WindowStarts(Iterator):
         code = self.code
         position = code.let(fibre.name("p"), fibre.search(fibre.start, -low + 1 if self.mirrored else low))
         with code.when(position > fibre.start if self.mirrored else position < fibre.stop):
-            found = fibre.level.coordinate(fibre.arrays, position - 1 if self.mirrored else position)
+            found = fibre.coordinate(position - 1 if self.mirrored else position)
             code.set(self.nearest, least(self.nearest, -found if self.mirrored else found))
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:

@@ -7,11 +7,12 @@ from collections.abc import Generator
 
 import numpy as np
 
-from numsparse.ir.values import ONE, ZERO, Value, either
-from numsparse.lower.arithmetic import converted, literal
-from numsparse.lower.expressions import Evaluator
+from numsparse.host.statements import Contents, Purpose
+from numsparse.ir.values import ONE, ZERO, Value, cast, lazy_select
+from numsparse.lower.arithmetic import combiner, literal
 from numsparse.lower.scope import Scope
 from numsparse.lower.sinks.stores import DenseSink
+from numsparse.lower.symbols import Frame
 from numsparse.plan.plan import Stage
 from numsparse.plan.precision import total_dtype
 
@@ -22,22 +23,27 @@ class BlockedSink(DenseSink):
     A worker with a private copy meets its rows in any order, and keeps totals for all. Any other has one row at a time.
     """
 
-    def __init__(self, evaluator: Evaluator, stage: Stage) -> None:
-        super().__init__(evaluator, stage)
-        frame, target = self.frame, stage.target
+    def __init__(self, frame: Frame, stage: Stage) -> None:
+        super().__init__(frame, stage)
         self.width, self.rows = frame.size(stage.axes[-1]), frame.volume(stage.axes[:-1]) if stage.is_private else ONE
-        self.dtype, self.wide = frame.values(target).dtype, total_dtype(None, target.dtype)
-        self.totals = frame.scratch((target, "totals"), "totals", self.rows * self.width, self.wide, "empty")
-        self.terms = frame.scratch((target, "terms"), "terms", self.rows, np.int64, "zeros", indices=True)
+        self.dtype, self.wide = self.values.dtype, total_dtype(None, self.values.dtype)
+
+        def scratch(name: str, length: Value, dtype: np.dtype, contents: Contents) -> Value:
+            use = stage.target, Purpose.TOTALS, contents
+            return frame.scratch((stage.target, name), name, length, dtype, use, indices=dtype.kind == "i")
+
+        self.totals = scratch("totals", self.rows * self.width, self.wide, Contents.ANYTHING)
+        self.terms = scratch("terms", self.rows, np.dtype(np.int64), Contents.ZEROS)
 
     def _move(self, row: Value, slot: Value, is_last: bool) -> None:
         """Add a row to its totals. The last time, the row takes their sum."""
         code, is_first = self.code, self.terms[slot].equals(self.stage.block)
         with code.count("column", 0, self.width) as column:
             own, total = self.values[row * self.width + column], self.totals[slot * self.width + column]
-            value = converted(own, self.dtype, self.wide)
-            code.set(total, value + total if is_last else either(is_first, value, value + total))
-            code.set(own, converted(total, self.wide, self.dtype) if is_last else literal(0, self.dtype))
+            value = cast(own, self.wide)
+            both = combiner(None)(value, total)
+            code.set(total, both if is_last else lazy_select(is_first, value, both))
+            code.set(own, cast(total, self.dtype) if is_last else literal(0, self.dtype))
 
     def _finish(self, row: Value, slot: Value) -> None:
         with self.code.when(self.terms[slot] >= self.stage.block):

@@ -7,29 +7,35 @@ from collections.abc import Generator
 
 import numpy as np
 
-from numsparse.ir.values import ZERO, Kind, Name, Value, Var, call
+from numsparse.host.statements import Contents, Purpose
+from numsparse.ir.intrinsics import HEAP_SORT, OFFER
+from numsparse.ir.statements import Status
+from numsparse.ir.types import Buffer, Use
+from numsparse.ir.values import ONE, TRUE, ZERO, Value, Var
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.symbols import Frame, index_stem
 from numsparse.notation.expr import Access, nodes
 from numsparse.plan.nests import paths
 from numsparse.plan.plan import Assembly, Stage
-from numsparse.storage.packed import is_compressed_rows
+from numsparse.storage.arrays import machine_dtype
 from numsparse.transform.bounds import constraints_of
 
 
-def writes_rows(stage: Stage) -> bool:
-    """Whether the loops build the target's row positions themselves, and emit no row coordinates."""
-    return stage.method is not Assembly.SORT and is_compressed_rows(stage.target.format)
+def offsets_of(stage: Stage, frame: Frame) -> Var | None:
+    """Where each row's entries start, if the target's level takes rows; the loops then emit no row coordinates."""
+    top, *below = stage.target.format.levels
+    by_rows = stage.method is not Assembly.SORT and top.full and len(below) == 1 and below[0].takes_rows
+    return frame.index_buffer(stage.target, "pos1") if by_rows else None
 
 
 def columns_of(stage: Stage, frame: Frame) -> list[Var]:
     """The buffers for the entries' coordinates, for the last levels."""
-    return [frame.index_buffer(stage.target, f"crd{n}") for n in range(writes_rows(stage), len(stage.axes))]
+    return [frame.index_buffer(stage.target, f"crd{n}") for n in range(bool(offsets_of(stage, frame)), len(stage.axes))]
 
 
 def spans_of(frame: Frame) -> Var:
-    return frame.var("spans", "spans", np.int64, Kind.OUTPUT, indices=True)
+    return frame.scalar("spans", Buffer(np.dtype(np.int64), Use.OUTPUT, holds_indices=True))
 
 
 def top_limit(stage: Stage, frame: Frame) -> Var:
@@ -49,7 +55,9 @@ def _entries_before(frame: Frame, read: Access, coordinate: Value) -> Value:
     arrays = frame.arrays(top)
     position = coordinate
     if not top.level.full:
-        position = top.level.search(arrays, *top.level.positions(arrays, ZERO, ZERO + 1), coordinate)
+        position = top.level.search(
+            frame.code, arrays, ZERO, *top.level.positions(arrays, ZERO, ONE), coordinate, near=False
+        )
     for path in below:
         position = path.level.positions(frame.arrays(path), position, position)[0]
     return position
@@ -65,7 +73,7 @@ class CountSink(Sink):
     def at_depth(self, loops_left: int, scope: Scope) -> Generator[None, None, None]:
         yield
         if loops_left == 1:
-            self.code.fail("TOO_MANY", when=self.count > self.frame.scalar("most"))
+            self.code.leave(Status.TOO_MANY, when=self.count > self.frame.scalar("most"))
 
     def begin(self) -> None:
         self.count = self.code.variable("n", 0)
@@ -85,7 +93,7 @@ class AppendSink(Sink):
         self.takes_any_order = stage.method is Assembly.SORT
         # A step that has no entry still consumes one of the bounding reads, so there is room to write it anyway.
         self.is_branch_free = stage.method is Assembly.BOUND and bool(stage.pattern_reads)
-        self.pos = frame.index_buffer(stage.target, "pos1") if writes_rows(stage) else None
+        self.pos = offsets_of(stage, frame)
         self.rows = (frame.lo, frame.hi) if stage.split else (ZERO, frame.size(stage.axes[0]))
 
     def _first_place(self) -> Value:
@@ -128,7 +136,7 @@ class AppendSink(Sink):
         code, count, columns = self.code, self.count, columns_of(self.stage, self.frame)
         with contextlib.nullcontext() if flat else code.when(point.present):
             if self.stop:
-                code.fail("MISCOUNTED", when=count.equals(self.stop))
+                code.leave(Status.MISCOUNTED, when=count.equals(self.stop))
             for column, axis in zip(columns, self.stage.axes[-len(columns) :], strict=True):
                 code.set(column[count], scope.indices[axis])
             code.set(self.frame.values(self.stage.target)[count], point.value)
@@ -138,7 +146,7 @@ class AppendSink(Sink):
         if self.pos:
             self._close_rows(self.rows[1])
         if self.stop:
-            self.code.fail("MISCOUNTED", when=self.count.differs(self.stop))
+            self.code.leave(Status.MISCOUNTED, when=self.count.differs(self.stop))
         else:
             self.code.set(spans_of(self.frame)[self.frame.chunk * 2 + 1], self.count)
 
@@ -149,8 +157,9 @@ class TopSink(Sink):
     def __init__(self, frame: Frame, stage: Stage, inner: Sink) -> None:
         self.frame, self.code, self.stage, self.inner = frame, frame.code, stage, inner
         self.limit = limit = top_limit(stage, frame)
-        self.values = frame.scratch((stage.target, "top"), "top_vals", limit, stage.target.dtype, "empty")
-        self.places = frame.scratch((stage.target, "at"), "top_crd", limit, np.int64, "empty", indices=True)
+        use, dtype = (stage.target, Purpose.TOP, Contents.ANYTHING), machine_dtype(stage.target.dtype)
+        self.values = frame.scratch((stage.target, "top"), "top_vals", limit, dtype, use, indices=False)
+        self.places = frame.scratch((stage.target, "at"), "top_crd", limit, np.dtype(np.int64), use, indices=True)
 
     def begin(self) -> None:
         self.inner.begin()
@@ -164,7 +173,7 @@ class TopSink(Sink):
                 return
             kept = self.kept = code.variable("kept", 0)
             yield
-            code.do(call("heap_sort", self.places, self.values, kept, Name("True")))
+            code.do(HEAP_SORT(self.places, self.values, kept, TRUE))
             with code.count("top_p", 0, kept) as position:
                 row = Scope(indices=scope.indices | {last: code.let(index_stem(last.name), self.places[position])})
                 self.inner.write(MaybeValue(self.values[position]), row, False)
@@ -172,7 +181,7 @@ class TopSink(Sink):
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         with self.code.when(point.present):
             place = scope.indices[self.stage.axes[-1]]
-            self.code.set(self.kept, call("offer", self.values, self.places, self.kept, self.limit, point.value, place))
+            self.code.set(self.kept, OFFER(self.values, self.places, self.kept, self.limit, point.value, place))
 
     def end(self) -> None:
         self.inner.end()

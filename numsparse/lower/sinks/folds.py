@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from numsparse import algebra
-from numsparse.ir.values import FALSE, FLAG, TRUE, ZERO, Infix, Value, any_of, call, either, negate
-from numsparse.lower.arithmetic import converted, literal
+from numsparse.ir.intrinsics import OUTRANKS, UNDERBIDS
+from numsparse.ir.values import FALSE, OR_ELSE, TRUE, ZERO, Value, any_of, cast, lazy_select, negate
+from numsparse.lower.arithmetic import combiner, literal
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.iterators.workspace import Workspace
 from numsparse.lower.scope import MaybeValue, Scope
@@ -14,42 +17,44 @@ from numsparse.plan.precision import total_dtype
 from numsparse.storage.arrays import machine_dtype
 
 
-def adds_natively(operation: algebra.Operation | None, dtype: object) -> bool:
+def adds_natively(operation: algebra.Operation | None, dtype: np.dtype) -> bool:
     """Whether `+=` is the step of a reduction. Numba would widen small integers."""
-    return operation == algebra.ADD and (dtype.kind in "fc" or dtype.itemsize == 8)  # type: ignore[attr-defined]
+    return operation == algebra.ADD and (dtype.kind in "fc" or dtype.itemsize == 8)
 
 
 class Accumulator(Sink):
     def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
-        self.evaluator, self.code, self.node = evaluator, evaluator.code, node
+        self.code, self.node = evaluator.code, node
         identity = node.operation.identity
         start = identity(node.dtype) if identity else 0
         self.starts_at_zero = start == 0
         self.is_branch_free = adds_natively(node.operation, node.dtype)
         self.dtype = machine_dtype(node.dtype)
         held = self.dtype if node.block else total_dtype(node.operation, self.dtype)
-        self.total = self.code.variable("acc", literal(start, held), held)
-        self.seen = self.code.variable("seen", FALSE, FLAG)
+        self.total = self.code.variable("acc", literal(start, held))
+        self.seen = self.code.variable("seen", FALSE)
 
     def add(self, value: Value) -> None:
-        self.code.add(self.total, value, widens=self.total.dtype != self.dtype)
+        self.code.add(self.total, value)
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
         if flat:
-            self.add(self.evaluator.cleaned(point, node.dtype))
+            self.add(point.or_zero)
             code.set(self.seen, any_of(self.seen, point.present))
             return
         with code.when(point.present):
             if adds_natively(node.operation, node.dtype):
                 self.add(point.value)
             else:
-                combined = self.evaluator.combine(node.operation, node.dtype)(self.total, point.value)
-                code.set(self.total, combined if node.operation.identity else either(self.seen, combined, point.value))
+                combined = combiner(node.operation)(self.total, point.value)
+                code.set(
+                    self.total, combined if node.operation.identity else lazy_select(self.seen, combined, point.value)
+                )
             code.set(self.seen, TRUE)
 
     def result(self) -> Value:
-        return converted(self.total, self.total.dtype, self.dtype)
+        return cast(self.total, self.dtype)
 
 
 class BlockedSum(Accumulator):
@@ -59,7 +64,7 @@ class BlockedSum(Accumulator):
         super().__init__(evaluator, node)
         wide = total_dtype(node.operation, self.dtype)
         self.blocks, self.terms = (
-            self.code.variable("acc_blocks", literal(0, wide), wide),
+            self.code.variable("acc_blocks", literal(0, wide)),
             self.code.variable("terms", 0),
         )
 
@@ -68,13 +73,13 @@ class BlockedSum(Accumulator):
         code.add(self.total, value)
         code.add(self.terms, 1)
         with code.when((self.terms % self.node.block).equals(0)):
-            code.add(self.blocks, self.total, widens=True)
+            code.add(self.blocks, self.total)
             code.set(self.total, literal(0, self.dtype))
 
     def result(self) -> Value:
         with self.code.when(self.terms >= self.node.block):
-            self.code.add(self.blocks, self.total, widens=True)
-            self.code.set(self.total, converted(self.blocks, self.blocks.dtype, self.dtype))
+            self.code.add(self.blocks, self.total)
+            self.code.set(self.total, cast(self.blocks, self.dtype))
         return self.total
 
 
@@ -86,8 +91,8 @@ class BestPlace(Sink):
     def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
         self.evaluator, self.code, self.node = evaluator, evaluator.code, node
         self.takes_any_order = node.operation != algebra.FIRST_GAP
-        self.total, self.seen = self.code.variable("place", ZERO), self.code.variable("seen", FALSE, FLAG)
-        self.best = self.code.variable("best", literal(0, node.body.dtype), machine_dtype(node.body.dtype))
+        self.total, self.seen = self.code.variable("place", ZERO), self.code.variable("seen", FALSE)
+        self.best = self.code.variable("best", literal(0, node.body.dtype))
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
@@ -97,8 +102,10 @@ class BestPlace(Sink):
             if node.operation == algebra.FIRST_GAP:
                 code.add(self.total, self.total.equals(place))
             else:
-                wins = call(node.operation.spelling, point.value, place, self.best, self.total)
-                with code.when(Infix("or", negate(self.seen), wins)):
+                wins = (OUTRANKS if node.operation == algebra.ARGMAX else UNDERBIDS)(
+                    point.value, place, self.best, self.total
+                )
+                with code.when(OR_ELSE(negate(self.seen), wins)):
                     code.set(self.best, point.value)
                     code.set(self.total, place)
             code.set(self.seen, TRUE)
@@ -108,9 +115,8 @@ class BestPlace(Sink):
 
 
 class RowSink(Sink):
-    def __init__(self, evaluator: Evaluator, node: ScheduledFold, workspace: Workspace) -> None:
-        self.code, self.node, self.workspace = evaluator.code, node, workspace
-        self.combine = evaluator.combine(node.operation, node.dtype)
+    def __init__(self, node: ScheduledFold, workspace: Workspace) -> None:
+        self.code, self.workspace, self.combine = workspace.code, workspace, combiner(node.operation)
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         with self.code.when(point.present):

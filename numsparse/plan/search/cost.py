@@ -105,7 +105,7 @@ class CostModel:
         if isinstance(source, WorkspaceSpec):
             return True
         plain = source.whole_index(self.size_name)
-        simple = not (source.tensor.view or source.tensor.format.repeats(source.number) or source.level.holds_fill)
+        simple = not (source.tensor.view or source.tensor.format.repeats(source.number) or not source.level.coordinates)
         return bool(plain) and simple and self.estimates.affordable(self.estimates.size(source.dim))
 
     def _lookups(

@@ -50,12 +50,11 @@ def iteration_graph(body: Expr, result: Access | None, indices: Sequence[IndexVa
 
 def _level_kind(index: IndexVar, uses: Sequence[Access]) -> str:
     kinds = [
-        level.kind
+        "compressed" if level.offsets else level.kind
         for access in uses
         for level, axis in zip(access.tensor.format.levels, access.tensor.format.order, strict=True)
         if access.subscripts[axis].bare is index
     ]
-    kinds = ["compressed" if kind == "blocked" else kind for kind in kinds]
     return next((kind for kind in ("dense", "compressed", "singleton") if kind in kinds), "other")
 
 

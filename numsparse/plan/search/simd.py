@@ -27,8 +27,7 @@ def _runs_in_lanes(node: e.Expr, index: e.IndexVar) -> bool:
             converts = operation == algebra.CAST and isinstance(operands[0], e.Access)
             real = converts or all(_is_float(operand.dtype) for operand in operands)
             own = operation.function or operation in (algebra.BITCAST, algebra.REAL, algebra.IMAG)
-            plain = operation.keeps_dtype(node.dtype) or len(operation.spelled_for(node.dtype)) == 1
-            return real and _is_float(node.dtype) and not own and plain
+            return real and _is_float(node.dtype) and not own
         case e.Select(_, condition) | e.Where(condition):
             return index not in condition.free and _is_float(node.dtype)
         case Fold():

@@ -45,7 +45,7 @@ def _bounding_reads(stage: Stage, model: CostModel) -> Reads:
     return fold_formula(presence(stage.body), of_leaf, tightest, together)
 
 
-def _covers(stage: Stage) -> bool:
+def _writes_all_once(stage: Stage) -> bool:
     """Whether nothing would be saved by skipping places of a dense target."""
     conditions = (leaf for leaf in required(presence(stage.body)) if isinstance(leaf, Condition))
     prunes = any(set(leaf.free) <= set(stage.axes) for leaf in conditions)
@@ -59,7 +59,12 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     accumulates = stage.accumulates or not confined.union(order) <= set(stage.axes)
     stage = replace(stage, accumulates=accumulates)
     if stage.target.format.is_dense:
-        return replace(stage, writes_all_once=_covers(stage))
+        once, volume = _writes_all_once(stage), model.estimates.volume(stage.axes)
+        by_rows = split is not None and split.cut is not Partition.CYCLIC and stage.axes[:1] == (split.index,)
+        small = not model.estimates.measured or volume <= model.machine.cleared_by_workers
+        return replace(
+            stage, writes_all_once=once, clears_by_chunk=by_rows and small and not (once or stage.is_private)
+        )
     where = presence(stage.body)
     if not accumulates and not stage.top and isinstance(where, Access) and _has_pattern_of(where, stage, model):
         return replace(stage, method=Assembly.PATTERN, pattern_reads=(where,))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numsparse.formats.format import Host
 from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, nodes, outermost_of
 from numsparse.plan.nests import Loop, ScheduledFold, SizeName, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
@@ -102,7 +101,8 @@ def with_checks(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]
                     _runs_by_rows(s) and s.method not in (Assembly.COUNT, Assembly.SORT) for s in launch.stages
                 )
                 by_rows = all(follows_split(read, stage, size_name) for read, stage in pairs if read.tensor is tensor)
-                is_rows = tensor.format.host in (Host.CSR, Host.CSC) and tensor not in copied
+                top, *below = tensor.format.levels
+                is_rows = top.full and len(below) == 1 and below[0].checks_rows and tensor not in copied
                 checks.append(Check(tensor, tensor in ordered, one_pass and by_rows and is_rows))
         finished.append(replace(launch, checks=tuple(checks), copies=tuple(c for c in copies if c not in done)))
         done.update(copies, (check.tensor for check in checks))

@@ -8,6 +8,7 @@ from numsparse.notation.expr import accesses, nodes
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths, shown_name
 from numsparse.plan.plan import Partition, Split, Stage, Tiling
 from numsparse.plan.search.cost import CostModel
+from numsparse.runtime.threads.team import Threads
 
 
 def _runs_a_fold_first(stage: Stage) -> bool:
@@ -43,9 +44,9 @@ def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Partition, Le
     for read in sorted(sparse, key=lambda read: -model.estimates.entries(read.tensor)):
         top, *below = paths(read)
         if top.whole_index(model.size_name) is loop.index:
-            if not top.level.full:
+            if top.level.coordinates:
                 return Partition.STORED, top
-            if below[0].level.kind in ("compressed", "blocked"):
+            if top.level.full and below[0].level.offsets:
                 return Partition.ROWS, below[0]
     return Partition.EVEN, None
 
@@ -59,10 +60,10 @@ def shared_out(stage: Stage, model: CostModel) -> Stage:
     if not splittable_loops or (options.parallel in ("auto", "none") and _runs_a_fold_first(stage) and not tilings):
         return stage
     loop, reason = _eligible(stage, model)
-    threads = "never" if loop is None else "auto" if options.parallel == "auto" else "prange"
+    threads = Threads.NEVER if loop is None else Threads.AUTO if options.parallel == "auto" else Threads.PRANGE
     gridded = [tiling.index for tiling in tilings if tiling.grid]
     if gridded:
-        threads = {"none": "never", "auto": "always"}.get(options.parallel, "prange")
+        threads = {"none": Threads.NEVER, "auto": Threads.ALWAYS}.get(options.parallel, Threads.PRANGE)
         split = Split(gridded[0], Partition.CYCLIC, threads, "grid= deals it over processors")
     elif loop is None and _runs_a_fold_first(stage):
         return replace(stage, tilings=tilings)

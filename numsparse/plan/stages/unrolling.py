@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from numsparse import algebra
+from numsparse.ir.statements import Unrolling
 from numsparse.notation import expr as e
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold
@@ -38,11 +39,11 @@ def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
         _usual_length(stream.storage, estimates) for stream in loop.streams if isinstance(stream.storage, LevelPath)
     ]
     if not lengths:
-        return replace(loop, short=bool(loop.streams))
+        return replace(loop, unrolling=Unrolling(short=bool(loop.streams)))
     if len(lengths) == 2 and estimates.measured:
-        return replace(loop, reads_ahead=True, short=max(lengths) < machine.long_fibre)
+        return replace(loop, reads_ahead=True, unrolling=Unrolling(short=max(lengths) < machine.long_fibre))
     length = max(lengths)
     if not (estimates.measured and _jams(loop, body, stage)):
-        return replace(loop, short=length < machine.long_fibre)
+        return replace(loop, unrolling=Unrolling(short=length < machine.long_fibre))
     tiny = 1 < length < machine.tiny_fibre  # on longer fibres, a masked last group gains nothing
-    return replace(loop, jam=4 if tiny or length >= machine.medium_fibre else 2, masked=tiny, short=True)
+    return replace(loop, unrolling=Unrolling(4 if tiny or length >= machine.medium_fibre else 2, tiny, short=True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from numsparse.runtime.intrinsics.scalar import choose, greatest, least
+from numsparse.runtime.intrinsics.scalar import choose, least
 from numsparse.runtime.jit.compiling import inlined, jitable
 
 
@@ -29,13 +29,3 @@ def gallop(crd: np.ndarray, start: int, stop: int, target: int) -> int:
         first += step
         step *= 2
     return first
-
-
-@inlined
-def search_blocks(crd: np.ndarray, start: int, stop: int, target: int, width: int) -> int:
-    """`search` where each stored coordinate stands for `width` consecutive ones, and positions count those."""
-    block = search(crd, start // width, (stop + width - 1) // width, target // width)
-    found = block * width
-    if found < stop and crd[block] == target // width:
-        found += target % width
-    return least(greatest(found, start), stop)

@@ -86,6 +86,9 @@ def _folder_digest(module: str) -> str:
     return digest.hexdigest()
 
 
+_linkable = functools.cache(dispatcher_of)
+
+
 class CachedJit(Generic[Result]):
     """A function that Python calls, compiled on demand for each set of argument types and kept on disk."""
 
@@ -93,6 +96,11 @@ class CachedJit(Generic[Result]):
         self.function = function
         self._compiled: dict[tuple[object, ...], Dispatcher] = {}
         functools.update_wrapper(self, function)
+
+    @property
+    def _numba_type_(self) -> numba.types.Type:
+        """Compiled callers compile it for themselves."""
+        return numba.typeof(_linkable(self.function))
 
     def __call__(self, *args: object) -> Result:
         kinds = tuple([int if type(arg) is int else _kind_of(arg) for arg in args])

@@ -7,32 +7,17 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
+from numsparse.runtime.jit.body import Body, SharedBody
 from numsparse.runtime.jit.entry import FIRST, LAST, RUNNER
 from numsparse.runtime.status import ERRORS
 from numsparse.runtime.threads import pool
 from numsparse.runtime.threads.interrupts import watching_for_interrupts
-from numsparse.runtime.threads.numba_threads import numba_thread_count, prange_runner
+from numsparse.runtime.threads.numba_threads import prange_runner
+from numsparse.runtime.threads.team import Team
 
 _BATCH_SECONDS = 0.2
 _local = threading.local()
-
-
-def thread_count() -> int:
-    """How many threads a call from this thread may use."""
-    return 1 if getattr(_local, "serial", False) else numba_thread_count()
-
-
-@contextlib.contextmanager
-def single_threaded() -> Iterator[None]:
-    """Keep this thread's calls off the pool, for callers that are themselves one of many workers."""
-    before = getattr(_local, "serial", False)
-    _local.serial = True
-    try:
-        yield
-    finally:
-        _local.serial = before
 
 
 @contextlib.contextmanager
@@ -52,14 +37,14 @@ def _spend(seconds: float) -> None:
         raise TimeoutError("the call ran past its time limit")
 
 
-def runner_of(team: Any) -> int:
+def runner_of(team: Team) -> int:
     """The address of the function that runs a team's workers side by side."""
     return (team.uses_prange and prange_runner()) or pool.runner_for(team.workers)
 
 
-def launch(body: Any, team: Any, extent: int, *arguments: Any) -> None:
+def launch(body: Body | SharedBody, team: Team, extent: int, *arguments: object) -> None:
     """Run `body` on each of the team's chunks of `range(extent)`."""
-    if team.threaded:
+    if team.workers > 1:
         team.schedule[RUNNER] = runner_of(team)
     if not team.is_watched:
         status = body.entry(team.schedule, extent, *arguments)
@@ -73,7 +58,7 @@ def launch(body: Any, team: Any, extent: int, *arguments: Any) -> None:
         raise ERRORS[status]()
 
 
-def _in_batches(body: Any, team: Any, extent: int, arguments: tuple[Any, ...]) -> int:
+def _in_batches(body: Body | SharedBody, team: Team, extent: int, arguments: tuple[object, ...]) -> int:
     """A program's own signal handlers run between batches. Whole rounds let pinned workers keep their chunks."""
     schedule, first, rounds, status = team.schedule, 0, 2, 0
     while first < team.chunks and not status:

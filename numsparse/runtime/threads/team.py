@@ -1,14 +1,15 @@
-"""How many workers and chunks a loop gets, and where the chunks are cut."""
+"""How many workers and chunks a loop gets, and where the chunks are cut. Compiled callers run this same code."""
 
 from __future__ import annotations
 
-from typing import Any
+import enum
+from typing import NamedTuple
 
 import numpy as np
 
 from numsparse.runtime.jit.compiling import helper
 from numsparse.runtime.jit.entry import CUTS, LAST, PINNED, WORKERS
-from numsparse.runtime.threads.launch import thread_count
+from numsparse.runtime.threads.count import thread_count
 
 # Work is in the planner's units: about one stored entry of SpMV, or a nanosecond.
 THREADED_WORK = 40_000
@@ -19,103 +20,100 @@ _LONG_WORK = 50_000_000
 _LONG_CHUNK_WORK = 1_000_000
 _MOST_CHUNKS = 1 << 12
 FEW_WORKERS = 4  # one thread that moves memory keeps up with this many that merge
-WHOLE = np.iinfo(np.int64).max
+_WHOLE = np.iinfo(np.int64).max
 
 
-class Team:
+class Threads(enum.IntEnum):
+    """When a loop is shared."""
+
+    NEVER = 0
+    AUTO = 1  # if that pays
+    ALWAYS = 2
+    PRANGE = 3  # always, and among Numba's threads
+
+
+_NEVER, _AUTO, _ALWAYS, _PRANGE = map(int, Threads)
+
+
+class Team(NamedTuple):
     """The workers and chunks of one loop. They depend on the work and the thread count alone, so results repeat."""
 
-    __slots__ = ("chunks", "is_long", "is_watched", "schedule", "threaded", "uses_prange", "work", "workers")
-
-    def __init__(
-        self, workers: int, chunks: int, pinned: bool = False, work: float = 0.0, uses_prange: bool = False
-    ) -> None:
-        self.workers, self.chunks, self.work, self.uses_prange = workers, chunks, work, uses_prange
-        self.is_long, self.is_watched = work > _LONG_WORK, work > _WATCHED_WORK
-        self.threaded = workers > 1
-        self.schedule = schedule = np.zeros(CUTS + chunks + 1, np.int64)
-        schedule[WORKERS], schedule[PINNED], schedule[LAST], schedule[-1] = workers, pinned, chunks, WHOLE
+    schedule: np.ndarray
+    workers: int
+    chunks: int
+    uses_prange: bool
+    is_watched: bool  # for Ctrl-C
+    is_long: bool  # so it runs in batches
 
     @property
-    def cuts(self) -> Any:
+    def cuts(self) -> np.ndarray:
         return self.schedule[CUTS:]
 
 
-SOLO = Team(1, 1)
+def new_team(work: float, threads: int, private: int, chunks: int, in_blocks: bool, watched: bool) -> Team:
+    """A team for `work`, in which each worker has `private` elements to clear. `chunks` may fix their number.
 
-
-def form_team(work: float, threads: str = "auto", private: int = 0, chunks: int = 0) -> Team:
-    """A team for `work`. Each worker has `private` elements to clear.
-
-    `threads` is "auto" (if they pay), "always", "prange" (always, and Numba's) or "never".
+    `in_blocks` gives each of a few workers one chunk, and `watched` listens for Ctrl-C however little work is expected.
     """
-    if work < THREADED_WORK and threads in ("auto", "never") and not chunks:
-        return SOLO
-    available = 1 if threads == "never" else thread_count()
-    workers, chunks = team_size(work, available, private if threads == "auto" else 0, chunks)
-    return Team(workers, chunks, private > 0, work, threads == "prange")
-
-
-def team_size(work: float, workers: int, private: int, chunks: int) -> tuple[int, int]:
-    """How many of some workers are worth their `private` elements, and into how many chunks the work is cut."""
-    if private:
+    is_shared = threads >= _ALWAYS or (threads == _AUTO and (work >= THREADED_WORK or chunks > 0))
+    workers, is_long = thread_count() if is_shared else 1, work > _LONG_WORK
+    if private and threads == _AUTO:
         workers = max(1, int(min(workers, work / (2 * private))))
-    if not chunks:
+    if in_blocks and workers <= FEW_WORKERS and not is_long:
+        chunks = workers
+    elif not chunks:
         rounds = int(min(_CHUNKS_PER_WORKER, work / (_CHUNK_WORK * workers)))
         chunks = workers * max(1, rounds, int(min(work / _LONG_CHUNK_WORK, _MOST_CHUNKS)) // workers)
-    return min(workers, chunks), chunks
+    workers, schedule = min(workers, chunks), np.zeros(CUTS + chunks + 1, np.int64)
+    schedule[WORKERS], schedule[PINNED], schedule[LAST], schedule[CUTS + chunks] = workers, private > 0, chunks, _WHOLE
+    return Team(schedule, workers, chunks, threads == _PRANGE, watched or work > _WATCHED_WORK, is_long)
 
 
-def in_blocks(team: Team) -> Team:
-    """The team with one chunk for each worker, unless it is large or its loop must run in batches."""
-    if team.chunks == team.workers or team.workers > FEW_WORKERS or team.is_long:
-        return team
-    return Team(team.workers, team.workers, work=team.work, uses_prange=team.uses_prange)
+SOLO = new_team(0, _NEVER, 0, 0, False, False)
 
 
-def watched(team: Team) -> Team:
-    """The team, listening for Ctrl-C however little work is expected."""
-    team = Team(1, 1) if team is SOLO else team
-    team.is_watched = True
-    return team
+def form_team(
+    work: float, threads: int = _AUTO, private: int = 0, chunks: int = 0, in_blocks: bool = False, watched: bool = False
+) -> Team:
+    """`new_team`, which a tiny call is spared."""
+    if work < THREADED_WORK and threads < _ALWAYS and not (chunks or watched):
+        return SOLO
+    return new_team(work, threads, private, chunks, in_blocks, watched)
 
 
 def serialised(team: Team) -> Team:
     """The same chunks, for one worker."""
-    alone = Team(1, team.chunks)
+    alone = new_team(0, _NEVER, 0, team.chunks, False, False)
     alone.cuts[:] = team.cuts
     return alone
 
 
-def split_evenly(team: Team, extent: int) -> Team:
+def split_evenly(team: Team, extent: int) -> None:
     """Give each chunk the same number of coordinates."""
     if team.chunks > 1:
         _cut_evenly(team.schedule, team.chunks, extent)
-    return team
 
 
-def split_rows(team: Team, extent: int, pos: Any, height: int = 1) -> Team:
+def split_rows(team: Team, extent: int, pos: np.ndarray, height: int) -> None:
     """Give each chunk the same number of rows plus entries. A row of `pos` spans `height` coordinates."""
     if team.chunks > 1:
         _cut_rows(team.schedule, team.chunks, pos, min(extent // height, len(pos) - 1), height)
-    return team
 
 
-def split_stored(team: Team, crd: Any) -> Team:
+def split_stored(team: Team, crd: np.ndarray) -> None:
     """Give each chunk the same number of stored coordinates; equal ones stay together."""
-    if team.chunks > 1:
-        team.cuts[1:-1] = crd[np.arange(1, team.chunks) * len(crd) // team.chunks] if len(crd) else 0
-    return team
+    for chunk in range(1, team.chunks if len(crd) else 0):
+        team.schedule[CUTS + chunk] = crd[chunk * len(crd) // team.chunks]
 
 
 @helper
-def _cut_evenly(schedule: Any, chunks: int, extent: int) -> None:
+def _cut_evenly(schedule: np.ndarray, chunks: int, extent: int) -> None:
     for chunk in range(1, chunks):
         schedule[CUTS + chunk] = extent // chunks * chunk + extent % chunks * chunk // chunks
 
 
 @helper
-def _cut_rows(schedule: Any, chunks: int, pos: Any, rows: int, height: int) -> None:
+def _cut_rows(schedule: np.ndarray, chunks: int, pos: np.ndarray, rows: int, height: int) -> None:
     # `pos` is not checked yet. Each search starts at the last cut, so the cuts ascend whatever it holds.
     total, first = pos[rows] + 2 * rows, 0
     for chunk in range(1, chunks):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from numsparse.formats.level import Level, LevelArrays, Packing
+from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.ir.values import Value
 from numsparse.runtime.memory import require
 
@@ -16,17 +15,16 @@ from numsparse.runtime.memory import require
 @dataclass(frozen=True)
 class DenseLevel(Level):
     kind = "dense"
-    full = True
-    holds_fill = True
+    full = holds_fill = contiguous = True
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         return start * arrays.size, stop * arrays.size
 
-    def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
+    def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         require(count * size, 1)
         require(len(parents), 16)
         return Packing((), parents * size + columns[0].astype(np.int64), count * size)
 
-    def spans(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any]:
+    def spans(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         require(len(parents) * size, 16)
         return parents * size, (parents + 1) * size

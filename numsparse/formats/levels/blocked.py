@@ -7,62 +7,77 @@ the row `i`, and each stored block stands for `width` consecutive positions.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.errors import ShapeError
-from numsparse.formats.compressed import CompressedLevel
-from numsparse.formats.level import LevelArrays, Packing
+from numsparse.formats.level import Arrays, LevelArrays, Packing
+from numsparse.formats.levels.compressed import CompressedLevel
 from numsparse.ir.builder import Builder
-from numsparse.ir.values import Literal, Value, call
+from numsparse.ir.intrinsics import SEARCH
+from numsparse.ir.statements import Unrolling
+from numsparse.ir.values import ZERO, Literal, Value, and_then, ceil_div, greatest, lazy_select, least
 from numsparse.runtime.memory import require, taken
 from numsparse.runtime.sorting import sorting_order
 
 
 @dataclass(frozen=True)
-class BlockedLevel(CompressedLevel):
+class BlockedLevel(CompressedLevel, named=False):
     height: int = 1
     width: int = 1
 
     kind = "blocked"
     holds_fill = True
-    contiguous = False
+    coordinates = None
+    contiguous = checks_rows = takes_rows = False
 
     def __str__(self) -> str:
         return f"compressed({self.height}x{self.width} blocks)"
 
     @property
-    def layout(self) -> tuple[Any, ...]:
+    def layout(self) -> tuple[object, ...]:
         return self.kind, self.height, self.width
+
+    @property
+    def block(self) -> tuple[int, ...]:
+        return self.height, self.width
+
+    def stored_size(self, size: int) -> int:
+        return size // self.width
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         band = start // self.height
-        return arrays.pos[band] * self.width, arrays.pos[band + 1] * self.width
+        return arrays["pos"][band] * self.width, arrays["pos"][band + 1] * self.width
 
-    def coordinate(self, arrays: LevelArrays, position: Value) -> Value:
-        return arrays.crd[position // self.width] * self.width + position % self.width
+    def coordinate(self, arrays: LevelArrays, parent: Value, position: Value) -> Value:
+        return arrays["crd"][position // self.width] * self.width + position % self.width
 
-    def search(self, arrays: LevelArrays, start: Value, stop: Value, target: Value, near: bool = False) -> Value:
-        return call("search_blocks", arrays.crd, start, stop, target, self.width)
+    def search(
+        self, code: Builder, arrays: LevelArrays, parent: Value, start: Value, stop: Value, target: Value, near: bool
+    ) -> Value:
+        width, crd, wanted = self.width, arrays["crd"], code.let("block_c", target // self.width)
+        block = code.let("block_p", SEARCH(crd, start // width, ceil_div(stop, width), wanted))
+        inside = lazy_select(and_then(block * width < stop, crd[block].equals(wanted)), target % width, ZERO)
+        return least(greatest(block * width + inside, start), stop)
 
-    def address(self, parent: Value, position: Value) -> Value:
+    def address(self, arrays: LevelArrays, parent: Value, position: Value) -> Value:
         return (position // self.width * self.height + parent % self.height) * self.width + position % self.width
 
     @contextlib.contextmanager
     def walk(
-        self, code: Builder, arrays: LevelArrays, name: str, parent: Value, **details: Any
+        self, code: Builder, arrays: LevelArrays, name: str, parent: Value, note: str, unrolling: Unrolling
     ) -> Iterator[tuple[Value, Value]]:
         band, row = code.let("band", parent // self.height), code.let("row", parent % self.height)
         with (
-            code.count(name, arrays.pos[band], arrays.pos[band + 1], note=details.get("note", "")) as block,
+            code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note) as block,
             code.count("column", 0, Literal(self.width)) as column,
         ):
-            yield (block * self.height + row) * self.width + column, arrays.crd[block] * self.width + column
+            yield (block * self.height + row) * self.width + column, arrays["crd"][block] * self.width + column
 
-    def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
+    def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         if count % self.height or size % self.width:
             raise ShapeError(f"blocks of {self.height}x{self.width} do not tile a {count}x{size} matrix")
         require(len(parents), 24)
@@ -79,7 +94,7 @@ class BlockedLevel(CompressedLevel):
         addresses = (block * self.height + parents % self.height) * self.width + columns[0] % self.width
         return Packing(packed.arrays, addresses, packed.length * self.height * self.width)
 
-    def unpack(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any, Any]:
+    def unpack(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         lengths, blocks, crd = super().unpack(arrays, parents // self.height, size)
         require(len(blocks), 32 + 16 * self.width)
         firsts = (blocks * self.height + np.repeat(parents % self.height, lengths)) * self.width

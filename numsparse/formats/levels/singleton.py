@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from numsparse.errors import FormatError
-from numsparse.formats.level import Level, LevelArrays, Packing
+from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.ir.values import Value
 from numsparse.runtime.memory import require, zeros
 
@@ -18,12 +17,13 @@ from numsparse.runtime.memory import require, zeros
 class SingletonLevel(Level):
     kind = "singleton"
     arrays = ("crd",)
-    one_per_parent = True
+    coordinates = "crd"
+    one_per_parent = contiguous = True
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         return start, stop
 
-    def pack(self, parents: Any, count: int, columns: Sequence[Any], size: int, index_type: Any) -> Packing:
+    def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         crd = zeros(count, index_type)
         crd[parents] = columns[0]
         require(len(parents), crd.itemsize + 1)
@@ -34,5 +34,5 @@ class SingletonLevel(Level):
             )
         return Packing((crd,), parents, count)
 
-    def spans(self, arrays: Sequence[Any], parents: Any, size: int) -> tuple[Any, Any]:
+    def spans(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         return parents, parents + 1

@@ -1,0 +1,131 @@
+"""How each operation and intrinsic is written, so that Numba computes what NumPy would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from numsparse.algebra import Operation
+from numsparse.host import statements as h
+from numsparse.ir import intrinsics as i
+from numsparse.ir import values as v
+from numsparse.ir.statements import Status
+from numsparse.runtime import assembly, checks, memory, status
+from numsparse.runtime.intrinsics import lanes, rowsort, scalar, search, stepping, ufuncs, workspace
+from numsparse.runtime.jit import pointer
+from numsparse.runtime.threads import interrupts, launch, team
+from numsparse.storage import steps
+
+Function = Callable[..., object]
+Spelling = str | Function  # one of Python's operators, a NumPy function as "np.name", or a function of the runtime
+
+# Operations whose operator would mean something else in Numba, or that Numba lacks, traps on or computes differently,
+# by the dtype kinds that this concerns. Any other is its symbol, or else its ufunc.
+_OWN: dict[str, dict[str, Spelling]] = {
+    "divide": {"c": "np.divide"},  # `/` raises on a complex zero
+    "floor_divide": {"i": ufuncs.signed_quotient, "f": ufuncs.float_quotient, "u": "np.floor_divide"},
+    "remainder": {"i": ufuncs.signed_remainder, "uf": "np.remainder"},
+    "fmod": {"i": ufuncs.signed_fmod},
+    "power": {"iu": ufuncs.integer_power, "c": ufuncs.complex_power, "f": "np.power"},
+    "left_shift": {"iu": ufuncs.shift_left},
+    "right_shift": {"iu": ufuncs.shift_right},
+    **{name: {"c": f"np.{name}"} for name in ("less", "less_equal", "greater", "greater_equal")},
+    "logical_xor": {"b": "^"},
+    "logical_not": {"b": "not"},
+    "maximum": {"f": scalar.maximum},
+    "minimum": {"f": scalar.minimum},
+    "heaviside": {"f": ufuncs.heaviside},
+    "bitwise_count": {"iu": ufuncs.count_bits},
+    "sign": {"u": ufuncs.unsigned_sign},
+    "gcd": {"iu": ufuncs.common_divisor},
+    "lcm": {"iu": ufuncs.common_multiple},
+    "expm1": {"c": ufuncs.complex_expm1},
+    "ldexp": {"f": ufuncs.scale_by_two},
+    "tan": {"c": ufuncs.complex_tan},
+    "tanh": {"c": ufuncs.complex_tanh},
+    "arccosh": {"c": ufuncs.complex_arccosh},
+}
+
+INTRINSICS: dict[v.Intrinsic, Spelling] = {
+    v.QUOTIENT: "//",
+    v.REMAINDER: "%",
+    v.AND_THEN: "and",
+    v.OR_ELSE: "or",
+    v.LEAST: scalar.least,
+    v.GREATEST: scalar.greatest,
+    v.SELECT: scalar.choose,
+    v.TOTAL: lanes.total,
+    i.WITHIN: scalar.within,
+    i.OUTRANKS: scalar.outranks,
+    i.UNDERBIDS: scalar.underbids,
+    i.SEARCH: search.search,
+    i.GALLOP: search.gallop,
+    i.ROWS_CORRUPT: checks.rows_corrupt,
+    i.ROWS_UNSORTED: checks.rows_unsorted,
+    i.INTERRUPTED: interrupts.interrupted,
+    i.PART: pointer.part,
+    i.CLEAR: pointer.clear,
+    i.NEXT_STAMP: workspace.next_stamp,
+    i.HASH_SLOT: workspace.hash_slot,
+    i.HEAP_SORT: workspace.heap_sort,
+    i.OFFER: workspace.offer,
+    i.TOP_COUNT: workspace.top_count,
+    i.SORT_ROW: rowsort.sort_row,
+    i.BITMAP_WORDS: rowsort.bitmap_words,
+    i.LENGTH: len,
+    i.PADDED: memory.padded,
+    i.MEMORY_CEILING: memory.memory_ceiling,
+}
+
+# Each takes the statement's inputs in order, and gives its outputs.
+STEPS: dict[type[h.HostStatement], Function] = {
+    h.Check: steps.check,
+    h.CheckGather: status.refuse_out_of_range,
+    h.Convert: steps.transposed,
+    h.FormTeam: team.form_team,
+    h.CutEvenly: team.split_evenly,
+    h.CutRows: team.split_rows,
+    h.CutStored: team.split_stored,
+    h.Launch: launch.launch,
+    h.ScanSpans: assembly.scan_spans,
+    h.SpansOfRows: assembly.spans_of_pattern,
+    h.Compact: assembly.compact,
+    h.Sort: assembly.sort_entries,
+    h.Pack: steps.pack_entries,
+    h.CopyStructure: steps.copy_structure,
+}
+
+ALLOCATORS: dict[h.Contents, Function] = {
+    h.Contents.ANYTHING: memory.empty,
+    h.Contents.ZEROS: memory.zeros,
+    h.Contents.MINUS_ONES: memory.minus_ones,
+    h.Contents.ENTRIES: assembly.reserve,
+    h.Contents.BOUNDED_ENTRIES: assembly.reserve_bound,
+}
+
+_SPELLINGS = (
+    *(own for by_kind in _OWN.values() for own in by_kind.values()),
+    *(*INTRINSICS.values(), *STEPS.values(), *ALLOCATORS.values()),
+    *(lanes.each, lanes.load_lanes, lanes.store_lanes, lanes.splat, scalar.bitcast, ufuncs.compare_mixed),
+    *(stepping.steps, team.Threads),
+)
+# What a generated module may import.
+RESERVED = ("np", "Format", *Status.__members__, *(own.__name__ for own in _SPELLINGS if not isinstance(own, str)))
+
+
+def spelling_of(operation: Operation, dtype: np.dtype) -> Spelling:
+    """For operands of `dtype`."""
+    own = (spelling for kinds, spelling in _OWN.get(operation.name, {}).items() if dtype.kind in kinds)
+    return next(own, operation.symbol or f"np.{operation.name}")
+
+
+def keeps_dtype(spelling: Spelling, dtype: np.dtype) -> bool:
+    """Whether Numba gives the result NumPy's `dtype`. It widens small integers, and so do our stand-ins."""
+    if isinstance(spelling, str):
+        return spelling.startswith("np.") or dtype.kind not in "iu" or dtype == np.int64
+    return spelling in (scalar.maximum, scalar.minimum)
+
+
+def dtype_name(dtype: np.dtype) -> str:
+    return "np.bool_" if dtype.kind == "b" else f"np.{dtype.name}"

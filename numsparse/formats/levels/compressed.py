@@ -1,0 +1,61 @@
+"""The compressed level: `crd[pos[p]:pos[p + 1]]` are the coordinates under parent `p`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
+from numsparse.ir.intrinsics import ROWS_CORRUPT, ROWS_UNSORTED
+from numsparse.ir.values import OR_ELSE, Value
+from numsparse.runtime.checks import check_coordinates, check_rows
+from numsparse.runtime.memory import require, zeros
+from numsparse.runtime.sorting import run_starts
+from numsparse.runtime.threads.team import Threads
+
+
+@dataclass(frozen=True)
+class CompressedLevel(Level):
+    kind = "compressed"
+    arrays = ("pos", "crd")
+    coordinates: ClassVar[str | None] = "crd"
+    offsets: ClassVar[str | None] = "pos"
+    contiguous = checks_rows = takes_rows = True
+
+    def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
+        return arrays["pos"][start], arrays["pos"][stop]
+
+    def faulty(self, arrays: LevelArrays, start: Value, stop: Value, values: Value, ordered: bool) -> Value:
+        rows = arrays["pos"], arrays["crd"], start, stop
+        corrupt = ROWS_CORRUPT(*rows, values, arrays.size)
+        return OR_ELSE(corrupt, ROWS_UNSORTED(*rows)) if ordered else corrupt
+
+    def check(self, arrays: Arrays, sizes: Sequence[int], is_root: bool, ordered: bool, threads: Threads) -> None:
+        if is_root:
+            check_coordinates(tuple(arrays[1:]), tuple(sizes), ordered)
+        else:
+            check_rows(arrays[0], arrays[1], self.stored_size(sizes[0]), ordered, threads)
+
+    def index_count(self, parents: float, positions: float) -> float:
+        return parents + 1 + positions
+
+    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
+        return offsets, coordinates
+
+    def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
+        starts = run_starts([parents, *columns])
+        require(count + len(starts), 8 + np.dtype(index_type).itemsize)
+        pos = np.zeros(count + 1, index_type)
+        pos[1:] = np.bincount(parents[starts], minlength=count)
+        np.cumsum(pos, dtype=index_type, out=pos)
+        crd = columns[0][starts].astype(index_type, copy=False)
+        positions = zeros(len(parents), np.int64)
+        positions[starts[1:]] = 1
+        return Packing((pos, crd), np.cumsum(positions, out=positions), len(starts))
+
+    def spans(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        return arrays[0][parents].astype(np.int64), arrays[0][parents + 1]

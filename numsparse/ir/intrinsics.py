@@ -1,0 +1,34 @@
+"""The intrinsics that loops and hosts call, besides the arithmetic in `values.py`. `runtime/` says what each does."""
+
+from __future__ import annotations
+
+from numsparse.ir.types import FLAG, INDEX, Opaque
+from numsparse.ir.values import Generic, intrinsic
+
+_INDICES, _BUFFER, _T, _NOTHING = Generic.INDICES, Generic.BUFFER, Generic.T, Opaque.NOTHING
+
+WITHIN = intrinsic("within", INDEX, INDEX, INDEX, FLAG)
+SEARCH = intrinsic("search", _INDICES, INDEX, INDEX, INDEX, INDEX)
+GALLOP = intrinsic("gallop", _INDICES, INDEX, INDEX, INDEX, INDEX)
+ROWS_CORRUPT = intrinsic("rows_corrupt", _INDICES, _INDICES, INDEX, INDEX, INDEX, INDEX, FLAG)
+ROWS_UNSORTED = intrinsic("rows_unsorted", _INDICES, _INDICES, INDEX, INDEX, FLAG)
+INTERRUPTED = intrinsic("interrupted", FLAG)
+PART = intrinsic("part", _BUFFER, INDEX, _BUFFER)
+CLEAR = intrinsic("clear", _BUFFER, INDEX, INDEX, _NOTHING, writes=True)
+OUTRANKS = intrinsic("outranks", _T, INDEX, _T, INDEX, FLAG)
+UNDERBIDS = intrinsic("underbids", _T, INDEX, _T, INDEX, FLAG)
+NEXT_STAMP = intrinsic("next_stamp", _INDICES, INDEX, INDEX, writes=True)
+HASH_SLOT = intrinsic("hash_slot", _INDICES, _INDICES, INDEX, INDEX, INDEX, INDEX)
+SORT_ROW = intrinsic("sort_row", _INDICES, INDEX, _INDICES, INDEX, _NOTHING, writes=True)
+HEAP_SORT = intrinsic("heap_sort", _INDICES, _BUFFER, INDEX, FLAG, _NOTHING, writes=True)
+OFFER = intrinsic("offer", _BUFFER, _INDICES, INDEX, INDEX, _T, INDEX, INDEX, writes=True)
+
+# For the host only.
+LENGTH = intrinsic("length", _BUFFER, INDEX)
+WORKERS = intrinsic("workers", Opaque.TEAM, INDEX)
+CHUNKS = intrinsic("chunks", Opaque.TEAM, INDEX)
+IS_UNKNOWN = intrinsic("is_unknown", Opaque.KNOWN_ROWS, FLAG)
+PADDED = intrinsic("padded", INDEX, INDEX)
+BITMAP_WORDS = intrinsic("bitmap_words", INDEX, INDEX)
+TOP_COUNT = intrinsic("top_count", INDEX, INDEX, INDEX)
+MEMORY_CEILING = intrinsic("memory_ceiling", INDEX)

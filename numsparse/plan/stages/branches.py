@@ -1,0 +1,40 @@
+"""Which work is worth a branch to avoid, and how each loop over stored entries takes its steps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from numsparse.notation import expr as e
+from numsparse.notation.presence import Condition, presence, required
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream
+from numsparse.plan.plan import Stage
+from numsparse.plan.search.cost import direct_nodes
+
+
+def _can_step(stream: Stream, index: e.IndexVar) -> bool:
+    """Whether a stream's next coordinate is at its next position, as a lattice's `while` loops need."""
+    path = stream.storage
+    if not isinstance(path, LevelPath):
+        return True
+    return not (stream.windowed or path.tensor.view) and path.subscript.coefficient(index) == 1
+
+
+def _is_erratic(loop: Loop, body: e.Expr) -> bool:
+    """Whether a step of a lone stream may give nothing: a lookup or a test of values can fail, or it can meet fill."""
+    tests = (leaf.condition for leaf in required(presence(body)) if isinstance(leaf, Condition))
+    fills = any(isinstance(own.storage, LevelPath) and own.storage.level.holds_fill for own in loop.streams)
+    return fills or bool(loop.lookups) or any(loop.index in test.free and e.accesses(test) for test in tests)
+
+
+def with_steps(loop: Loop, fold: ScheduledFold | None, stage: Stage) -> Loop:
+    """A loop of a stage or of one of its folds. An innermost one whose body is cheap runs that at every step."""
+    loops, body = (fold.loops, fold.body) if fold else (stage.loops, stage.body)
+    if not loop.streams:
+        return loop
+    repeated = (node for node in direct_nodes(body) if loop.index in node.free)
+    return replace(
+        loop,
+        guarded=loop.guarded or not all(_can_step(stream, loop.index) for stream in loop.streams),
+        branch_free=loop.index is loops[-1].index and not (e.can_raise(body) or any(map(stage.is_costly, repeated))),
+        erratic=_is_erratic(loop, body),
+    )
