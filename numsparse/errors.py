@@ -7,6 +7,8 @@ import os
 import sys
 import warnings
 from dataclasses import dataclass
+from itertools import takewhile
+from traceback import walk_stack
 from types import FrameType, TracebackType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
@@ -51,12 +53,8 @@ def _user_frame() -> tuple[FrameType, int]:
 
 def user_frames(below: FrameType | None) -> list[FrameType]:
     """The running frames outside this package that `below` has called, outermost first."""
-    frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame is not below:
-        frames += [] if _is_ours(frame) else [frame]
-        frame = frame.f_back
-    return frames[::-1]
+    running = takewhile(lambda frame: frame is not below, (frame for frame, _ in walk_stack(sys._getframe(1))))
+    return [frame for frame in running if not _is_ours(frame)][::-1]
 
 
 def caller_location() -> Location:

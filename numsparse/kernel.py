@@ -11,7 +11,6 @@ from typing import Any, overload
 from numsparse.calls.advice import fill_warning
 from numsparse.calls.binding import Arguments, bind, in_order, named_sizes
 from numsparse.calls.caller import RUN_ERRORS, Caller, naming
-from numsparse.calls.decoration import check_options, checked_representative
 from numsparse.calls.probes import PROBE_ERRORS, PROBES
 from numsparse.calls.reference_call import reference_results
 from numsparse.calls.variants import Variant, Variants
@@ -23,6 +22,8 @@ from numsparse.frontend.traced import Traced
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import NoDefault, Program
 from numsparse.plan.options import Options
+
+Values = tuple[object, ...]
 
 
 class Kernel:
@@ -37,21 +38,19 @@ class Kernel:
         self.__doc__ = program.doc
         with deep_stack():
             self.variants = Variants(program, options)
-            check_options(self.variants)
-            self.representative = checked_representative(self.variants)
-        self.caller = Caller(self.variants, self.representative.plan.fills)
+            self.representative = self.variants.representative()
+            if warn and self.representative.plan.fills:
+                warn_inefficient(fill_warning(self.representative.plan.program))
+        self.caller = Caller(self.variants, self.representative.plan.fills, warn_inefficient)
         self._names = frozenset(parameter.name for parameter in program.parameters)
         self._arity = -1 if any(parameter.keyword_only for parameter in program.parameters) else len(self._names)
-        if warn and self.representative.plan.fills:
-            with deep_stack():
-                warn_inefficient(fill_warning(self.representative.plan.program))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         caller, given, out = self.caller, None, None
         if kwargs or len(args) != self._arity:
             args, given, out = self.split_call(args, kwargs)
             if out is not None:
-                return self._call_slowly(args, given, out)
+                return self._call_slowly(args, given, out, None)
         try:
             if given or caller.sensitive:
                 key, buffers = caller.probe(args, given)
@@ -72,27 +71,25 @@ class Kernel:
                 suspect = caller.is_suspect(error, ready, buffers)
         return self._call_slowly(args, given or {}, None, suspect)
 
-    def split_call(
-        self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+    def split_call(self, args: Values, kwargs: Mapping[str, object]) -> tuple[Values, dict[str, int], object]:
         """A call's values in the order of the parameters, its `sizes=` by name, and its `out=`."""
         own = dict(kwargs)
         sizes, out = (None if name in self._names else own.pop(name, None) for name in ("sizes", "out"))
         return tuple(in_order(self.program, args, own)), named_sizes(sizes), out
 
-    def _call_slowly(self, values: tuple[Any, ...], given: dict[str, Any], out: Any, suspect: bool = False) -> Any:
+    def _call_slowly(self, values: Values, given: dict[str, int], out: object, suspect: bool | None) -> object:
         if any(isinstance(value, Traced) for value in values):
             if out is not None:
                 raise KernelError("a kernel that is called inside a kernel takes no out=; use what it returns")
             return call_inside_kernel(self.program, values, given)
         dask = sys.modules.get("dask.array")
         if dask and any(isinstance(value, dask.Array) for value in values):
-            from numsparse.dask import call_in_blocks
+            from numsparse.dask.call import call_in_blocks
 
-            return call_in_blocks(self, values, given, out)
+            return call_in_blocks(self.variants, values, given, out)
         return self.caller.call(values, given, out, suspect)
 
-    def variant_for(self, /, *args: Any, **kwargs: Any) -> tuple[Variant, Arguments, dict[str, int]]:
+    def variant_for(self, /, *args: object, **kwargs: object) -> tuple[Variant, Arguments, dict[str, int]]:
         """The variant that a call would run, with its bound arguments and the size of each index."""
         values, given, out = self.split_call(args, kwargs)
         with naming(self.__name__):
@@ -115,25 +112,25 @@ class Kernel:
         """The index that threads share, or None."""
         return self.representative.plan.parallel_loop
 
-    def with_options(self, **options: Any) -> Kernel:
+    def with_options(self, **options: object) -> Kernel:
         """A new kernel with some options changed."""
         return Kernel(self.program, self.options.updated(options), warn=False)
 
-    def reference(self, /, *args: Any, **kwargs: Any) -> Any:
+    def reference(self, /, *args: object, **kwargs: object) -> Any:
         """The result by plain dense NumPy, for small inputs."""
         values, given, _ = self.split_call(args, kwargs)
         with naming(self.__name__), deep_stack():
             arguments = bind(self.program, self.variants.formats, values, warn=False).checked()
             return reference_results(self.variants, arguments, self.caller.sizes(arguments, given))
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+    def explain(self, /, *args: object, **kwargs: object) -> Any:
         """The plan with its reasons. Arguments are optional, and add sizes, conversions, predicted work and memory."""
         from numsparse.explain.report import Report
 
         return Report(*self.variant_for(*args, **kwargs)) if args or kwargs else Report(self.representative)
 
     @property
-    def _numba_type_(self) -> Any:
+    def _numba_type_(self) -> object:
         from numsparse.njit import kernel_type
 
         return kernel_type(self)
@@ -146,34 +143,30 @@ class Kernel:
     @functools.cached_property
     def __signature__(self) -> inspect.Signature:
         kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
-        return inspect.Signature(
-            [
-                inspect.Parameter(
-                    p.name, kinds[p.keyword_only], **({} if p.default is NoDefault else {"default": p.default})
-                )
-                for p in self.program.parameters
-            ]
-        )
+        parameters = self.program.parameters
+        defaults = {p.name: inspect.Parameter.empty if p.default is NoDefault else p.default for p in parameters}
+        listed = [inspect.Parameter(p.name, kinds[p.keyword_only], default=defaults[p.name]) for p in parameters]
+        return inspect.Signature(listed)
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.as_keywords().items())
         return f"<sparse kernel {self.__name__}{self.__signature__}{options}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         with deep_stack():
             return _restore_kernel, (dump_program(self.program), self.options.as_keywords())
 
 
-def _restore_kernel(stored: Any, options: dict[str, Any]) -> Kernel:
+def _restore_kernel(stored: tuple[int, object], options: dict[str, object]) -> Kernel:
     with deep_stack():
         return Kernel(load_program(stored), Options().updated(options), warn=False)
 
 
 @overload
-def sparse_kernel(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+def sparse_kernel(function: Callable[..., object], /, **options: object) -> Kernel: ...
 @overload
-def sparse_kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
-def sparse_kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def sparse_kernel(**options: object) -> Callable[[Callable[..., object]], Kernel]: ...
+def sparse_kernel(function: Callable[..., object] | None = None, /, **options: object) -> object:
     """Compile a function written in index notation.
 
     Its annotations give formats and subscripts, and its body is traced once, here. The options are `loop_order`,
@@ -181,7 +174,7 @@ def sparse_kernel(function: Callable[..., Any] | None = None, /, **options: Any)
     """
     checked = Options().updated(options)
 
-    def decorate(function: Callable[..., Any]) -> Kernel:
+    def decorate(function: Callable[..., object]) -> Kernel:
         with deep_stack():
             kernel = Kernel(trace_function(function), checked)
         kernel.__module__, kernel.__qualname__ = function.__module__, function.__qualname__

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,14 +13,17 @@ import scipy.sparse as sp
 from numsparse.errors import KernelError, ShapeError, warn_inefficient
 from numsparse.formats.format import Dense, Format, Sparse
 from numsparse.host.signature import tensor_fields
+from numsparse.notation.expr import Operand
 from numsparse.notation.program import NoDefault, Parameter, Program
 from numsparse.plan.options import index_name
+from numsparse.runtime.compat import SparseArray
 from numsparse.storage.checking import canonical
 from numsparse.storage.packed import Packed, convert
 from numsparse.storage.tensor import as_packed_view, format_for
 
 SCALAR_DTYPES = {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(float), complex: np.dtype(complex)}
 _NUMBER_KINDS = ((bool, bool), (numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
+Held = TypeVar("Held", bound=Packed | SparseArray)
 
 
 def fields_of(tensor: Packed) -> tuple[object, ...]:
@@ -33,7 +36,7 @@ class Arguments:
     """A call's tensors and scalars by name. `converted` lists (name, format held, format used)."""
 
     tensors: dict[str, Packed]
-    scalars: dict[str, Any]
+    scalars: dict[str, complex]
     as_matrix: bool
     converted: tuple[tuple[str, str, Format], ...] = ()
 
@@ -48,7 +51,7 @@ class Arguments:
         return replace(self, tensors={name: canonical(tensor, name) for name, tensor in self.tensors.items()})
 
 
-def in_order(program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+def in_order(program: Program, args: Sequence[object], kwargs: Mapping[str, object]) -> list[object]:
     """One value for each parameter, as Python would bind them."""
     parameters = program.parameters
     positional = sum(not parameter.keyword_only for parameter in parameters)
@@ -62,14 +65,12 @@ def in_order(program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             raise TypeError(f"{program.name}() is missing the argument {parameter.name}")
     if used < len(kwargs):
         name = next(name for name in kwargs if name not in [parameter.name for parameter in parameters[len(args) :]])
-        twice = any(parameter.name == name for parameter in parameters)
-        raise TypeError(
-            f"{program.name}() got {'two values for' if twice else 'an unexpected keyword argument'} {name}"
-        )
+        fault = "two values for" if any(own.name == name for own in parameters) else "an unexpected keyword argument"
+        raise TypeError(f"{program.name}() got {fault} {name}")
     return values
 
 
-def named_sizes(sizes: Any) -> dict[str, Any]:
+def named_sizes(sizes: object) -> dict[str, int]:
     """The argument of `sizes=`, by name."""
     if sizes is not None and not isinstance(sizes, Mapping):
         raise TypeError(f'sizes= takes a dict, such as {{"i": 10}}, not {sizes!r}')
@@ -79,7 +80,7 @@ def named_sizes(sizes: Any) -> dict[str, Any]:
         raise TypeError(error.message) from None
 
 
-def scalar_value(parameter: Parameter, value: Any) -> Any:
+def scalar_value(parameter: Parameter, value: Any) -> complex:
     """A scalar argument as a Python number of the parameter's kind."""
     number = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
     number = bool(number) if isinstance(number, np.bool_) else number
@@ -95,18 +96,23 @@ def scalar_value(parameter: Parameter, value: Any) -> Any:
         raise TypeError(f"{parameter.name} is too large for a {wanted.__name__}") from None
 
 
-def _held(parameter: Parameter, value: Any) -> Packed:
-    assert parameter.tensor
-    rank = len(parameter.tensor.dims)
+def tensor_value(tensor: Operand, value: object, read: Callable[[object, str], Held]) -> Held:
+    """A tensor argument as `read` gives it. An `np.matrix` of one row or column may stand for a vector."""
+    rank = len(tensor.dims)
     if isinstance(value, np.matrix) and rank == 1 and 1 in value.shape:
         value = np.asarray(value).ravel()
-    held = as_packed_view(value, parameter.name)
+    held = read(value, tensor.name)
     if len(held.shape) != rank:
-        raise ShapeError(f"{parameter.name} must have {rank} axes, but has shape {held.shape}")
+        raise ShapeError(f"{tensor.name} must have {rank} axes, but has shape {held.shape}")
     return held
 
 
-def bind(program: Program, formats: Mapping[str, Format], values: Sequence[Any], warn: bool = True) -> Arguments:
+def wants_matrices(values: Iterable[object]) -> bool:
+    """Whether sparse results are SciPy's matrices, and not its arrays."""
+    return {isinstance(value, sp.spmatrix) for value in values if sp.issparse(value)} == {True}
+
+
+def bind(program: Program, formats: Mapping[str, Format], values: Sequence[object], warn: bool = True) -> Arguments:
     """The arguments of a call. `formats` replace annotated ones."""
     tensors, scalars, converted = {}, {}, []
     for parameter, value in zip(program.parameters, values, strict=True):
@@ -114,10 +120,10 @@ def bind(program: Program, formats: Mapping[str, Format], values: Sequence[Any],
         if parameter.format is None:
             scalars[name] = scalar_value(parameter, value)
         elif parameter.tensor:
-            declared, held = formats.get(name, parameter.format), _held(parameter, value)
+            declared, held = formats.get(name, parameter.format), tensor_value(parameter.tensor, value, as_packed_view)
             wanted = format_for(value, held, declared)
-            found = value.format.upper() if sp.issparse(value) else str(held.format)
             if wanted.layout != held.format.layout:
+                found = value.format.upper() if isinstance(value, SparseArray) else str(held.format)
                 held = convert(canonical(held, name), wanted)
                 converted.append((name, found, wanted))
                 if warn and declared is not Sparse:
@@ -128,6 +134,4 @@ def bind(program: Program, formats: Mapping[str, Format], values: Sequence[Any],
                         f"convert it once with {cure}, or declare it Sparse"
                     )
             tensors[name] = held
-    from_scipy = [value for value in values if sp.issparse(value)]
-    as_matrix = bool(from_scipy) and all(isinstance(value, sp.spmatrix) for value in from_scipy)
-    return Arguments(tensors, scalars, as_matrix, tuple(converted))
+    return Arguments(tensors, scalars, wants_matrices(values), tuple(converted))

@@ -14,9 +14,9 @@ from numba import NumbaError
 from numsparse.backend.numba.loader import Buffers
 from numsparse.calls.binding import Arguments, bind
 from numsparse.calls.probes import PROBE_ERRORS, PROBES
-from numsparse.calls.results import Destination, listed_outs, pattern_error, require_apart, shape_of, wrapper
+from numsparse.calls.results import Finish, destinations, finisher, listed_outs, pattern_error, shape_of
 from numsparse.calls.variants import FIRST_HASH_CAPACITY, HASH_GROWTH, Signature, Variant, Variants
-from numsparse.errors import FormatError, ShapeError, warn_inefficient
+from numsparse.errors import FormatError, ShapeError
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
 from numsparse.runtime.memory import require
@@ -36,7 +36,7 @@ class Ready:
     hash_capacity: int
     run: Callable[..., tuple[Buffers, ...]]
     tail: tuple[object, ...]
-    finish: Callable[[tuple[Buffers, ...]], object]
+    finish: Finish
 
 
 @contextlib.contextmanager
@@ -44,32 +44,22 @@ def naming(kernel: str) -> Generator[None, None, None]:
     """Put the kernel's name before the message of an error about its arguments."""
     try:
         yield
-    except (ShapeError, FormatError, TypeError, MemoryError) as error:
-        if type(error) in (ShapeError, FormatError, TypeError, MemoryError) and not str(error).startswith(
-            f"{kernel}: "
-        ):
+    except Exception as error:
+        is_plain_error = type(error) in (ShapeError, FormatError, TypeError, MemoryError)
+        if is_plain_error and not str(error).startswith(f"{kernel}: "):
             raise type(error)(f"{kernel}: {error}") from None
         raise
-
-
-def _finisher(variant: Variant, sizes: Mapping[str, int], as_matrix: bool) -> Callable[[tuple[Buffers, ...]], object]:
-    results = variant.plan.results
-    wrappers = [wrapper(result.format, shape_of(result, sizes), result.dtype, as_matrix) for result in results]
-    if variant.plan.program.returns_tuple:
-        return lambda raw: tuple([wrap(part) if wrap else part for wrap, part in zip(wrappers, raw, strict=True)])
-    (only,) = wrappers
-    return (lambda raw: only(raw[0])) if only else (lambda raw: raw[0])
 
 
 class Caller:
     """`ready` holds what earlier calls prepared, by the keys that `probes.py` makes."""
 
-    def __init__(self, variants: Variants, warned_of_fill: bool) -> None:
+    def __init__(self, variants: Variants, warned_of_fill: bool, warn: Callable[[str], None]) -> None:
         self.variants, self.program, self.warned_of_fill = variants, variants.program, warned_of_fill
         self.ready: dict[Hashable, Ready] = {}
         self.sensitive: tuple[int, ...] = ()
         self.warned: set[str] = set()
-        self.warn = warn_inefficient
+        self.warn = warn
 
     def probe(self, values: Sequence[object], given: Mapping[str, int] | None) -> tuple[Hashable, list[object]]:
         """A call's key and buffers. It raises for arguments that only the general path can take."""
@@ -99,23 +89,24 @@ class Caller:
         """`retries` counts how often a hashed workspace has filled up."""
         variant, capacity = self.variants.for_call(arguments, sizes, wide), FIRST_HASH_CAPACITY * HASH_GROWTH**retries
         variant.plan.facts.check(sizes)  # these sizes go to the host, at this call and at each that finds it ready
-        finish = _finisher(variant, sizes, arguments.as_matrix)
+        finish = finisher(variant.plan.results, self.program.returns_tuple, sizes, arguments.as_matrix)
         return Ready(variant, sizes, capacity, variant.loaded.host, variant.tail(sizes, capacity), finish)
 
-    def call(self, values: Sequence[object], given: Mapping[str, int], out: object, suspect: bool = False) -> object:
-        """The general path. `suspect` says that a quick check has already failed."""
+    def call(self, values: Sequence[object], given: Mapping[str, int], out: object, suspect: bool | None) -> object:
+        """The general path. `suspect` says whether the fast path stopped at a failed check; None, to try it first."""
         with naming(self.program.name):
             outs = () if out is None else listed_outs(out, len(self.program.results), self.program.returns_tuple)
-            if outs and (found := self._find_ready(values, given)):
+            if suspect is None and (found := self._find_ready(values, given)):
                 try:
                     return self._run(*found, outs)
                 except RUN_ERRORS as error:
                     suspect = self.is_suspect(error, *found)
             arguments = bind(self.program, self.variants.formats, values)
             sizes = self.sizes(arguments, given, outs)
-            ready, result = self._run_with_retries(arguments, sizes, outs, suspect)
-            if not outs or sizes == self._sizes_without_out(arguments, given):
-                self._remember(values, given, arguments, ready)
+            ready, result = self._run_with_retries(arguments, sizes, outs, bool(suspect))
+            with contextlib.suppress(ShapeError):  # only `out=` gave a size
+                if not outs or sizes == self.sizes(arguments, given):
+                    self._remember(values, given, arguments, ready)
             return result
 
     def _find_ready(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[Ready, list[object]] | None:
@@ -145,31 +136,21 @@ class Caller:
             length = ready.sizes[gather.dim.name]
             raise IndexError(f"{self.program.name}: {gather.message}, of length {length}") from None
 
-    def _sizes_without_out(self, arguments: Arguments, given: Mapping[str, int]) -> dict[str, int] | None:
-        with contextlib.suppress(ShapeError):
-            return self.sizes(arguments, given)
-        return None
-
     def _run(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
         if not outs:
             return ready.finish(ready.run(*buffers, *ready.tail))
-        names = [f"out[{n}]" for n in range(len(outs))] if self.program.returns_tuple else ["out"]
-        triples = zip(outs, names, ready.variant.plan.results, strict=True)
-        targets = [
-            None if out is None else Destination(out, name, result, ready.sizes) for out, name, result in triples
-        ]
-        require_apart(targets)
+        targets = destinations(outs, ready.variant.plan.results, self.program.returns_tuple, ready.sizes)
+        # The row positions that a result must have spare the counting pass.
+        known = {number: target.pattern.arrays[0] for number, target in targets.items() if target.pattern}
         try:
-            known = {number: target.known_pos for number, target in enumerate(targets) if target}
             raw = ready.run(*buffers, *ready.variant.tail(ready.sizes, ready.hash_capacity, known))
         except status.MiscountedError:
             raise pattern_error("out") from None
-        for target, part in zip(targets, raw, strict=True):
-            if target:
-                target.verify(part)
-        fresh = ready.finish(raw) if None in targets else raw
+        for number, target in targets.items():
+            target.verify(raw[number])
+        fresh = ready.finish(raw) if len(targets) < len(outs) else raw
         assert isinstance(fresh, tuple)  # there are several results, or else the one has a target
-        results = [target.commit(raw[n]) if target else fresh[n] for n, target in enumerate(targets)]
+        results = [targets[n].commit(raw[n]) if n in targets else new for n, new in enumerate(fresh)]
         return tuple(results) if self.program.returns_tuple else results[0]
 
     def _warn(self, variant: Variant) -> None:

@@ -1,19 +1,22 @@
-"""The mistakes that can be found at decoration, by holding the options against the program and planning it once."""
+"""The mistakes that can be found at decoration, by holding the options against the program."""
 
 from __future__ import annotations
 
-from numsparse.calls.variants import Variant, Variants
 from numsparse.errors import KernelError
 from numsparse.notation.expr import IndexVar, distinct, nodes
+from numsparse.notation.node import deep_stack
+from numsparse.notation.sizes import SizeRules
 from numsparse.plan.nests import shown_name
+from numsparse.plan.options import Options
 
 MAX_INDICES = 16
 
 
-def check_options(variants: Variants) -> None:
+@deep_stack()
+def check_options(options: Options, rules: SizeRules) -> None:
     """Raise KernelError for an option that names something the kernel lacks."""
-    options, program = variants.options, variants.program
-    indices = distinct(filter(None, (shown_name(IndexVar(name)) for name in variants.rules.names)))
+    program = rules.program
+    indices = distinct(filter(None, (shown_name(IndexVar(name)) for name in rules.names)))
     order = () if isinstance(options.loop_order, str) else options.loop_order
     for option, names in (("loop_order", order), ("tile", dict(options.tile)), ("grid", dict(options.grid))):
         for name in names:
@@ -32,10 +35,7 @@ def check_options(variants: Variants) -> None:
             raise KernelError(f"an expression has at most {MAX_INDICES} indices at once, but this one has {count}")
 
 
-def checked_representative(variants: Variants) -> Variant:
-    """The variant shown before any call."""
-    variant, order = variants.representative(), variants.options.loop_order
-    missing = [] if isinstance(order, str) else [name for name in variant.plan.loop_order if name not in order]
-    if missing:
+def check_order(options: Options, planned: tuple[str, ...]) -> None:
+    order = options.loop_order
+    if not isinstance(order, str) and (missing := [name for name in planned if name not in order]):
         raise KernelError(f"loop_order={order} leaves out {', '.join(missing)}; list every index of the main nest")
-    return variant

@@ -13,19 +13,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from numsparse.calls.binding import fields_of
-from numsparse.runtime.compat import shape_of
+from numsparse.runtime.compat import SparseArray, shape_of
 from numsparse.storage.tensor import Tensor
 
 # What a probe raises for something unusual.
 PROBE_ERRORS = (KeyError, AttributeError, TypeError, IndexError, OverflowError, MemoryError)
-Probe = Callable[[Any], tuple[Any, tuple[Any, ...]]]
+Probed = tuple[object, tuple[Any, ...]]  # the buffers are whatever a foreign object holds
 
 
-def _ndarray(array: Any) -> tuple[Any, tuple[Any, ...]]:
+def _ndarray(array: np.ndarray) -> Probed:
     return (array.shape, array.dtype), (array.ravel(),)
 
 
-def _compressed(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
+def _compressed(matrix: SparseArray) -> Probed:
     pos, crd, values = matrix.indptr, matrix.indices, matrix.data
     count = len(values)
     key = (
@@ -42,12 +42,12 @@ def _compressed(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
     return key, (pos, crd, values, False)
 
 
-def _blocks(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
+def _blocks(matrix: SparseArray) -> Probed:
     key, (pos, crd, values, checked) = _compressed(matrix)
     return (key, values.shape[1:]), (pos, crd, values.ravel(), checked)
 
 
-def _coordinates(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
+def _coordinates(matrix: SparseArray) -> Probed:
     coords, values = matrix.coords, matrix.data
     count = len(values)
     columns = tuple([(column.dtype, column.shape == values.shape) for column in coords])
@@ -55,31 +55,27 @@ def _coordinates(matrix: Any) -> tuple[Any, tuple[Any, ...]]:
     return key, (np.array((0, count), coords[0].dtype), *coords, values, False)
 
 
-def _tensor(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
+def _tensor(tensor: Tensor) -> Probed:
     if tensor.probed is None:
         packed = tensor.packed
         view = tuple((axis.extent, axis.stride > 0) for axis in packed.view)
-        kind = (
-            repr(packed.format),
-            packed.format.host.value,
-            *(array.dtype for array in packed.arrays),
-            packed.values.dtype,
-        )
+        dtypes = (array.dtype for array in (*packed.arrays, packed.values))
+        kind = repr(packed.format), packed.format.host.value, *dtypes
         tensor.probed = (*kind, packed.shape, len(packed.values).bit_length(), view), fields_of(packed)
     return tensor.probed
 
 
-def _number(value: Any) -> tuple[Any, tuple[Any, ...]]:
+def _number(value: complex) -> Probed:
     return type(value), (value,)
 
 
-def _integer(value: Any) -> tuple[Any, tuple[Any, ...]]:
+def _integer(value: int) -> Probed:
     if not -(2**63) <= value < 2**63:
         raise OverflowError
     return type(value), (int(value),)
 
 
-PROBES: dict[type, Probe] = {
+PROBES: dict[type, Callable[..., Probed]] = {
     np.ndarray: _ndarray,
     Tensor: _tensor,
     **dict.fromkeys((sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix), _compressed),

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from numsparse.backend.numba.loader import Buffers
 from numsparse.calls.binding import Arguments
-from numsparse.calls.results import wrapper
+from numsparse.calls.results import finisher
 from numsparse.calls.variants import Signature, Variants
-from numsparse.notation.program import Definition
+from numsparse.formats.format import Format
+from numsparse.notation.expr import Operand
 from numsparse.notation.reference import Grid, interpret
 from numsparse.storage.arrays import machine_dtype
 from numsparse.storage.packed import Packed, dense_array, entries, pack
@@ -24,21 +25,19 @@ def _grid(tensor: Packed) -> Grid:
     return Grid(values, present)
 
 
-def _result(definition: Definition, grid: Grid, as_matrix: bool) -> Any:
-    format, shape, values = definition.format, grid.value.shape, grid.value.astype(machine_dtype(grid.value.dtype))
+def _buffers(format: Format, grid: Grid) -> Buffers:
+    values = grid.value.astype(machine_dtype(grid.value.dtype))
     if format.is_dense:
-        buffers: Any = values.transpose(format.order).ravel()
-    else:
-        packed = pack(format, shape, np.nonzero(grid.present), values[grid.present], np.int32)
-        buffers = (*packed.arrays, packed.values)
-    wrap = wrapper(format, shape, grid.value.dtype, as_matrix)
-    return wrap(buffers) if wrap else buffers
+        return values.transpose(format.order).ravel()
+    packed = pack(format, values.shape, np.nonzero(grid.present), values[grid.present], np.int32)
+    return *packed.arrays, packed.values
 
 
-def reference_results(variants: Variants, arguments: Arguments, sizes: Mapping[str, int]) -> Any:
+def reference_results(variants: Variants, arguments: Arguments, sizes: Mapping[str, int]) -> object:
     """What a call on checked arguments must give."""
     program = variants.typed(Signature.of(arguments), arguments.scalars, sizes)
     tensors = {name: _grid(tensor) for name, tensor in arguments.tensors.items()}
     grids = interpret(program, tensors, arguments.scalars, sizes)
-    results = tuple(_result(*pair, arguments.as_matrix) for pair in zip(program.results, grids, strict=True))
-    return results if program.returns_tuple else results[0]
+    results = [Operand("out", own.axes, own.format, own.expr.dtype) for own in program.results]
+    raw = [_buffers(result.format, grid) for result, grid in zip(results, grids, strict=True)]
+    return finisher(results, program.returns_tuple, sizes, arguments.as_matrix)(raw)

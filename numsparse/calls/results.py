@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from numsparse.backend.numba.loader import Buffers
 from numsparse.errors import ShapeError
 from numsparse.formats.format import Format, Host
 from numsparse.notation.expr import Operand
@@ -18,20 +19,23 @@ from numsparse.storage.packed import Packed, convert, dense_array
 from numsparse.storage.tensor import Tensor
 from numsparse.storage.to_scipy import to_scipy
 
+Finish = Callable[[Sequence[Buffers]], object]
+
 
 def shape_of(result: Operand, sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(sizes[dim.name] for dim in result.dims)
 
 
-def as_packed(format: Format, shape: tuple[int, ...], buffers: Any) -> Packed:
-    """What a driver returns for one result."""
-    if format.is_dense:
-        return Packed(format, shape, (), buffers)
-    return Packed(format, shape, buffers[:-1], buffers[-1])
+def as_packed(format: Format, shape: tuple[int, ...], buffers: Buffers) -> Packed:
+    """What a host returns for one result."""
+    if isinstance(buffers, tuple):
+        return Packed(format, shape, buffers[:-1], buffers[-1])
+    return Packed(format, shape, (), buffers)
 
 
-def wrapper(format: Format, shape: tuple[int, ...], dtype: Any, as_matrix: bool) -> Callable[[Any], Any] | None:
-    """A function from a driver's buffers to the object that users get; None if they are that already."""
+def _wrapper(result: Operand, shape: tuple[int, ...], as_matrix: bool) -> Callable[..., object] | None:
+    """A function from a host's buffers to the object that users get; None if they are that already."""
+    format, dtype = result.format, result.dtype
     if format.host is Host.TENSOR:
         return lambda buffers: Tensor(as_packed(format, shape, buffers))
     if format.host is not Host.NUMPY:
@@ -39,6 +43,15 @@ def wrapper(format: Format, shape: tuple[int, ...], dtype: Any, as_matrix: bool)
     if dtype == np.float16:
         return lambda values: values.astype(dtype).reshape(shape)[()]
     return None if len(shape) == 1 else (lambda values: values.reshape(shape)) if shape else (lambda values: values[0])
+
+
+def finisher(results: Sequence[Operand], several: bool, sizes: Mapping[str, int], as_matrix: bool) -> Finish:
+    """A function from all that a host returns to what the call does."""
+    wrappers = [_wrapper(result, shape_of(result, sizes), as_matrix) for result in results]
+    if several:
+        return lambda raw: tuple([wrap(part) if wrap else part for wrap, part in zip(wrappers, raw, strict=True)])
+    (only,) = wrappers
+    return (lambda raw: only(raw[0])) if only else (lambda raw: raw[0])
 
 
 class Destination:
@@ -60,7 +73,7 @@ class Destination:
         self._require(distinct, "an array with a place for each element, not a broadcast one")
         if self.array.dtype.kind not in "biufc" or not np.can_cast(result.dtype, self.array.dtype, "same_kind"):
             raise TypeError(f"{name} has dtype {self.array.dtype}, which can't hold the result's {result.dtype}")
-        self.places: Any = None
+        self.places: np.ndarray | None = None
         self.pattern = None if result.format.is_dense else self._pattern()
 
     def _require(self, condition: bool, what: str) -> None:
@@ -84,18 +97,13 @@ class Destination:
         self.places = numbered.values
         return numbered
 
-    @property
-    def known_pos(self) -> Any:
-        """The row positions that the result must have, which spare the counting pass."""
-        return self.pattern.arrays[0] if self.pattern else None
-
-    def verify(self, buffers: Any) -> None:
+    def verify(self, buffers: Buffers) -> None:
         if self.pattern and not all(map(np.array_equal, self.pattern.arrays, buffers[:-1])):
             raise pattern_error(self.name)
 
     # A warning about a narrowing cast may be an error, and would come when `out` is already written.
     @np.errstate(all="ignore")
-    def commit(self, buffers: Any) -> Any:
+    def commit(self, buffers: Buffers) -> object:
         if self.pattern is None:
             np.copyto(self.array, dense_array(as_packed(self.format, self.shape, buffers)))
         elif self.places is None:
@@ -106,18 +114,26 @@ class Destination:
         return self.out
 
 
-def require_apart(targets: Sequence[Destination | None]) -> None:
-    """Refuse destinations of which one would overwrite another."""
-    for first, second in itertools.combinations(filter(None, targets), 2):
+def destinations(
+    outs: Sequence[object], results: Sequence[Operand], several: bool, sizes: Mapping[str, int]
+) -> dict[int, Destination]:
+    """By the number of their result. None of them may overwrite another."""
+    found = {
+        number: Destination(out, f"out[{number}]" if several else "out", results[number], sizes)
+        for number, out in enumerate(outs)
+        if out is not None
+    }
+    for first, second in itertools.combinations(found.values(), 2):
         if np.shares_memory(first.array, second.array):
             raise TypeError(f"{first.name} and {second.name} share memory; pass a separate array for each result")
+    return found
 
 
 def pattern_error(name: str) -> ShapeError:
     return ShapeError(f"{name} does not have the result's pattern; leave out= off to get a new array")
 
 
-def listed_outs(out: Any, count: int, several: bool) -> Sequence[Any]:
+def listed_outs(out: object, count: int, several: bool) -> Sequence[object]:
     """`out=` with one item for each result; None stands for a new one."""
     if isinstance(out, tuple) and len(out) == count:
         return out if any(item is not None for item in out) else ()

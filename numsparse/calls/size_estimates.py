@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from numsparse.notation.expr import accesses
 from numsparse.notation.program import Program
 from numsparse.notation.sizes import SizeRules
 from numsparse.plan.estimates import Estimates
@@ -28,13 +27,11 @@ def size_classes(rules: SizeRules) -> dict[str, str]:
 
 def typical(program: Program, classes: Mapping[str, str]) -> Estimates:
     """Sparse axes are long, dense-only ones a few dozen wide, and windows small."""
-    definitions = list(program.definitions())
-    reads = [read for definition in definitions for read in accesses(definition.expr)]
     sizes = dict.fromkeys(classes.values(), _WIDE)
     sparse = [tensor for tensor in program.tensors if not tensor.format.is_dense]
     sizes |= {classes[dim.name]: _LONG for tensor in sparse for dim in tensor.dims}
-    axes = {axis for definition in definitions for axis in definition.axes}
-    for read in reads:
+    axes = {axis for definition in program.definitions() for axis in definition.axes}
+    for read in program.reads():
         for subscript, dim in zip(read.subscripts, read.tensor.dims, strict=True):
             if subscript.free and not subscript.bare:
                 outer, *window = sorted(subscript.free, key=lambda index: index not in axes)

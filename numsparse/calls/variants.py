@@ -14,6 +14,7 @@ from numsparse.backend.numba.printer import PrintedModule
 from numsparse.calls import size_estimates
 from numsparse.calls.advice import call_warning
 from numsparse.calls.binding import SCALAR_DTYPES, Arguments
+from numsparse.calls.decoration import check_options, check_order
 from numsparse.compiler import compile_program
 from numsparse.errors import KernelError
 from numsparse.formats.format import Format
@@ -92,15 +93,13 @@ class Variant:
         """The expected work of each launch; nothing, for a small call."""
         return tuple(launch.work * self.plan.estimates.measured for launch in self.plan.launches)
 
-    def tail(
-        self, sizes: Mapping[str, int], hash_capacity: int, known_rows: Mapping[int, np.ndarray | None] = {}
-    ) -> tuple[object, ...]:
-        """The host's arguments after the operands."""
+    def tail(self, sizes: Mapping[str, int], capacity: int, rows: Mapping[int, np.ndarray] = {}) -> tuple[object, ...]:
+        """The host's arguments after the operands. `rows` has the row positions of the results that are known."""
         given: dict[Role, Callable[[Parameter], object]] = {
             Role.SIZE: lambda own: sizes[own.name],
             Role.WORK: lambda own: self.work[own.number],
-            Role.HASH_CAPACITY: lambda own: hash_capacity,
-            Role.KNOWN_ROWS: lambda own: known_rows.get(own.number),
+            Role.HASH_CAPACITY: lambda own: capacity,
+            Role.KNOWN_ROWS: lambda own: rows.get(own.number),
         }
         return tuple([given[own.role](own) for own in self.source.module.parameters if own.role in given])
 
@@ -119,43 +118,41 @@ class Variants:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.options, self.formats = program, options, dict(options.formats)
         self.rules = SizeRules(program)
+        check_options(options, self.rules)
         self.classes = size_estimates.size_classes(self.rules)
         self._typings: dict[Hashable, tuple[Program, Typing]] = {}
         self._variants: dict[Hashable, Variant] = {}
 
-    def _type(self, signature: Signature, ask: Callable[[e.Expr], bool]) -> tuple[Program, Typing]:
-        kinds = dict(signature.tensors)
+    def typing(self, signature: Signature, filling: frozenset[e.Expr] = frozenset()) -> tuple[Program, Typing]:
+        """The typed program, if only the probes in `filling` find that a scalar argument fills in absent entries."""
+
+        def make() -> tuple[Program, Typing]:
+            kinds = dict(signature.tensors)
+            tensors = {
+                tensor: replace(tensor, format=kind.format, dtype=kind.dtype, view=kind.view)
+                for tensor in self.program.tensors
+                for kind in [kinds[tensor.name]]
+            }
+            typing = Typing(tensors, dict(signature.scalars), format_of, lambda probe: probe not in filling)
+            return typing.program(self.program), typing
 
         def format_of(definition: Definition) -> Format:
-            return definition.format.for_operands((kind.format for kind in kinds.values()), len(definition.axes))
+            return definition.format.for_operands((kind.format for _, kind in signature.tensors), len(definition.axes))
 
-        tensors = {
-            tensor: replace(tensor, format=kind.format, dtype=kind.dtype, view=kind.view)
-            for tensor in self.program.tensors
-            for kind in [kinds[tensor.name]]
-        }
-        typing = Typing(tensors, dict(signature.scalars), format_of, ask)
-        return typing.program(self.program), typing
-
-    def typed_assuming_sparse(self, signature: Signature) -> tuple[Program, Typing]:
-        """The typed program if no scalar argument makes an operation fill in absent entries."""
-        return _remembered(self._typings, signature, lambda: self._type(signature, lambda probe: True))
+        return _remembered(self._typings, (signature, filling), make)
 
     def typed(self, signature: Signature, scalars: Mapping[str, complex], sizes: Mapping[str, int]) -> Program:
         """The typed program for these scalar arguments."""
-        program, typing = self.typed_assuming_sparse(signature)
+        _, typing = self.typing(signature)
         for scalar, dtype in typing.narrowed:
             if not np.iinfo(dtype).min <= (value := int(evaluate(scalar, scalars, sizes).real)) <= np.iinfo(dtype).max:
                 raise TypeError(f"{show(scalar)} is {value}, which does not fit {dtype}; widen with ns.cast")
-        answers = {probe: gives_zero(probe, scalars, sizes) for probe in typing.probes}
-        if all(answers.values()):
-            return program
-        key = signature, tuple(answers.values())
-        return _remembered(self._typings, key, lambda: self._type(signature, answers.__getitem__))[0]
+        filling = frozenset(probe for probe in typing.probes if not gives_zero(probe, scalars, sizes))
+        return self.typing(signature, filling)[0]
 
     def sensitive_scalars(self, signature: Signature) -> set[str]:
         """The scalar arguments whose values, and not just types, can change the sizes or the plan."""
-        _, typing = self.typed_assuming_sparse(signature)
+        _, typing = self.typing(signature)
         asked = (*typing.probes, *(scalar for scalar, _ in typing.narrowed))
         return self.rules.scalars | {node.name for part in asked for node in e.nodes(part) if isinstance(node, e.Param)}
 
@@ -173,9 +170,8 @@ class Variants:
         def make() -> Variant:
             arrays = {name: kind.array_types() for name, kind in signature.tensors}
             widths = (width for _, kind in signature.tensors for width in kind.index_types)
-            types = ArgumentTypes(
-                dict(signature.scalars), arrays, np.result_type(np.int64 if wide else np.int32, *widths)
-            )
+            index = np.result_type(np.int64 if wide else np.int32, *widths)
+            types = ArgumentTypes(dict(signature.scalars), arrays, index)
             numbers = estimates or size_estimates.typical(program, self.classes)
             model = CostModel(machine.CPU, numbers, facts, self.options, self.classes)
             return Variant(signature, *compile_program(program, model, types, strict=at_decoration))
@@ -194,8 +190,7 @@ class Variants:
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""
-        reads = [read for definition in self.program.definitions() for read in e.accesses(definition.expr)]
-        inside = [node for read in reads for atom in read.children for node in e.nodes(atom)]
+        inside = [node for read in self.program.reads() for atom in read.children for node in e.nodes(atom)]
         integers = {node.tensor.name for node in inside if isinstance(node, e.Access)} | self.rules.scalars
         tensors, scalars = [], []
         for parameter in self.program.parameters:
@@ -214,11 +209,13 @@ class Variants:
         for dtype in ("float64", "int64", "float32", "int32", "int16", "int8", "bool", "complex128"):
             signature = self._signature_with(dtype)
             try:
-                program, _ = self.typed_assuming_sparse(signature)
+                program, _ = self.typing(signature)
             except TypeError as error:
                 failures.append(error)
             else:
-                return self.build(signature, program, at_decoration=True)
+                variant = self.build(signature, program, at_decoration=True)
+                check_order(self.options, variant.plan.loop_order)
+                return variant
         first = failures[0]
         if isinstance(first, UncompilableError):
             raise KernelError(first.message, first.location)

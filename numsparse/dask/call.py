@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
 from numsparse import algebra
-from numsparse.calls.binding import SCALAR_DTYPES, scalar_value
+from numsparse.calls.binding import SCALAR_DTYPES, scalar_value, tensor_value, wants_matrices
 from numsparse.calls.caller import naming
-from numsparse.calls.variants import Signature, TensorType
+from numsparse.calls.variants import Signature, TensorType, Variants
 from numsparse.dask.reductions import Splitter
 from numsparse.dask.stages import BlockSource, Job, stage
-from numsparse.dask.tasks import CallableKernel, Chunk, sliceable
-from numsparse.errors import ShapeError
+from numsparse.dask.tasks import Chunk, sliceable
 from numsparse.formats.format import Dense, Format, Host, Sparse
 from numsparse.notation import expr as e
 from numsparse.notation.node import deep_stack
@@ -28,47 +26,42 @@ from numsparse.storage.tensor import as_packed_view
 _CLASSES = {Host.CSR: (sp.csr_array, sp.csr_matrix), Host.CSC: (sp.csc_array, sp.csc_matrix)}
 
 
-def _tensor(parameter: Parameter, value: Any, rank: int) -> da.Array | Chunk:
-    name = parameter.name
+def _tensor(value: object, name: str) -> da.Array | Chunk:
     if not isinstance(value, da.Array):
-        is_vector = isinstance(value, np.matrix) and rank == 1 and 1 in value.shape
-        value = sliceable(np.asarray(value).ravel() if is_vector else value, name)
-    elif any(map(math.isnan, value.shape)):
+        return sliceable(value, name)
+    if any(map(math.isnan, value.shape)):
         raise TypeError(f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first")
-    if len(value.shape) != rank:
-        raise ShapeError(f"{name} must have {rank} axes, but has shape {value.shape}")
     return value
 
 
-def _scalar_sample(kernel: CallableKernel, parameter: Parameter, value: object) -> e.Number:
+def _scalar_sample(variants: Variants, parameter: Parameter, value: object) -> e.Number:
     """A scalar argument, or a number of the same kind if Dask has yet to compute it."""
     if not isinstance(value, da.Array):
         return scalar_value(parameter, value)
     if value.ndim:
         raise TypeError(f"{parameter.name} must be one number, but is a Dask array of shape {value.shape}")
-    if parameter.name in kernel.variants.rules.scalars:
+    if parameter.name in variants.rules.scalars:
         raise TypeError(f"the blocks depend on {parameter.name}, so it can't be lazy; pass {parameter.name}.compute()")
     return scalar_value(parameter, value.dtype.type(0))
 
 
-def _job(kernel: CallableKernel, values: Sequence[object], given: Mapping[str, int]) -> Job:
+def _job(variants: Variants, values: Sequence[object], given: Mapping[str, int]) -> Job:
     """Check all that can be checked without a chunk."""
-    variants = kernel.variants
     sources, kinds, scalars, samples = {}, [], {}, {}
-    for parameter, value in zip(kernel.program.parameters, values, strict=True):
+    for parameter, value in zip(variants.program.parameters, values, strict=True):
         name, tensor = parameter.name, parameter.tensor
         if tensor:
-            source = BlockSource(_tensor(parameter, value, len(tensor.dims)), variants.formats.get(name, tensor.format))
+            source = BlockSource(tensor_value(tensor, value, _tensor), variants.formats.get(name, tensor.format))
             dtype = as_packed_view(np.zeros(0, source.value.dtype), name).values.dtype
             sources[tensor] = source
             kinds.append((name, TensorType(source.format.of_rank(len(tensor.dims)), dtype)))
         elif parameter.format is None:
-            samples[name] = _scalar_sample(kernel, parameter, value)
+            samples[name] = _scalar_sample(variants, parameter, value)
             scalars[name] = value if isinstance(value, da.Array) else samples[name]
     shapes = {tensor.name: tuple(map(int, source.value.shape)) for tensor, source in sources.items()}
     sizes = variants.rules.solve(shapes, samples, given)
     signature = Signature(tuple(kinds), tuple((name, SCALAR_DTYPES[type(value)]) for name, value in samples.items()))
-    return Job(kernel, variants.typed_assuming_sparse(signature)[1], sources, scalars, sizes)
+    return Job(variants, variants.typing(signature)[1], sources, scalars, sizes)
 
 
 def _without_fill(definition: Definition) -> Definition:
@@ -106,10 +99,10 @@ def _meta(format: Format, rank: int, dtype: np.dtype, as_matrix: bool) -> Chunk:
 
 
 def call_in_blocks(
-    kernel: CallableKernel, values: Sequence[object], given_sizes: Mapping[str, int], out: object
+    variants: Variants, values: Sequence[object], given_sizes: Mapping[str, int], out: object
 ) -> da.Array | tuple[da.Array, ...]:
     """The kernel's results as lazy Dask arrays. Nothing is computed here."""
-    program = kernel.program
+    program = variants.program
     with naming(program.name), deep_stack():
         if out is not None:
             raise TypeError("out= can't be used with Dask arrays, whose results are lazy; use dask.array.store")
@@ -118,9 +111,8 @@ def call_in_blocks(
                 "kernels can't take Dask arrays while Dask's setting array.query-planning is on; before dask.array is "
                 'imported, call dask.config.set({"array.query-planning": False}), or compute the arguments first'
             )
-        job = _job(kernel, values, given_sizes)
-        samples = [value._meta if isinstance(value, da.Array) else value for value in values]
-        as_matrix = {isinstance(sample, sp.spmatrix) for sample in samples if sp.issparse(sample)} == {True}
+        job = _job(variants, values, given_sizes)
+        as_matrix = wants_matrices(value._meta if isinstance(value, da.Array) else value for value in values)
         metas = [_meta(r.format, len(r.axes), job.typing.visit(r.expr).dtype, as_matrix) for r in program.results]
         results = tuple(_computed(job, *pair) for pair in zip(program.results, metas, strict=True))
     return results if program.returns_tuple else results[0]

@@ -12,8 +12,9 @@ import dask.array as da
 from dask.base import tokenize
 
 from numsparse import algebra
+from numsparse.calls.variants import Variants
 from numsparse.dask.layers import Edges, aligned, edges_of, layer, refined
-from numsparse.dask.tasks import BlockCall, CallableKernel, Chunk, recipe_for
+from numsparse.dask.tasks import BlockCall, Chunk, recipe_for
 from numsparse.formats.format import Format
 from numsparse.notation import expr as e
 from numsparse.notation.dtypes import Typing
@@ -36,7 +37,7 @@ class BlockSource(NamedTuple):
 class Job:
     """One call. `sources` has the tensor arguments, and gains temporaries and partial results."""
 
-    kernel: CallableKernel
+    variants: Variants
     typing: Typing
     sources: dict[e.Operand, BlockSource]
     scalars: Mapping[str, e.Number | da.Array]
@@ -132,7 +133,7 @@ class _BlockProgram:
 
     def program(self) -> Program:
         """Its parameters are the chunks, the scalars that Dask computes, and then those that are known."""
-        whole = self.job.kernel.program
+        whole = self.job.variants.program
         kinds = {parameter.name: parameter.scalar for parameter in whole.parameters}
         parameters = [Parameter(tensor.name, tensor.format, tensor) for tensor in self.reads.values()]
         parameters += [Parameter(self.scalars[n].name, scalar=kinds.get(n, int)) for n in (*self.lazy, *self.known)]
@@ -146,12 +147,6 @@ class _BlockProgram:
         return {"start": blocks[index].start, "length": len(blocks[index]), "size": self.sizes[index]}[what]
 
 
-def _block_options(kernel: CallableKernel) -> dict[str, object]:
-    """The options that mean something for a stage, which has indices of its own and one thread."""
-    options = kernel.options.as_keywords()
-    return {name: options[name] for name in ("loop_order", "merge", "affine") if isinstance(options.get(name), str)}
-
-
 def stage(
     job: Job, grid: Grid, definition: Definition, over: tuple[e.IndexVar, ...] = (), meta: Chunk | None = None
 ) -> da.Array:
@@ -160,7 +155,9 @@ def stage(
     A reduction in the definition covers the running block alone. With a sparse `meta`, blocks get its class.
     """
     local = _BlockProgram(job, grid, definition)
-    recipe = recipe_for(type(job.kernel), local.program(), _block_options(job.kernel))
+    # Only these options mean something for a stage, which has indices of its own and one thread.
+    options = {name: getattr(job.variants.options, name) for name in ("loop_order", "merge", "affine")}
+    recipe = recipe_for(local.program(), {name: value for name, value in options.items() if isinstance(value, str)})
     inputs: list[tuple[da.Array, Along]] = []
     for tensor, along in local.reads:
         value = job.sources[tensor].value
@@ -180,4 +177,4 @@ def stage(
     constants = [repr(job.scalars.get(name)) for name in local.known]
     token = tokenize(recipe, [(array.name, along) for array, along in inputs], constants, grid, names, str(finish))
     reads = [array for array, _ in inputs]
-    return layer(f"{job.kernel.program.name}-{token}", [grid[name] for name in names], task, reads, meta)
+    return layer(f"{job.variants.program.name}-{token}", [grid[name] for name in names], task, reads, meta)

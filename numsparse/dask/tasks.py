@@ -6,7 +6,7 @@ import functools
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,20 +28,9 @@ Chunk: TypeAlias = np.ndarray | sp.sparray | sp.spmatrix | Tensor
 _first_warners: dict[bytes, object] = {}  # by recipe
 
 
-class CallableKernel(Protocol):
-    """What is needed here of a `Kernel`, which is defined in a higher layer."""
-
-    program: Program
-    options: Options
-    variants: Variants
-    caller: Caller
-
-    def __call__(self, *arguments: object, sizes: Mapping[str, int]) -> Chunk: ...
-
-
-def recipe_for(kernel_class: type, program: Program, options: Mapping[str, object]) -> bytes:
+def recipe_for(program: Program, options: Mapping[str, object]) -> bytes:
     """A kernel as bytes, which cost no planning to send or receive."""
-    return pickle.dumps((kernel_class, dump_program(program), options))
+    return pickle.dumps((dump_program(program), options))
 
 
 def _warn_once(recipe: bytes, message: str) -> None:
@@ -56,15 +45,13 @@ def _warn_once(recipe: bytes, message: str) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def kernel_from(recipe: bytes) -> CallableKernel:
+def caller_from(recipe: bytes) -> Caller:
     """The kernel of a recipe, planned once in each process."""
-    kernel_class, stored, options = pickle.loads(recipe)
+    stored, options = pickle.loads(recipe)
     with deep_stack():
-        kernel = kernel_class(load_program(stored), Options().updated(options), warn=False)
+        variants = Variants(load_program(stored), Options().updated(options))
     # The user's own kernel has warned of fill already, and a stage's formats are not the user's choice.
-    kernel.caller.warned_of_fill = True
-    kernel.caller.warn = functools.partial(_warn_once, recipe)
-    return kernel
+    return Caller(variants, warned_of_fill=True, warn=functools.partial(_warn_once, recipe))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +64,17 @@ class BlockCall:
     finish: Callable[[Chunk], Chunk] | None
 
     def __call__(self, *chunks: object) -> Chunk:
-        kernel = kernel_from(self.recipe)
-        sizes = {name: self.sizes[name] for name in kernel.variants.rules.names}
+        caller = caller_from(self.recipe)
+        sizes = {name: self.sizes[name] for name in caller.variants.rules.names}
         with single_threaded():  # Dask runs one task on each core
-            result = kernel(*chunks, *self.numbers, sizes=sizes)
+            result = caller.call((*chunks, *self.numbers), sizes, out=None, suspect=None)
         return self.finish(result) if self.finish else result
 
 
 def sliceable(value: Any, name: str = "a chunk") -> Chunk:
     """An operand as an ndarray, a SciPy CSR or CSC array, or a `Tensor`."""
-    if isinstance(value, Tensor) or (sp.issparse(value) and value.format in ("csr", "csc") and value.ndim == 2):
-        return value
-    if type(value) is np.ndarray:
+    is_compressed = sp.issparse(value) and value.format in ("csr", "csc") and value.ndim == 2
+    if is_compressed or isinstance(value, Tensor) or type(value) is np.ndarray:
         return value
     held = as_packed_view(value, name)
     return dense_array(held) if held.format.is_dense else tensor(value)
@@ -110,10 +96,6 @@ def stack(*parts: Chunk) -> Chunk:
     layers = np.repeat(np.arange(len(parts)), [len(values) for _, values in listed])
     coords = [np.concatenate(columns) for columns in zip(*(own for own, _ in listed), strict=True)]
     values = np.concatenate([values for _, values in listed])
-    shape = (len(parts), *parts[0].shape)
-    return Tensor(pack(stacked_format(len(coords)), shape, [layers, *coords], values, np.int32))
-
-
-def stacked_format(rank: int) -> Format:
-    """The format of a stack of sparse results with `rank` axes. Matrices keep their rows, as in CSR."""
-    return Format("dense", *(("dense", "compressed") if rank == 2 else ("compressed",) * rank))
+    # Matrices keep their rows, as in CSR.
+    format = Format("dense", *(("dense", "compressed") if len(coords) == 2 else ("compressed",) * len(coords)))
+    return Tensor(pack(format, (len(parts), *parts[0].shape), [layers, *coords], values, np.int32))

@@ -25,8 +25,7 @@ def levels_label(format: Format, axes: Sequence[str]) -> str:
 
 def _axis_names(tensor: Operand, plan: Plan) -> list[str]:
     """An argument's axes by the subscripts of its annotation, or else of its first read."""
-    reads = (read for definition in plan.program.definitions() for read in accesses(definition.expr))
-    own = (read for read in (*plan.program.declared, *reads) if read.tensor.name == tensor.name)
+    own = (read for read in (*plan.program.declared, *plan.program.reads()) if read.tensor.name == tensor.name)
     read = None if tensor.producer else next(own, None)
     if read:
         return [show_subscript(s) if s.bare else f"({show_subscript(s)})" for s in read.subscripts]
@@ -59,8 +58,7 @@ def tensor_table(plan: Plan, labels: Labels, sizes: Mapping[str, int] | None = N
 def formulas(plan: Plan, labels: Labels) -> Formula:
     """The kernel as the user wrote it, with its implied sums spelled out."""
     program = plan.program
-    reads = (read for definition in program.definitions() for read in accesses(definition.expr))
-    stored = {read.tensor.producer: read.tensor for read in reads if read.tensor.producer}
+    stored = {read.tensor.producer: read.tensor for read in program.reads() if read.tensor.producer}
     lines = [f"{show(written(stored[own]))} = {show(own.expr)}" for own in program.definitions() if own in stored]
     for target, definition in zip(plan.results, program.results, strict=True):
         axes = f"[{', '.join(axis.name for axis in definition.axes)}]" if definition.axes else ""

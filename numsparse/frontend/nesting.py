@@ -58,7 +58,7 @@ def _warn_if_untransposed(callee: Program, parameter: Parameter, expr: Expr, tra
     """Warn if an argument's subscripts come in another order than the one that a reader knows them in."""
     assert parameter.format
     given, tensors = [index.name for index in expr.free], [read.tensor for read in accesses(expr)]
-    inside = (*callee.declared, *(read for part in callee.definitions() for read in accesses(part.expr)))
+    inside = (*callee.declared, *callee.reads())
     # From the strongest evidence to the weakest.
     for orders in (
         [read.free for read in trace.declared if read.tensor in tensors] + [t.dims for t in tensors if t.producer],

@@ -83,7 +83,7 @@ class _Call:
         return dtype
 
     def result_type(self) -> Any:
-        program, _ = self.kernel.variants.typed_assuming_sparse(self.signature)
+        program, _ = self.kernel.variants.typing(self.signature)
         out, kinds = self.extra.get("out"), []
         for number, result in enumerate(program.results):
             if result.format.host is not Host.NUMPY:

@@ -35,7 +35,7 @@ _INDENT = " " * 8
 def _plain_variant(variants: Variants, signature: Signature) -> Variant | None:
     """The variant for typical sizes, if it serves every call and needs no step that only Python has."""
     rules = variants.rules
-    program, typing = variants.typed_assuming_sparse(signature)
+    program, typing = variants.typing(signature)
     if rules.ranged or rules.padded or rules.scalars or program.extents or typing.probes or typing.narrowed:
         return None
     variant = variants.build(signature, program)

@@ -80,6 +80,9 @@ class Program:
             yield from temporaries(result)
         yield from self.results
 
+    def reads(self) -> list[Access]:
+        return [read for definition in self.definitions() for read in accesses(definition.expr)]
+
 
 def rewriter(
     rule: Callable[[Expr], Expr], tensors: dict[Operand, Operand], axis: Callable[[IndexVar], IndexVar]

@@ -80,8 +80,7 @@ def _with_solved_factors(node: Reduce) -> Reduce:
 class _Reducer:
     def __init__(self, program: Program, empty: Container[str]) -> None:
         self.empty, self.tags = empty, itertools.count(1)
-        reads = (read for definition in program.definitions() for read in e.accesses(definition.expr))
-        self.reads = collections.Counter(read.tensor for read in reads)
+        self.reads = collections.Counter(read.tensor for read in program.reads())
         self.gathers: list[Gather] = []
         self.private = functools.cache(self._private)
         self.definition = functools.cache(self._definition)

@@ -6,12 +6,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from numsparse.calls.decoration import check_options
-from numsparse.calls.variants import Variants
 from numsparse.errors import KernelError
 from numsparse.frontend.traced import Index
 from numsparse.kernel import Kernel
-from numsparse.notation.expr import accesses
-from numsparse.notation.node import deep_stack
 from numsparse.plan.options import CHOICES
 
 _FEW_INDICES = 3
@@ -35,8 +32,7 @@ def listed(kernel: Kernel, lists: Mapping[str, object]) -> list[dict[str, object
     combinations, index_names = [], list(kernel.variants.rules.names)
     for picked in itertools.product(*(_values(option, given, index_names) for option, given in lists.items())):
         options = kernel.options.updated(dict(zip(lists, picked, strict=True)))
-        with deep_stack():
-            check_options(Variants(kernel.program, options))
+        check_options(options, kernel.variants.rules)
         plain = {name: getattr(options, name) for name in lists}
         combinations.append({name: value if name in CHOICES else dict(value) for name, value in plain.items()})
     return combinations
@@ -44,8 +40,8 @@ def listed(kernel: Kernel, lists: Mapping[str, object]) -> list[dict[str, object
 
 def sensible(kernel: Kernel) -> list[dict[str, object]]:
     """The kernel as it is, and then one option changed at a time."""
-    reads = [read for definition in kernel.program.definitions() for read in accesses(definition.expr)]
-    sparse = [read for read in reads if not kernel.variants.formats.get(read.tensor.name, read.tensor.format).is_dense]
+    formats = kernel.variants.formats
+    sparse = [read for read in kernel.program.reads() if not formats.get(read.tensor.name, read.tensor.format).is_dense]
     indices = kernel.loop_order
     tried: dict[str, tuple[object, ...]] = {
         "loop_order": (

@@ -150,11 +150,12 @@ def test_other_kinds_of_operand(in_plain_python):
 
 
 def test_nothing_is_computed_early_and_blocks_use_one_thread(in_plain_python, monkeypatch):
+    from numsparse.calls.caller import Caller
     from numsparse.runtime.threads.count import thread_count
 
-    seen, call = [], ns.Kernel.__call__
+    seen, call = [], Caller.call
     result = spmv(lazy(A, 5), x)
-    monkeypatch.setattr(ns.Kernel, "__call__", lambda *a, **k: seen.append(thread_count()) or call(*a, **k))
+    monkeypatch.setattr(Caller, "call", lambda *a, **k: seen.append(thread_count()) or call(*a, **k))
     assert spmv(lazy(A, 5), x).name == result.name
     seen.clear()
     result.compute()
