@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from numsparse.calls.advice import fill_warning
 from numsparse.calls.binding import Arguments, bind, in_order, named_sizes
@@ -22,6 +22,9 @@ from numsparse.frontend.traced import Traced
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import NoDefault, Program
 from numsparse.plan.options import Options
+
+if TYPE_CHECKING:
+    from numsparse.explain.report import Report
 
 Values = tuple[object, ...]
 
@@ -123,7 +126,7 @@ class Kernel:
             arguments = bind(self.program, self.variants.formats, values, warn=False).checked()
             return reference_results(self.variants, arguments, self.caller.sizes(arguments, given))
 
-    def explain(self, /, *args: object, **kwargs: object) -> Any:
+    def explain(self, /, *args: object, **kwargs: object) -> Report:
         """The plan with its reasons. Arguments are optional, and add sizes, conversions, predicted work and memory."""
         from numsparse.explain.report import Report
 

@@ -1,23 +1,29 @@
-"""The blocks that a report is made of. Each gives itself as terminal text and as HTML, so the two say the same."""
+"""The blocks that a report is made of. Each is made as terminal text and as HTML at once, so the two say the same."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from html import escape
-from typing import Protocol
+from typing import NamedTuple
 
-from numsparse.explain.highlight import highlight
-from numsparse.explain.style import framed
+from numsparse.explain.style import framed, highlight
 
 _COLUMNS = 100
 _INDENT = "  "
 
 
-class Block(Protocol):
-    def text(self) -> str: ...
-    def html(self) -> str: ...
+class Block(NamedTuple):
+    text: str = ""
+    html: str = ""
+
+
+class Figure(NamedTuple):
+    """A drawing, and the `lines` that stand for it in a terminal."""
+
+    caption: str
+    svg: str
+    lines: Sequence[str] = ()
 
 
 def _wrapped(text: str, lead: str = _INDENT) -> str:
@@ -29,142 +35,65 @@ def _div(kind: str, content: str) -> str:
     return f'<div class="{kind}">{content}</div>'
 
 
-@dataclass(frozen=True)
-class Title:
-    words: str
-
-    def text(self) -> str:
-        return self.words
-
-    def html(self) -> str:
-        return _div("title", escape(self.words))
+def title(words: str) -> Block:
+    return Block(words, _div("title", escape(words)))
 
 
-@dataclass(frozen=True)
-class Heading:
-    words: str
-
-    def text(self) -> str:
-        return f"\n{self.words}\n{'-' * len(self.words)}"
-
-    def html(self) -> str:
-        return _div("heading", escape(self.words))
+def heading(words: str) -> Block:
+    return Block(f"\n{words}\n{'-' * len(words)}", _div("heading", escape(words)))
 
 
-@dataclass(frozen=True)
-class Note:
-    words: str
-
-    def text(self) -> str:
-        return _wrapped(self.words)
-
-    def html(self) -> str:
-        return _div("note", escape(self.words))
+def note(words: str) -> Block:
+    return Block(_wrapped(words), _div("note", escape(words)))
 
 
-@dataclass(frozen=True)
-class Formula:
+def formula(*lines: str) -> Block:
     """Lines of index notation."""
-
-    lines: Sequence[str]
-
-    def text(self) -> str:
-        return "\n".join(map(_wrapped, self.lines))
-
-    def html(self) -> str:
-        return _div("code wrap", highlight("\n".join(self.lines)))
+    return Block("\n".join(map(_wrapped, lines)), _div("code wrap", highlight("\n".join(lines))))
 
 
-@dataclass(frozen=True)
-class Listing:
+def listing(name: str, code: str, main: bool = False) -> Block:
     """Source that is folded away in HTML. A terminal gets it only if it is the `main` one."""
-
-    title: str
-    code: str
-    main: bool = False
-
-    def text(self) -> str:
-        return f"{_INDENT}{self.title}:\n\n{textwrap.indent(self.code, _INDENT * 2)}" if self.main else ""
-
-    def html(self) -> str:
-        return f"<details><summary>{escape(self.title)}</summary>{_div('code', highlight(self.code))}</details>"
+    text = f"{_INDENT}{name}:\n\n{textwrap.indent(code, _INDENT * 2)}" if main else ""
+    return Block(text, f"<details><summary>{escape(name)}</summary>{_div('code', highlight(code))}</details>")
 
 
-@dataclass(frozen=True)
-class Facts:
+def facts(*pairs: tuple[str, str]) -> Block:
     """Labelled sentences."""
-
-    pairs: Sequence[tuple[str, str]]
-
-    def text(self) -> str:
-        width = max((len(label) for label, _ in self.pairs), default=0)
-        return "\n".join(_wrapped(words, f"{_INDENT}{label:<{width}}  ") for label, words in self.pairs)
-
-    def html(self) -> str:
-        cells = (f"{_div('label', escape(label))}<div>{escape(words)}</div>" for label, words in self.pairs)
-        return _div("facts", "".join(cells))
+    width = max(len(label) for label, _ in pairs)
+    lines = (_wrapped(words, f"{_INDENT}{label:<{width}}  ") for label, words in pairs)
+    cells = (f"{_div('label', escape(label))}<div>{escape(words)}</div>" for label, words in pairs)
+    return Block("\n".join(lines), _div("facts", "".join(cells)))
 
 
-@dataclass(frozen=True)
-class Table:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: int = 0) -> Block:
     """The first column holds names, and the last `numbers` columns hold numbers."""
+    kinds = ["words"] * (len(header) - numbers) + ["number"] * numbers
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    numbers: int = 0
+    def as_line(row: Sequence[str]) -> str:
+        cells = ((str.rjust if kinds[n] == "number" else str.ljust)(cell, widths[n]) for n, cell in enumerate(row))
+        return (_INDENT + "   ".join(cells)).rstrip()
 
-    def _is_number(self, column: int) -> bool:
-        return column >= len(self.header) - self.numbers
+    def as_row(row: Sequence[str], tag: str, classes: Sequence[str]) -> str:
+        cells = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(classes, row, strict=True))
+        return f'<tr class="row">{"".join(cells)}</tr>'
 
-    def text(self) -> str:
-        rows = (self.header, *self.rows)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-        def line(row: Sequence[str]) -> str:
-            cells = ((str.rjust if self._is_number(n) else str.ljust)(cell, widths[n]) for n, cell in enumerate(row))
-            return (_INDENT + "   ".join(cells)).rstrip()
-
-        return "\n".join(("", *map(line, rows), "")) if self.rows else ""
-
-    def html(self) -> str:
-        def line(row: Sequence[str], tag: str) -> str:
-            kinds = ["number" if self._is_number(n) else "words" for n in range(len(row))]
-            kinds[0] = "key" if tag == "td" else "words"
-            cells = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, row, strict=True))
-            return f'<tr class="row">{"".join(cells)}</tr>'
-
-        lines = line(self.header, "th") + "".join(line(row, "td") for row in self.rows)
-        return _div("scroll", f'<table class="grid"><tbody>{lines}</tbody></table>') if self.rows else ""
+    text = "\n".join(("", *map(as_line, (header, *rows)), ""))
+    body = as_row(header, "th", kinds) + "".join(as_row(row, "td", ("key", *kinds[1:])) for row in rows)
+    return Block(text, _div("scroll", f'<table class="grid"><tbody>{body}</tbody></table>')) if rows else Block()
 
 
-@dataclass(frozen=True)
-class Figure:
-    """A drawing, and the `lines` that stand for it in a terminal."""
-
-    caption: str
-    svg: str
-    lines: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Figures:
+def figures(*drawn: Figure) -> Block:
     """Drawings side by side."""
-
-    figures: Sequence[Figure]
-
-    def text(self) -> str:
-        parts = ((_wrapped(f.caption), *(_INDENT * 2 + line for line in f.lines)) for f in self.figures if f.lines)
-        return "\n".join(line for part in parts for line in part)
-
-    def html(self) -> str:
-        boxes = (_div("figure", _div("scroll", f.svg) + _div("caption", escape(f.caption))) for f in self.figures)
-        return _div("figures", "".join(boxes)) if self.figures else ""
+    parts = ((_wrapped(f.caption), *(_INDENT * 2 + line for line in f.lines)) for f in drawn if f.lines)
+    boxes = (_div("figure", _div("scroll", f.svg) + _div("caption", escape(f.caption))) for f in drawn)
+    return Block("\n".join(map("\n".join, parts)), _div("figures", "".join(boxes))) if drawn else Block()
 
 
 def as_text(blocks: Iterable[Block]) -> str:
-    text = "\n".join(filter(None, (block.text() for block in blocks)))
-    return text.replace("\n\n\n", "\n\n").rstrip()
+    return "\n".join(block.text for block in blocks if block.text).replace("\n\n\n", "\n\n").rstrip()
 
 
 def as_html(blocks: Iterable[Block]) -> str:
-    return framed("".join(block.html() for block in blocks))
+    return framed("".join(block.html for block in blocks))

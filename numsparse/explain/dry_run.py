@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
@@ -10,46 +11,55 @@ import numpy as np
 from numsparse.backend.numba.spelling import INTRINSICS
 from numsparse.calls.binding import Arguments
 from numsparse.calls.variants import FIRST_HASH_CAPACITY, HASH_GROWTH, Variant
+from numsparse.explain.wording import counted
 from numsparse.host import statements as h
+from numsparse.host.signature import Role
 from numsparse.ir import intrinsics
 from numsparse.ir.statements import Assign, Block, If
 from numsparse.ir.values import QUOTIENT, Intrinsic, Literal, Op, Value, Var
-from numsparse.notation.expr import Operand, nodes
+from numsparse.notation.expr import Operand, distinct, nodes
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Assembly
 from numsparse.runtime.threads import team
-from numsparse.storage.packed import convert, is_coordinate_list
+from numsparse.storage import packed
 
+_SHARED = (h.Purpose.FLAGS, h.Purpose.SPANS, h.Purpose.UNSORTED)  # any other purpose takes room for each thread
 _ORDER_BYTES = 16  # a sort's permutation, and its spare
 
 
 class Made(NamedTuple):
-    """Arrays that one statement makes for a tensor. `entries` is the length of the last."""
+    """The arrays that serve one purpose of one tensor, by their names in the source. `entries` is the last's length."""
 
-    statement: h.HostStatement
-    owner: Operand
-    entries: float
-    bytes: float
-    workers: int
+    arrays: tuple[str, ...] = ()
+    entries: float = 0
+    bytes: float = 0
+
+
+def _entry_bytes(step: h.HostStatement) -> int:
+    return sum(var.dtype.itemsize for var in step.outputs)
 
 
 class DryRun:
-    """An array stands for its length, and what only the loops could count is estimated.
+    """An array stands for its length, and what only the loops could count is estimated from the call's own numbers.
 
-    `teams` has those that share out the plan's launches, by the name of their work.
+    `teams` has the team of each of the plan's launches, and `made` the new arrays by their tensor and purpose.
     """
 
-    def __init__(self, variant: Variant, arguments: Arguments, sizes: Mapping[str, int], estimates: Estimates) -> None:
-        self.plan, self.tensors, self.estimates = variant.plan, arguments.tensors, estimates
+    def __init__(self, variant: Variant, arguments: Arguments, sizes: Mapping[str, int]) -> None:
+        checked = arguments.checked()  # corrupt arrays are refused before anything follows them
+        self.plan, self.arguments, self.tensors, self.sizes = variant.plan, arguments, checked.tensors, sizes
+        sparse = {name: tensor for name, tensor in self.tensors.items() if not tensor.format.is_dense}
+        stored = {name: len(packed.entries(own)[1] if own.view else own.values) for name, own in sparse.items()}
+        self.estimates = Estimates(sizes, stored, measured=True)
         module = variant.source.module
-        given = *arguments.fields(self.plan.program), *variant.tail(sizes, self._hash_capacity())
+        given = *checked.fields(self.plan.program), *variant.tail(sizes, self._hash_capacity())
         named = {parameter.var.name: value for parameter, value in zip(module.parameters, given, strict=True)}
         self.arrays = {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
         self.known = cast(dict[str, int], named) | {name: len(array) for name, array in self.arrays.items()}
-        self.team = team.SOLO
-        self.teams: dict[Value, team.Team] = {}
-        self.made: list[Made] = []
+        self.launches: dict[Value, int] = {own.var: own.number for own in module.parameters if own.role is Role.WORK}
+        self.team, self.teams = team.SOLO, [team.SOLO] * len(self.plan.launches)
+        self.made: dict[tuple[Operand, str], Made] = {}
         self._follow(module.host)
 
     def _hash_capacity(self) -> int:
@@ -90,33 +100,36 @@ class DryRun:
                     self._follow(body if self._value(condition) else otherwise)
                 case h.FormTeam(_, work, threads, private, chunks, in_blocks):
                     self.team = team.form_team(self._value(work), threads, self._value(private), chunks, in_blocks)
-                    self.teams[work] = self.team
-                case h.Cut():
-                    self._cut(statement)
-                case h.Allocate(outputs, owner, _, count):
-                    length = self._value(count)
-                    self._note(statement, owner, length, length * sum(var.dtype.itemsize for var in outputs))
+                    if work in self.launches:
+                        self.teams[self.launches[work]] = self.team
+                # The chunks of a temporary are known only during the call, so they are left to the reader of `teams`.
+                case h.CutEvenly(extent=extent):
+                    team.split_evenly(self.team, self._value(extent))
+                case h.CutRows(_, _, extent, offsets, height) if offsets.name in self.arrays:
+                    team.split_rows(self.team, self._value(extent), self.arrays[offsets.name], height)
+                case h.CutStored(_, _, coordinates) if coordinates.name in self.arrays:
+                    team.split_stored(self.team, self.arrays[coordinates.name])
+                case h.Allocate(purpose=purpose, count=count):
+                    each = "" if purpose in _SHARED else f", for {counted(self.team.workers, 'thread')}"
+                    what = "" if purpose is h.Purpose.TARGET else purpose.value + each
+                    self._note(statement, self._value(count), self._value(count) * _entry_bytes(statement), what)
                 case h.Convert() | h.Assemble():
                     self._assemble(statement)
 
-    def _cut(self, cut: h.Cut) -> None:
-        """The chunks of a temporary are known only during the call, so they are left to the reader of `teams`."""
-        match cut:
-            case h.CutEvenly(extent=extent):
-                team.split_evenly(self.team, self._value(extent))
-            case h.CutRows(_, _, extent, offsets, height) if offsets.name in self.arrays:
-                team.split_rows(self.team, self._value(extent), self.arrays[offsets.name], height)
-            case h.CutStored(_, _, coordinates) if coordinates.name in self.arrays:
-                team.split_stored(self.team, self.arrays[coordinates.name])
-
-    def _note(self, statement: h.HostStatement, owner: Operand, entries: float, size: float) -> None:
-        self.known |= {var.name: round(entries) for var in statement.outputs}
-        self.made += [Made(statement, owner, entries, size, self.team.workers)] * bool(size)
+    def _note(self, step: h.Allocate | h.Convert | h.Assemble, entries: float, size: float, what: str = "") -> None:
+        """Give a step's outputs their length, and list them if they take `size` new bytes."""
+        names = [var.name for var in step.outputs]
+        self.known |= dict.fromkeys(names, math.ceil(entries))
+        key = step.owner, what or ("result" if step.owner in self.plan.results else "temporary")
+        if size:
+            before = self.made.get(key, Made())
+            room = before.entries if before.arrays and isinstance(step, h.Pack) else entries  # it keeps the values
+            self.made[key] = Made(distinct((*before.arrays, *names)), room, before.bytes + size)
 
     def _stored_bytes(self, tensor: Operand, entries: float, with_values: bool = True) -> float:
         format, positions, indices = tensor.format, 1.0, 0.0
         for number, (level, axis) in enumerate(zip(format.levels, format.order, strict=True)):
-            parents, room = positions, positions * self.estimates.sizes[tensor.dims[axis].name]
+            parents, room = positions, positions * self.sizes[tensor.dims[axis].name]
             if not level.one_per_parent:
                 positions = room if level.full else entries if format.repeats(number) else min(room, entries)
             indices += level.index_count(parents, positions)
@@ -124,28 +137,28 @@ class DryRun:
 
     def _assemble(self, step: h.Convert | h.Assemble) -> None:
         owner, estimates = step.owner, self.estimates
-        entries = estimates.entries(owner) if all(estimates.sizes[dim.name] for dim in owner.dims) else 0.0
+        entries = estimates.entries(owner) if all(self.sizes[dim.name] for dim in owner.dims) else 0.0
         match step:
             case h.ScanSpans():
                 stage = next(stage for stage in self.plan.stages if stage.target is owner)
                 emitted = estimates.present(stage.body, (loop.index for loop in stage.loops))
-                self._note(step, owner, emitted if stage.method is Assembly.SORT else entries, 0)
+                self._note(step, emitted if stage.method is Assembly.SORT else entries, 0)
             case h.Compact(outputs):
                 bound = self._value(outputs[-1])
                 copied = 2 * entries < bound or (self.team.workers > team.FEW_WORKERS and entries < bound)
-                self._note(step, owner, min(entries, bound), copied * entries * sum(v.dtype.itemsize for v in outputs))
+                size = entries * _entry_bytes(step) if copied else 0
+                self._note(step, min(entries, bound), size, "copy without the spare room")
             case h.Sort(entries=unsorted):
-                each = _ORDER_BYTES + sum(var.dtype.itemsize for var in unsorted)
-                self._note(step, owner, entries, self._value(unsorted[-1]) * each)
+                size = self._value(unsorted[-1]) * (_ORDER_BYTES + _entry_bytes(step))
+                self._note(step, entries, size, "sorted copy, and its order")
+            case h.Pack() if packed.is_coordinate_list(owner.format):  # it keeps the columns, and adds their one range
+                self._note(step, entries, 2 * self.plan.types.index.itemsize)
             case h.Pack():
-                size = (
-                    0 if is_coordinate_list(owner.format) else self._stored_bytes(owner, entries, owner.format.has_fill)
-                )
-                self._note(step, owner, entries, size)
-            case h.CopyStructure(outputs, new_values=values):
-                self._note(step, owner, self._value(values), self._stored_bytes(owner, self._value(values), False))
+                self._note(step, entries, self._stored_bytes(owner, entries, owner.format.has_fill))
+            case h.CopyStructure(new_values=values):
+                self._note(step, self._value(values), self._stored_bytes(owner, self._value(values), False))
             case h.Convert(outputs):
-                self._note(step, owner, entries, self._stored_bytes(owner, entries))
+                self._note(step, entries, self._stored_bytes(owner, entries), "transposed copy")
                 if not owner.original.producer:
-                    copy = convert(self.tensors[owner.original.name], owner.format)
+                    copy = packed.convert(self.tensors[owner.original.name], owner.format)
                     self.arrays |= {var.name: array for var, array in zip(outputs, copy.arrays, strict=False)}

@@ -6,39 +6,28 @@ import functools
 import heapq
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
+from numsparse.explain import svg
+from numsparse.explain.document import Figure
+from numsparse.explain.style import BLUE
 from numsparse.explain.wording import index_label
-from numsparse.notation.expr import IndexVar, Operand, accesses
-from numsparse.plan.plan import Launch, Partition, Stage
+from numsparse.notation.expr import IndexVar, accesses
+from numsparse.plan.plan import Partition, Stage
 from numsparse.runtime.jit.entry import PINNED
 from numsparse.runtime.threads.team import Team, split_evenly
 from numsparse.storage.packed import Packed, entries
 
-
-@dataclass(frozen=True)
-class Load:
-    """`per_thread` counts `unit`s: the entries of an argument, or the values of an index."""
-
-    team: Team
-    per_thread: tuple[float, ...] = ()
-    unit: str = ""
-
-
-def _argument(tensor: Operand) -> Operand | None:
-    """The argument that a tensor is, or is a copy of."""
-    original = tensor.original
-    return None if original.producer else original
+_MOST_BARS, _BAR_LENGTH, _BAR_STEP, _BAR_CHARACTERS = 32, 260, 18, 40
 
 
 def _coordinates(stage: Stage, index: IndexVar, tensors: Mapping[str, Packed]) -> tuple[str, np.ndarray | None]:
-    """The largest sparse argument that `index` subscripts, and where its entries lie along the index."""
+    """The largest sparse argument that `index` subscripts, or its copy, and where its entries lie along the index."""
     found = [
-        (argument.name, axis)
+        (tensor.name, axis)
         for read in accesses(stage.body)
-        if (argument := _argument(read.tensor)) and not argument.format.is_dense
+        if not (tensor := read.tensor.original).producer and not tensor.format.is_dense
         for axis, subscript in enumerate(read.subscripts)
         if subscript.bare is index
     ]
@@ -91,11 +80,19 @@ def _per_thread(team: Team, weights: np.ndarray) -> tuple[float, ...]:
     return tuple(total for total, _ in sorted(busy, key=lambda pair: pair[1]))
 
 
-def load_of(launch: Launch, team: Team, tensors: Mapping[str, Packed], sizes: Mapping[str, int]) -> Load:
-    """Each thread's part of a launch."""
-    stage = launch.leader
-    if stage.split is None or team.workers == 1:
-        return Load(team)
-    name, weights = _chunk_weights(team, stage, tensors, sizes)
-    unit = f"entries of {name}" if name else f"values of {index_label(stage.split.index)}"
-    return Load(team, _per_thread(team, weights), unit)
+def load_figure(stage: Stage, team: Team, tensors: Mapping[str, Packed], sizes: Mapping[str, int], name: str) -> Figure:
+    """A bar for each thread's part of the launch that `stage` leads."""
+    assert stage.split
+    argument, weights = _chunk_weights(team, stage, tensors, sizes)
+    unit = f"entries of {argument}" if argument else f"values of {index_label(stage.split.index)}"
+    loads = _per_thread(team, weights)
+    busiest, excess = max(*loads, 1.0), max(loads) * len(loads) / max(math.fsum(loads), 1.0)
+    caption = f"Load per thread for {name}, in {unit}; the busiest has {excess:.2f}x the mean"
+    shapes, lines = [], []
+    for thread, amount in enumerate(loads[:_MOST_BARS]):
+        y, length = _BAR_STEP * (thread + 0.5) + 2, _BAR_LENGTH * amount / busiest
+        shapes += [svg.label(2, y, f"thread {thread}", "start"), svg.box(68, y - 6, length, 12, BLUE, 2, tint=0.6)]
+        shapes += [svg.label(74 + length, y, f"{amount:,.0f}", "start")]
+        lines += [f"thread {thread:<3}{'#' * round(_BAR_CHARACTERS * amount / busiest)} {amount:,.0f}"]
+    width = 80 + _BAR_LENGTH + len(f"{busiest:,.0f}") * svg.CHARACTER
+    return Figure(caption, svg.drawing(width, _BAR_STEP * len(lines) + 4, caption, shapes), lines)

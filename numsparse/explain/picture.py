@@ -22,12 +22,6 @@ def _binned(coordinates: np.ndarray, length: int) -> tuple[np.ndarray, int, int]
     return coordinates.astype(np.int64) // span, max(-(-length // span), 1), span
 
 
-def cell_counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, tuple[int, int]]:
-    """The entries in each cell of a coarse grid, and the shape of one cell."""
-    (row, height, tall), (column, width, wide) = _binned(rows, shape[0]), _binned(columns, shape[1])
-    return np.bincount(row * width + column, minlength=height * width).reshape(height, width), (tall, wide)
-
-
 def _shaded(counts: np.ndarray) -> list[str]:
     """A path for each shade, in units of cells. Shades are rounded up, so that a lone entry stays visible."""
     shades = np.ceil(_SHADES * np.sqrt(counts / max(counts.max(), 1))).astype(int)
@@ -42,12 +36,13 @@ def _shaded(counts: np.ndarray) -> list[str]:
 
 
 def _picture(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], what: str) -> Figure:
-    counts, cell = cell_counts(rows, columns, shape)
+    (row, down, tall), (column, across, wide) = _binned(rows, shape[0]), _binned(columns, shape[1])
+    counts = np.bincount(row * across + column, minlength=down * across).reshape(down, across)
     scale = min(_SIDE / max(*shape, 1), _LARGEST_CELL)
     height, width = (max(round(side * scale), _THINNEST) for side in shape)
     left = max(_LEAST_WIDTH - width, 0) // 2 + 1
-    caption = what + ("" if cell == (1, 1) else f", in cells of {cell[0]:,}x{cell[1]:,}")
-    stretch = f"translate({left} 3) scale({width / counts.shape[1]:.4f} {height / counts.shape[0]:.4f})"
+    caption = what + ("" if tall == wide == 1 else f", in cells of {tall:,}x{wide:,}")
+    stretch = f"translate({left} 3) scale({width / across:.4f} {height / down:.4f})"
     cells = f'<g transform="{stretch}" stroke="{BLUE}" shape-rendering="crispEdges">{"".join(_shaded(counts))}</g>'
     frame = svg.box(left - 0.5, 2.5, width + 1, height + 1, GREY, radius=0, tint=0)
     return Figure(caption, svg.drawing(width + 2 * left, height + 6, caption, (frame, cells)))
@@ -63,9 +58,5 @@ def sparsity_figures(tensor: Packed) -> list[Figure]:
     if len(shape) == 1:
         return [_picture(np.zeros_like(coordinates[0]), coordinates[0], (1, shape[0]), what)]
     pairs = itertools.islice(itertools.combinations(range(len(shape)), 2), _MOST_PICTURES)
-    return [
-        _picture(
-            coordinates[a], coordinates[b], (shape[a], shape[b]), what + f" by axes {a} and {b}" * (len(shape) > 2)
-        )
-        for a, b in pairs
-    ]
+    captions = {(a, b): what + f" by axes {a} and {b}" * (len(shape) > 2) for a, b in pairs}
+    return [_picture(coordinates[a], coordinates[b], (shape[a], shape[b]), text) for (a, b), text in captions.items()]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from numsparse.explain.diagrams import iteration_figure, lattice_figure
-from numsparse.explain.document import Block, Facts, Figures, Formula, Heading, Note, Table
-from numsparse.explain.loops import iterated, remarks
+from numsparse.explain.document import Block, facts, figures, formula, heading, note, table
 from numsparse.explain.wording import Labels, about, index_label, listed, order_label, written
 from numsparse.notation.expr import Expr, TopK, accesses
 from numsparse.notation.folds import Fold
+from numsparse.notation.show import reduction_name, show_subscript
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Intermediate, shown_name
+from numsparse.plan.nests import Intermediate, LevelPath, Stream, shown_name
 from numsparse.plan.plan import Assembly, Check, Launch, Plan, Stage
 from numsparse.plan.sites import Site, sites_of
 from numsparse.runtime.threads.team import Threads
@@ -95,8 +95,7 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
     read = {access.tensor for access in accesses(stage.body)}
     for copy in filter(read.__contains__, launch.copies):
         original = labels.tensor(copy.original)
-        words = f"{original}'s levels run against the order, so each call copies it to {labels.tensor(copy)}"
-        yield "transpose", words
+        yield "transpose", f"{original}'s levels run against the order, so each call copies it to {labels.tensor(copy)}"
     yield "result", _assembly(stage, labels)
     if stage is launch.stages[0]:
         yield from (("check", words) for words in _checking(launch.checks))
@@ -104,18 +103,65 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
         yield "fusion", "runs chunk by chunk with the stage before it"
 
 
-def _loop_table(sites: list[Site], stage: Stage, labels: Labels, estimates: Estimates | None) -> Table:
-    rows = [
-        (
-            f"{'  ' * len(site.outer)}for {index_label(site.loop.index)}",
-            iterated(site, labels),
-            "; ".join(remarks(site, stage, labels)),
-            *([about(site.iterations(estimates))] if estimates else []),
-        )
-        for site in sites
-    ]
+def _walked(stream: Stream, labels: Labels) -> str:
+    source = stream.storage
+    if not isinstance(source, LevelPath):
+        return f"the {source}"
+    if stream.windowed:
+        return f"the non-empty windows of {labels.storage(source)}"
+    if not source.subscript.bare:
+        return f"the slice of {labels.storage(source)} at {show_subscript(source.subscript)}"
+    return labels.storage(source)
+
+
+def _iterated(site: Site, labels: Labels) -> str:
+    """What a loop runs over."""
+    loop, name = site.loop, index_label(site.loop.index)
+    walked = [_walked(stream, labels) for stream in loop.streams]
+    walked[4:] = [f"{len(walked) - 4} more"] if len(walked) > 5 else walked[4:]
+    if loop.solved:
+        return f"one {name}, solved from an equality"
+    if not walked:
+        return f"each {name} in a window" if loop.narrows else f"every {name}"
+    if len(walked) == 1:
+        return walked[0]
+    return f"a {'guarded ' if loop.guarded else ''}merge of {listed(walked)}"
+
+
+def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
+    """What else there is to know about a loop."""
+    loop, fold = site.loop, site.fold
+    if stage.split and stage.split.threads is not Threads.NEVER and loop.index in stage.shared_indices:
+        yield "parallel"
+    if fold and loop.index in fold.over:
+        yield reduction_name(fold.operation)
+    elif not fold and stage.operation and loop.index not in stage.axes:
+        yield f"{reduction_name(stage.operation)} into {labels.tensor(stage.target)}"
+    if fold and fold.row and loop.index is fold.row.own:
+        yield f"fills a {fold.row}"
+    for source in loop.lookups:
+        is_level = isinstance(source, LevelPath)
+        yield f"looks up {labels.storage(source)} in a table" if is_level else f"looks up the {source}"
+    if loop.filters and any(loop.index in s.free and not s.bare for r in accesses(site.body) for s in r.subscripts):
+        yield "filters compound subscripts"
+    for tiling in stage.tilings:
+        if tiling.index is loop.index:
+            yield from [f"tiles of {tiling.tile}"] * (tiling.tile > 1)
+            yield from [f"grid of {' x '.join(map(str, tiling.grid))}"] * bool(tiling.grid)
+    if loop.lanes:
+        yield f"SIMD, {loop.lanes.width} lanes"
+    if loop.unrolling.jam > 1:
+        yield f"unrolled by {loop.unrolling.jam}"
+
+
+def _loop_table(sites: list[Site], stage: Stage, labels: Labels, estimates: Estimates | None) -> Block:
+    rows = []
+    for site in sites:
+        name = f"{'  ' * len(site.outer)}for {index_label(site.loop.index)}"
+        steps = [about(site.iterations(estimates))] if estimates else []
+        rows.append((name, _iterated(site, labels), "; ".join(_remarks(site, stage, labels)), *steps))
     counts = ["predicted steps"] if estimates else []
-    return Table(("loop", "runs over", "notes", *counts), rows, numbers=len(counts))
+    return table(("loop", "runs over", "notes", *counts), rows, numbers=len(counts))
 
 
 def _computed(stage: Stage) -> Expr:
@@ -131,23 +177,22 @@ def _purpose(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> str:
         return "a test that a gathered subscript stays in range"
     if stage.target in plan.results:
         return f"the result {name}"
-    return f"the temporary {name}" + (
-        ", added by the planner" if isinstance(stage.target.producer, Intermediate) else ""
-    )
+    added = ", added by the planner" if isinstance(stage.target.producer, Intermediate) else ""
+    return f"the temporary {name}{added}"
 
 
 def stage_blocks(plan: Plan, labels: Labels, estimates: Estimates | None) -> Iterator[Block]:
     """A section for each stage, in the order they run. A call's `estimates` add the steps of each loop."""
     stages = [(stage, launch) for launch in plan.launches for stage in launch.stages]
     for number, (stage, launch) in enumerate(stages, 1):
-        yield Heading(f"Stage {number} of {len(stages)}: {_purpose(stage, launch, plan, labels)}")
+        yield heading(f"Stage {number} of {len(stages)}: {_purpose(stage, launch, plan, labels)}")
         if len(stages) > 1:
-            yield Formula([f"{labels.expr(written(stage.target))} = {labels.expr(_computed(stage))}"])
-        yield Facts(list(_facts(stage, launch, plan, labels)))
+            yield formula(f"{labels.expr(written(stage.target))} = {labels.expr(_computed(stage))}")
+        yield facts(*_facts(stage, launch, plan, labels))
         if sites := sites_of(stage):
             merges = [site for site in sites if site.loop.streams]
             lattices = [lattice_figure(site, labels) for site in merges[:_MOST_LATTICES]]
             yield _loop_table(sites, stage, labels, estimates)
-            yield Figures([iteration_figure(stage, labels), *lattices])
+            yield figures(iteration_figure(stage, labels), *lattices)
             if len(merges) > len(lattices):
-                yield Note(f"The lattices of {len(merges) - len(lattices)} more loops are not drawn.")
+                yield note(f"The lattices of {len(merges) - len(lattices)} more loops are not drawn.")

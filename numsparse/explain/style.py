@@ -1,4 +1,8 @@
-"""The style sheet. Colours are translucent or mixed with the page's text colour, so they suit any theme."""
+"""The style sheet and syntax colours. They are translucent or mixed with the page's text colour, to suit any theme."""
+
+import html
+import keyword
+import re
 
 BLUE, ORANGE, GREY = "#3b82f6", "#e8790c", "#888888"
 MONO = "ui-monospace,SFMono-Regular,Menlo,Consolas,'DejaVu Sans Mono',monospace"
@@ -35,6 +39,25 @@ _RULES = {
     ".comment": "color:color-mix(in srgb,#22a05a 70%,currentColor);font-style:italic",
 }
 _SHEET = "".join(f"div.numsparse {selector}{{{rule}}}" for selector, rule in _RULES.items())
+
+# A pattern and not `tokenize`, because a formula that was cut short is not valid Python.
+_TOKENS = re.compile(
+    r"(?P<comment>#.*)"
+    r"|(?P<literal>\"[^\"\n]*\"|(?<!\w)'[^'\n]*'|\b\d[\w.]*|\b(?:True|False|None)\b)"
+    rf"|(?P<keyword>\b(?:{'|'.join(keyword.kwlist)})\b)"
+    r"|(?P<call>\b\w+(?=\())"
+    r"|[<>&]"
+)
+
+
+def _coloured(token: re.Match[str]) -> str:
+    text = html.escape(token[0], quote=False)
+    return f'<span class="{token.lastgroup}">{text}</span>' if token.lastgroup else text
+
+
+def highlight(code: str) -> str:
+    """Code as escaped HTML, with a class on each token that has a colour."""
+    return _TOKENS.sub(_coloured, code)
 
 
 def framed(content: str) -> str:

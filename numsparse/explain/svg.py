@@ -9,7 +9,7 @@ from html import escape
 from numsparse.explain.style import GREY, MONO
 
 CHARACTER = 6.7  # the width of one character of a label
-Cursor = tuple[float, float]
+Position = tuple[float, float]
 
 
 def drawing(width: float, height: float, description: str, shapes: Iterable[str]) -> str:
@@ -37,7 +37,7 @@ def box(x: float, y: float, width: float, height: float, colour: str, radius: fl
     )
 
 
-def arrow(start: Cursor, end: Cursor, via: Cursor | None = None, colour: str = GREY, dashed: bool = False) -> str:
+def arrow(start: Position, end: Position, via: Position | None = None, colour: str = GREY, dashed: bool = False) -> str:
     """A straight arrow, or one that bends towards `via`."""
     via = via or start
     heading = math.atan2(end[1] - via[1], end[0] - via[0])

@@ -11,12 +11,17 @@ from numsparse.notation.expr import Access, Expr, IndexVar, Operand
 from numsparse.notation.show import short_name, show, show_subscript
 from numsparse.plan.nests import LevelPath, Stream, WorkspaceSpec
 from numsparse.plan.plan import Plan
+from numsparse.storage.packed import Packed
 
 
 def about(count: float) -> str:
     """An estimate, to three digits."""
     rounded = float(f"{count:.3g}")
     return f"{rounded:,.0f}" if rounded < 1e12 else f"{rounded:.2e}"
+
+
+def held_bytes(tensor: Packed) -> int:
+    return sum(array.nbytes for array in (*tensor.arrays, tensor.values))
 
 
 def in_bytes(count: float) -> str:

@@ -1,10 +1,10 @@
-"""A plan's tensors: their formats and levels, and what a kernel computes from them."""
+"""The head of a kernel's card or report: its formula, its options, and its tensors' formats and levels."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from numsparse.explain.document import Formula, Table
+from numsparse.explain.document import Block, facts, formula, note, table, title
 from numsparse.explain.wording import Labels, index_label, written
 from numsparse.formats.format import COO, CSC, CSF, CSR, Format
 from numsparse.notation.expr import Operand, accesses
@@ -18,11 +18,6 @@ def format_name(format: Format) -> str:
     return format.name or next((f"like {known}" for known in usual if known.layout == format.layout), "custom")
 
 
-def levels_label(format: Format, axes: Sequence[str]) -> str:
-    """Each level, outermost first, with the axis that it stores."""
-    return " > ".join(f"{level} {axes[axis]}" for level, axis in zip(format.levels, format.order, strict=True))
-
-
 def _axis_names(tensor: Operand, plan: Plan) -> list[str]:
     """An argument's axes by the subscripts of its annotation, or else of its first read."""
     own = (read for read in (*plan.program.declared, *plan.program.reads()) if read.tensor.name == tensor.name)
@@ -34,9 +29,8 @@ def _axis_names(tensor: Operand, plan: Plan) -> list[str]:
 
 
 def _roles(plan: Plan, labels: Labels) -> Iterator[tuple[Operand, str]]:
-    typed = {
-        read.tensor.name: read.tensor for s in plan.stages for read in accesses(s.body) if not read.tensor.producer
-    }
+    read = (read.tensor for stage in plan.stages for read in accesses(stage.body))
+    typed = {tensor.name: tensor for tensor in read if not tensor.producer}
     for tensor in plan.program.tensors:
         yield typed.get(tensor.name, tensor), "argument, a view" if tensor.view else "argument"
     for launch in plan.launches:
@@ -45,17 +39,18 @@ def _roles(plan: Plan, labels: Labels) -> Iterator[tuple[Operand, str]]:
             yield from ((s.target, "result" if s.target in plan.results else "temporary") for s in launch.stages)
 
 
-def tensor_table(plan: Plan, labels: Labels, sizes: Mapping[str, int] | None = None) -> Table:
+def _tensor_table(plan: Plan, labels: Labels, sizes: Mapping[str, int]) -> Block:
     rows = []
     for tensor, role in _roles(plan, labels):
-        levels = levels_label(tensor.format, _axis_names(tensor, plan))
+        format, axes = tensor.format, _axis_names(tensor, plan)
+        levels = " > ".join(f"{level} {axes[axis]}" for level, axis in zip(format.levels, format.order, strict=True))
         shape = [" x ".join(f"{sizes[dim.name]:,}" for dim in tensor.dims)] if sizes else []
-        rows.append((labels.tensor(tensor), role, format_name(tensor.format), levels, str(tensor.dtype), *shape))
+        rows.append((labels.tensor(tensor), role, format_name(format), levels, str(tensor.dtype), *shape))
     shapes = ["shape"] if sizes else []
-    return Table(("tensor", "role", "format", "levels, outermost first", "dtype", *shapes), rows, numbers=len(shapes))
+    return table(("tensor", "role", "format", "levels, outermost first", "dtype", *shapes), rows, numbers=len(shapes))
 
 
-def formulas(plan: Plan, labels: Labels) -> Formula:
+def _formulas(plan: Plan, labels: Labels) -> Block:
     """The kernel as the user wrote it, with its implied sums spelled out."""
     program = plan.program
     stored = {read.tensor.producer: read.tensor for read in program.reads() if read.tensor.producer}
@@ -63,4 +58,16 @@ def formulas(plan: Plan, labels: Labels) -> Formula:
     for target, definition in zip(plan.results, program.results, strict=True):
         axes = f"[{', '.join(axis.name for axis in definition.axes)}]" if definition.axes else ""
         lines.append(f"{labels.tensor(target)}{axes} = {show(definition.expr)}")
-    return Formula(list(dict.fromkeys(lines)))
+    return formula(*dict.fromkeys(lines))
+
+
+def kernel_summary(plan: Plan, labels: Labels, sizes: Mapping[str, int] = {}) -> Iterator[Block]:
+    """A kernel's name, formula, options and tensors."""
+    program = plan.program
+    yield title(f"{program.name}({', '.join(parameter.name for parameter in program.parameters)})")
+    if summary := (program.doc or "").strip().partition("\n")[0]:
+        yield note(summary)
+    yield _formulas(plan, labels)
+    if options := plan.options.as_keywords():
+        yield facts(("options", ", ".join(f"{name}={value!r}" for name, value in options.items())))
+    yield _tensor_table(plan, labels, sizes)
