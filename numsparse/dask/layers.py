@@ -16,6 +16,7 @@ from dask.highlevelgraph import HighLevelGraph
 from numsparse.dask.tasks import Chunk, cut, stack
 
 Edges = tuple[int, ...]  # where the blocks of one axis start, and where the last ends
+Task = Callable[[tuple[int, ...]], object]  # from the place of a block to the task that makes it
 FAN_IN = 8
 
 
@@ -31,13 +32,7 @@ def refined(*several: Edges) -> Edges:
     return edges if len(edges) > 1 else (0, 0)
 
 
-def layer(
-    name: str,
-    grid: Sequence[Edges],
-    task: Callable[[tuple[int, ...]], object],
-    reads: Sequence[da.Array],
-    meta: Chunk | None = None,
-) -> da.Array:
+def layer(name: str, grid: Sequence[Edges], task: Task, reads: list[da.Array], meta: Chunk | None = None) -> da.Array:
     """The Dask array whose block at each place is `task(place)`. Only a result needs a true `meta`."""
     places = itertools.product(*(range(len(edges) - 1) for edges in grid))
     graph = HighLevelGraph.from_collections(name, {(name, *place): task(place) for place in places}, reads)

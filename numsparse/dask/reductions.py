@@ -7,7 +7,6 @@ means what it does in one piece.
 from __future__ import annotations
 
 import enum
-import functools
 from dataclasses import replace
 
 import dask.array as da
@@ -47,6 +46,15 @@ def _with_false(flags: e.Expr) -> e.Expr:
 def _partial(node: e.Reduce) -> e.Expr:
     """A function with no identity of its own starts from the user's; any other `initial` counts once, at the end."""
     return replace(node, initial=None if node.operation.identity else node.initial)
+
+
+def _global_place(local: Traced, over: tuple[e.IndexVar, ...]) -> Traced:
+    """A flat place within a block as one in the whole space of `over`."""
+    outer, last = over[:-1], over[-1]
+    if outer:
+        length = Traced(length_of(last))
+        local = _global_place(local // length, outer) * Traced(e.Size(last.name)) + local % length
+    return local + Traced(start_of(last))
 
 
 class Splitter:
@@ -92,9 +100,8 @@ class Splitter:
         if isinstance(node, e.Select):
             keep = self._visit(node.keep, _Stake.NOTHING)
             return e.Select(self._visit(node.value, stake, keep), keep)
-        inner = node.mapped(
-            lambda child: self._visit(child, _Stake.VALUES if isinstance(node, e.Stored | e.TopK) else stake)
-        )
+        below = _Stake.VALUES if isinstance(node, e.Stored | e.TopK) else stake
+        inner = node.mapped(lambda child: self._visit(child, below))
         if not (isinstance(node, e.Reduce) and isinstance(inner, e.Reduce) and self._crosses(node)):
             return inner
         typed = self.job.typing.visit(node)
@@ -201,7 +208,7 @@ class Splitter:
         top, best = Traced(own_best), Traced(self._fold(own_best, True))
         local = Traced(replace(node, initial=None))
         wins = (local >= 0) & ((top == best) | (top != top))
-        offer = e.Where(wins.expr, self._global_place(local, node.over).expr, e.Const(_NOWHERE))
+        offer = e.Where(wins.expr, _global_place(local, node.over).expr, e.Const(_NOWHERE))
         first = self._tree(e.Reduce(algebra.MINIMUM, offer, node.over, None, None, e.INT64), offer, None, True)
         found = Traced(first) != _NOWHERE
         place = e.Where(found.expr, first, e.Apply(algebra.CAST, (node.initial or e.Const(-1),), e.INT64))
@@ -213,17 +220,3 @@ class Splitter:
             has_mask = e.Reduce(algebra.LOGICAL_OR, e.Stored(node.where), node.over, dtype=e.BOOL)
             present |= ~found & Traced(self._fold(has_mask, True))
         return e.Select(place, (present & found if is_root else present).expr)
-
-    def _global_place(self, local: Traced, over: tuple[e.IndexVar, ...]) -> Traced:
-        """A flat place within a block as one in the whole space of `over`."""
-        coordinates = []
-        for index in over[:0:-1]:
-            length = Traced(length_of(index))
-            local, remainder = local // length, local % length
-            coordinates.append(remainder)
-        pairs = zip(over, (local, *reversed(coordinates)), strict=True)
-        return functools.reduce(
-            lambda total, pair: total * Traced(e.Size(pair[0].name)) + pair[1] + Traced(start_of(pair[0])),
-            pairs,
-            Traced(e.Const(0)),
-        )

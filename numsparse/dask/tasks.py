@@ -6,10 +6,9 @@ import functools
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from numsparse.calls.caller import Caller
 from numsparse.calls.variants import Variants
@@ -20,11 +19,12 @@ from numsparse.notation.expr import Number
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Program
 from numsparse.plan.options import Options
+from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.threads.count import single_threaded
 from numsparse.storage.packed import dense_array, entries, pack
 from numsparse.storage.tensor import Tensor, as_packed_view, tensor
 
-Chunk: TypeAlias = np.ndarray | sp.sparray | sp.spmatrix | Tensor
+Chunk: TypeAlias = np.ndarray | SparseArray | Tensor
 _first_warners: dict[bytes, object] = {}  # by recipe
 
 
@@ -71,9 +71,9 @@ class BlockCall:
         return self.finish(result) if self.finish else result
 
 
-def sliceable(value: Any, name: str = "a chunk") -> Chunk:
+def sliceable(value: object, name: str = "a chunk") -> Chunk:
     """An operand as an ndarray, a SciPy CSR or CSC array, or a `Tensor`."""
-    is_compressed = sp.issparse(value) and value.format in ("csr", "csc") and value.ndim == 2
+    is_compressed = isinstance(value, SparseArray) and value.format in ("csr", "csc") and value.ndim == 2
     if is_compressed or isinstance(value, Tensor) or type(value) is np.ndarray:
         return value
     held = as_packed_view(value, name)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numsparse.formats.format import COO
-from numsparse.runtime.sorting import run_starts
 from numsparse.storage.checking import canonical
-from numsparse.storage.packed import Packed, convert, dense_array, entries
+from numsparse.storage.packed import Packed, convert, dense_array, entries, pack
 from numsparse.storage.tensor import as_packed_view
 
 
@@ -22,14 +22,11 @@ def _aligned(first: Packed, second: Packed) -> tuple[np.ndarray, np.ndarray]:
     (here, left), (there, right) = (entries(convert(tensor, listed)) for tensor in (first, second))
     if all(map(np.array_equal, here, there)):
         return left, right
+    # Each gets a zero at the other's places, and packing sums what falls together.
     columns = [np.concatenate(pair) for pair in zip(here, there, strict=True)]
-    order = np.lexsort(columns)
-    starts = run_starts([column[order] for column in columns])
-    padded = (
-        np.concatenate((left, np.zeros_like(right, left.dtype))),
-        np.concatenate((np.zeros_like(left, right.dtype), right)),
-    )
-    return np.add.reduceat(padded[0][order], starts), np.add.reduceat(padded[1][order], starts)
+    padded = np.pad(left, (0, len(right))), np.pad(right, (len(left), 0))
+    left, right = (pack(listed, first.shape, columns, values, np.int32).values for values in padded)
+    return left, right
 
 
 def _value_difference(found: np.ndarray, expected: np.ndarray) -> str | None:
@@ -47,13 +44,13 @@ def _value_difference(found: np.ndarray, expected: np.ndarray) -> str | None:
     return f"{len(same) - same.sum():,} of {len(same):,} values differ, such as {found[first]} for {expected[first]}"
 
 
-def difference(found: object, expected: Any) -> str | None:
+def difference(found: object, expected: object) -> str | None:
     """How two results, or tuples of results, differ; None if they agree. Absent entries count as zeros."""
     if isinstance(found, tuple) or isinstance(expected, tuple):
         if not (isinstance(found, tuple) and isinstance(expected, tuple) and len(found) == len(expected)):
             return "the number of results differs"
         return next(filter(None, map(difference, found, expected)), None)
-    if isinstance(found, np.matrix) and np.ndim(expected) == 1:
+    if isinstance(found, np.matrix) and np.ndim(cast(ArrayLike, expected)) == 1:
         found = found.A1
     try:
         first, second = (canonical(as_packed_view(value, "the result"), "the result") for value in (found, expected))

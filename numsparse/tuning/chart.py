@@ -58,13 +58,11 @@ def svg_bars(bars: Sequence[Bar], title: str, ink: str = "currentColor", cut_out
 
 def draw_bars(axes: Axes, bars: Sequence[Bar]) -> None:
     """The same chart on matplotlib axes, with a logarithmic scale if the bars differ widely."""
-    values = [bar.value for bar in bars]
+    labels, values, _, captions, colours = zip(*bars, strict=True)
     whiskers = [[0.0] * len(bars), [bar.reach - bar.value for bar in bars]]
-    drawn = axes.barh(
-        range(len(bars)), values, xerr=whiskers, color=[bar.colour for bar in bars], ecolor=GREY, capsize=3
-    )
-    axes.bar_label(drawn, [bar.caption for bar in bars], padding=4)
-    axes.set_yticks(range(len(bars)), [bar.label for bar in bars])
+    drawn = axes.barh(range(len(bars)), values, xerr=whiskers, color=colours, ecolor=GREY, capsize=3)
+    axes.bar_label(drawn, captions, padding=4)
+    axes.set_yticks(range(len(bars)), labels)
     axes.invert_yaxis()
     axes.margins(x=0.2)
     if max(values) > _OUTLIER * min(values):

@@ -43,15 +43,9 @@ def sensible(kernel: Kernel) -> list[dict[str, object]]:
     formats = kernel.variants.formats
     sparse = [read for read in kernel.program.reads() if not formats.get(read.tensor.name, read.tensor.format).is_dense]
     indices = kernel.loop_order
-    tried: dict[str, tuple[object, ...]] = {
-        "loop_order": (
-            *CHOICES["loop_order"],
-            *(itertools.permutations(indices) if len(indices) <= _FEW_INDICES else ()),
-        ),
-        "parallel": ("auto", "none", "any-storage-outer-loop"),
-    }
-    if len(indices) < 2:
-        del tried["loop_order"]
+    orders = itertools.permutations(indices) if len(indices) <= _FEW_INDICES else ()
+    tried: dict[str, tuple[object, ...]] = {"loop_order": (*CHOICES["loop_order"], *orders)} if len(indices) > 1 else {}
+    tried["parallel"] = "auto", "none", "any-storage-outer-loop"
     if any(subscript.free and not subscript.bare for read in sparse for subscript in read.subscripts):
         tried["affine"] = CHOICES["affine"]
     if len(sparse) > 1:

@@ -18,7 +18,7 @@ from numsparse.calls.caller import naming
 from numsparse.calls.variants import Signature
 from numsparse.errors import EfficiencyWarning, KernelError
 from numsparse.formats.format import Format, Host
-from numsparse.kernel import Kernel
+from numsparse.kernel import Kernel, Values
 from numsparse.runtime.threads import launch as threads
 from numsparse.runtime.threads.count import thread_count
 from numsparse.storage.tensor import as_packed_view, format_for, tensor
@@ -29,17 +29,15 @@ from numsparse.tuning.progress import progress_bar
 from numsparse.tuning.timing import show_seconds, time_calls
 
 
-def checked_call(
-    kernel: Kernel, args: tuple[object, ...], kwargs: Mapping[str, object] | None
-) -> tuple[dict[str, object], dict[str, object]]:
-    """A call's values by name, and its `sizes=`. A mistake in them is the user's to see, not a variant's failure."""
+def checked_call(kernel: Kernel, args: Values, kwargs: Mapping[str, object] | None) -> dict[str, object]:
+    """A call's arguments by name, with `sizes`. A mistake in them is the user's to see, not a variant's failure."""
     if not isinstance(kernel, Kernel):
         raise TypeError(f"the first argument must be a kernel made by @sparse_kernel, not {kernel!r:.60}")
     values, sizes, out = kernel.split_call(args, kwargs or {})
     if out is not None:
         raise TypeError("each variant runs many times, and needs a result of its own; leave out= out")
     named = {parameter.name: value for parameter, value in zip(kernel.program.parameters, values, strict=True)}
-    return named, {"sizes": sizes} if sizes else {}
+    return named | {"sizes": sizes} if sizes else named
 
 
 def _held_as(value: object, format: Format) -> object:
@@ -76,10 +74,8 @@ def _baseline_call(baseline: object, args: Sequence[object], kwargs: Mapping[str
 class _Trials:
     """The variants of one comparison, each run once. `runnable` holds the rows to time, with their calls."""
 
-    def __init__(
-        self, kernel: Kernel, values: dict[str, object], keywords: dict[str, object], time_limit: float
-    ) -> None:
-        self.kernel, self.values, self.keywords, self.time_limit = kernel, values, keywords, time_limit
+    def __init__(self, kernel: Kernel, values: dict[str, object], time_limit: float) -> None:
+        self.kernel, self.values, self.time_limit = kernel, values, time_limit
         self.held_as = functools.cache(lambda name, format: _held_as(values[name], format))
         self.plans: dict[tuple[str, Signature], Row] = {}
         self.twins: list[tuple[Row, Row]] = []
@@ -102,17 +98,18 @@ class _Trials:
         values = self.values | {name: self.held_as(name, format) for name, format in formats.items()}
         started = time.perf_counter()
         kernel = row["kernel"] = self.kernel.with_options(**row["options"])
-        variant = kernel.variant_for(**values, **self.keywords)[0]
+        variant = kernel.variant_for(**values)[0]
         row["loop_order"] = variant.plan.loop_order
         first = self.plans.setdefault((variant.source.text, variant.signature), row)
         expected_seconds = sum(variant.work) * 1e-9
         if first is not row:
+            row["same_as"] = first["label"]
             self.twins.append((row, first))
         elif expected_seconds > self.time_limit:
             row["note"] = f"skipped: would take about {show_seconds(expected_seconds)}; time_limit={self.time_limit:g}"
         else:
             args = [values.pop(p.name) for p in kernel.program.parameters if not p.keyword_only]
-            call = functools.partial(kernel, *args, **values, **self.keywords)
+            call = functools.partial(kernel, *args, **values)
             with threads.time_limit(self.time_limit):
                 result = call()
             row["compile_seconds"] = time.perf_counter() - started
@@ -132,10 +129,8 @@ class _Trials:
             row["seconds"], row["median"], row["upper"] = timing
             row["compile_seconds"] -= min(timing.best, row["compile_seconds"])
         for row, first in self.twins:
-            own = row.copy()
-            row.update(first)
-            row["options"], row["label"], row["kernel"] = own["options"], own["label"], own["kernel"]
-            row["loop_order"], row["same_as"] = own["loop_order"], first["label"]
+            for key in ("seconds", "median", "upper", "compile_seconds", "agrees", "note"):
+                row[key] = first[key]
 
 
 def compare(
@@ -155,15 +150,15 @@ def compare(
     function of the same arguments to time beside the variants. Each plan is timed for about `seconds`; one whose call
     would take longer than `time_limit` seconds, or that fails, gets a row that says so.
     """
-    values, keywords = checked_call(kernel, args, kwargs)
+    values = checked_call(kernel, args, kwargs)
     for name, number in (("seconds", seconds), ("time_limit", time_limit)):
         if not (isinstance(number, numbers.Real) and number > 0) or (name == "seconds" and math.isinf(number)):
             raise ValueError(f"{name} must be a positive number of seconds, not {number!r}")
     combinations = choices.listed(kernel, lists) if lists else choices.sensible(kernel)
     rival = None if baseline is None else _baseline_call(baseline, args, kwargs or {})
     with naming(kernel.__name__):
-        kernel.variant_for(**values, **keywords)[1].checked()
-    trials, rows, rival_row = _Trials(kernel, values, keywords, time_limit), [], None
+        kernel.variant_for(**values)[1].checked()
+    trials, rows, rival_row = _Trials(kernel, values, time_limit), [], None
     # Poor variants are tried on purpose, and their rows say what they cost.
     quiet = warnings.catch_warnings(action="ignore", category=EfficiencyWarning)
     with quiet, progress_bar(len(combinations) + 1, progress) as show:

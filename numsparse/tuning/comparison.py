@@ -108,11 +108,8 @@ class Comparison:
             if row["agrees"] is not None and not row["same_as"]:
                 twins = sum(other["same_as"] == row["label"] for other in self.rows)
                 own = chart.GREY if row is self.baseline else chart.GREEN if row is self.winner else chart.BLUE
-                label = row["label"] + (f" (+{twins})" if twins else "")
-                caption = show_seconds(row["seconds"])
-                bars.append(
-                    chart.Bar(label, row["seconds"], row["upper"], caption, own if row["agrees"] else chart.RED)
-                )
+                label, colour = row["label"] + (f" (+{twins})" if twins else ""), own if row["agrees"] else chart.RED
+                bars.append(chart.Bar(label, row["seconds"], row["upper"], show_seconds(row["seconds"]), colour))
         return bars
 
     def __repr__(self) -> str:

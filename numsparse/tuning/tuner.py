@@ -44,10 +44,10 @@ def tune(
 
     It is found again for other formats, dtypes or thread counts, for sizes that differ about twofold, and on `refresh`.
     """
-    values, keywords = checked_call(kernel, args, kwargs)
+    values = checked_call(kernel, args, kwargs)
     combinations = choices.listed(kernel, lists) if lists else choices.sensible(kernel)
     labels = [choices.label(options) for options in combinations]
-    key = _key(kernel, values | keywords, labels)
+    key = _key(kernel, values, labels)
     known = None if refresh else winners.recall(key)
     if known in labels:
         return kernel.with_options(**combinations[labels.index(known)])

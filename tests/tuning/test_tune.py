@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,6 +49,16 @@ def test_the_winner_is_remembered(searches):
     np.testing.assert_allclose(second(A, x), A @ x)
     tune(refresh=True)
     assert searches == [2, 2]
+
+
+def test_a_record_of_version_1_is_used(searches, tmp_path):
+    """A record's name depends on the generated code and the machine, so the stored one takes a new one's place."""
+    ns.tune(spmv, A, x, parallel=["none", "auto"])
+    (path,) = tmp_path.rglob("*.json")
+    assert json.loads(path.read_bytes())["winner"] == "parallel=auto"
+    path.write_bytes(record := (Path(__file__).parents[1] / "stored" / "version1" / "winner.json").read_bytes())
+    assert ns.tune(spmv, A, x, parallel=["none", "auto"]).options.parallel == "none"
+    assert searches == [2] and path.read_bytes() == record
 
 
 def test_a_gain_within_noise_changes_nothing(searches, monkeypatch):
