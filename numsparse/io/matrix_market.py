@@ -13,15 +13,7 @@ import scipy.sparse as sp
 from numsparse.io.entries import read_entries
 from numsparse.io.header import FIELDS, PATTERN, UNSIGNED, Field, Layout, check_rank, parse_sizes
 from numsparse.io.source import ByteSource, Line, quote
-from numsparse.io.symmetry import (
-    GENERAL,
-    SKEW,
-    SYMMETRIES,
-    TriangleCheck,
-    mirror_entries,
-    mirror_packed,
-    packed_length,
-)
+from numsparse.io.symmetry import GENERAL, SKEW, SYMMETRIES, TriangleCheck, mirror_entries, mirror_packed, packed_length
 
 SUFFIXES = (".mtx", ".ttx")
 BANNER = re.compile(rb"\s*%+\s*MatrixMarket\s+(?=\S+\s+(?:coordinate|array)\b)|\s*%%MatrixMarket\b", re.IGNORECASE)

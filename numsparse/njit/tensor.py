@@ -19,7 +19,7 @@ from numba.extending import (
 
 from numsparse.calls.probes import PROBES
 from numsparse.calls.variants import TensorType
-from numsparse.runtime.compat import cgutils, lower_constant
+from numsparse.runtime.compat import cgutils, check_numba, lower_constant
 from numsparse.storage.tensor import Tensor
 
 _MOST_TYPES = 512
@@ -53,6 +53,7 @@ def _typeof(tensor: Tensor, context: Any) -> NumbaTensor:
     key, _ = PROBES[Tensor](tensor)
     found = _types.get(key)
     if found is None:
+        check_numba()
         if len(_types) >= _MOST_TYPES:
             _types.clear()
         found = _types[key] = NumbaTensor(TensorType.of(tensor.packed), numba.typeof(_fields(tensor)))

@@ -11,7 +11,7 @@ import pickle
 import pkgutil
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numba
 import numpy as np
@@ -37,29 +37,10 @@ _lacking: list[str] = []
 def check_numba() -> None:
     """Raise if this Numba lacks a name that compiling needs."""
     if _lacking:
-        _refuse()
-
-
-def _refuse() -> NoReturn:
-    raise RuntimeError(
-        f"numsparse needs {', '.join(_lacking)}, which Numba {numba.__version__} does not have; upgrade numsparse, or "
-        "install an older Numba"
-    )
-
-
-class _Lacking:
-    """Stands for a needed name: false, and an error when it is used."""
-
-    def __bool__(self) -> bool:
-        return False
-
-    def __call__(self, *args: object) -> NoReturn:
-        _refuse()
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):  # tools that inspect a module's members ask for these
-            raise AttributeError(name)
-        _refuse()
+        raise RuntimeError(
+            f"numsparse needs {', '.join(_lacking)}, which Numba {numba.__version__} does not have; upgrade numsparse, "
+            "or install an older Numba"
+        )
 
 
 def _optional(name: str) -> Any:
@@ -74,10 +55,10 @@ def _needed(name: str) -> Any:
     found, NAMES[name] = _optional(name), True
     if found is None:
         _lacking.append(name)
-    return _Lacking() if found is None else found
+    return found
 
 
-# Generating code. Numba has no public route to any of this.
+# Generating code. Numba has no public route to any of this, so each way into compiling calls `check_numba` first.
 
 cgutils = _needed("numba.core.cgutils")
 _CPUDispatcher = _needed("numba.core.registry.CPUDispatcher")
@@ -115,8 +96,9 @@ def llvm_addresses(define: Callable[[ir.Module], list[ir.Function]]) -> list[int
         return [library.get_pointer_to_function(function.name) for function in functions]
 
 
-def c_address(result: CompileResult) -> int:
-    """The address at which C can call a compiled function."""
+def c_address(dispatcher: Dispatcher) -> int:
+    """The address at which C can call a function that was compiled for one signature."""
+    (result,) = dispatcher.overloads.values()
     return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
@@ -139,6 +121,7 @@ def call_signature(function: types.Type, arguments: tuple[types.Type, ...]) -> S
 
 def templates_of(function: Callable[..., object]) -> tuple[type, ...]:
     """What types the calls of a function that has just been given an `overload`."""
+    check_numba()
     _target.typing_context.refresh()
     return _target.typing_context.resolve_value_type(function).templates
 
@@ -184,12 +167,10 @@ def saved(result: CompileResult) -> bytes | None:
     return None if result.library.has_dynamic_globals else _dumps(_reduce(result))
 
 
-def restore(dispatcher: Dispatcher, payload: bytes) -> CompileResult:
+def restore(dispatcher: Dispatcher, payload: bytes) -> None:
     """Give a dispatcher the function that was `saved`."""
     _start_runtime(_context)
-    result = _rebuild(_context, *pickle.loads(payload))
-    _add_overload(dispatcher, result)
-    return result
+    _add_overload(dispatcher, _rebuild(_context, *pickle.loads(payload)))
 
 
 def make_linkable(dispatcher: Dispatcher) -> Dispatcher:
@@ -244,8 +225,5 @@ def scipy_builder(kind: type[SparseArray]) -> Callable[..., SparseArray]:
         result.has_canonical_format = True
         return result
 
-    return (
-        filled_in
-        if usual.keys() >= {"_shape", "data", *(["coords"] if listed else ["indptr", "indices"])}
-        else constructed
-    )
+    needed = {"_shape", "data", *(["coords"] if listed else ["indptr", "indices"])}
+    return filled_in if usual.keys() >= needed else constructed

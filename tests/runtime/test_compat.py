@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 import numsparse as ns
 from numsparse.runtime import compat
-from numsparse.runtime.threads.numba_threads import numba_thread_count
+from numsparse.runtime.threads.count import thread_count
 
 # Numba needs its names itself, so each is gone only while compat.py runs. Forks share the cost of starting.
 SCRIPT = """
@@ -86,7 +86,7 @@ def test_threads_are_counted_without_their_private_names(name, monkeypatch):
     others = {key: value for key, value in vars(compat._parallel).items() if key != name}
     monkeypatch.setattr(compat, "_parallel", type("parallel", (), others))
     monkeypatch.setitem(sys.modules, "numba.np.ufunc.omppool", None)
-    assert compat.known_thread_count() is None and numba_thread_count() == count
+    assert compat.known_thread_count() is None and thread_count() == count
 
 
 @pytest.mark.parametrize("ending", ["array", "matrix"])

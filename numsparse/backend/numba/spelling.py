@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Callable
 
 import numpy as np
@@ -42,9 +43,9 @@ _OWN: dict[str, dict[str, Spelling]] = {
     "lcm": {"iu": ufuncs.common_multiple},
     "expm1": {"c": ufuncs.complex_expm1},
     "ldexp": {"f": ufuncs.scale_by_two},
-    "tan": {"c": ufuncs.complex_tan},
-    "tanh": {"c": ufuncs.complex_tanh},
-    "arccosh": {"c": ufuncs.complex_arccosh},
+    "tan": {"c": cmath.tan},
+    "tanh": {"c": cmath.tanh},  # Numba's `np.tanh` overflows on the way
+    "arccosh": {"c": cmath.acosh},  # Numba's `np.arccosh` takes the other branch on the negative real axis
 }
 
 INTRINSICS: dict[v.Intrinsic, Spelling] = {

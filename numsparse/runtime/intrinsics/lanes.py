@@ -14,13 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from numsparse.runtime.compat import (
-    DataModelManager,
-    Signature,
-    call_signature,
-    cgutils,
-    declare,
-)
+from numsparse.runtime.compat import DataModelManager, Signature, call_signature, cgutils, declare
 from numsparse.runtime.intrinsics.scalar import emit_float_extreme, maximum, minimum
 from numsparse.runtime.jit.pointer import address, mark_constant
 from numsparse.runtime.jit.primitive import Call, Typed, for_numba, primitive
@@ -66,15 +60,14 @@ def _mapped(
 
 
 def _vector_addresses(builder: ir.IRBuilder, call: Call, kind: VectorType) -> Iterator[ir.Value]:
-    place = address(call.context, builder, call.args[0], call.args[1], types.intp)
+    place = address(builder, call)
     for vector in call.context.get_value_type(kind).elements:
         yield builder.bitcast(place, vector.as_pointer())
         place = builder.gep(place, [_LANE(vector.count)])
 
 
 def _type_load(buffer: types.Type, start: types.Type, count: types.Type) -> Typed:
-    literal = isinstance(count, types.IntegerLiteral)
-    return (VectorType(buffer.dtype, count.literal_value), buffer, types.intp, count) if literal else None
+    return VectorType(buffer.dtype, count.literal_value), buffer, types.intp, count
 
 
 def _emit_load(builder: ir.IRBuilder, call: Call) -> ir.Value:
@@ -104,14 +97,10 @@ def store_lanes(buffer: np.ndarray, start: int, lanes: np.ndarray) -> None:
 
 def _type_splat(value: types.Type, count: types.Type) -> Typed:
     value = types.unliteral(value)
-    return (VectorType(value, count.literal_value), value, count) if isinstance(count, types.IntegerLiteral) else None
+    return VectorType(value, count.literal_value), value, count
 
 
-@primitive(
-    _type_splat,
-    lambda builder, call: _mapped(builder, lambda _, v: v, call.result, call.args[:1]),
-    literal=True,
-)
+@primitive(_type_splat, lambda builder, call: _mapped(builder, lambda _, v: v, call.result, call.args[:1]), True)
 def splat(value: float, count: int) -> np.ndarray:
     """`value` in each of `count` lanes."""
     return np.full(count, value)
@@ -165,32 +154,28 @@ _WHOLE_VECTORS: dict[object, Callable[..., ir.Value]] = {
 
 
 def _emit_each(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    function, *operands = call.kinds
+    (function, *operands), values, target = call.kinds, call.args[1:], call.result.dtype
+    elements = [getattr(kind, "dtype", kind) for kind in operands]
     whole = _WHOLE_VECTORS.get(getattr(function, "typing_key", None))
-    if whole and all(getattr(kind, "dtype", kind) == call.result.dtype for kind in operands):
-        return _mapped(builder, whole, call.result, call.args[1:])
-    source, target = operands[0].dtype if isinstance(operands[0], VectorType) else None, call.result.dtype
-    if isinstance(function, types.NumberClass) and {source, target} == {types.float32, types.float64}:
-        convert, element = (
-            builder.fpext if target == types.float64 else builder.fptrunc,
-            call.context.get_value_type(target),
-        )
-        return _mapped(
-            builder, lambda _, v: convert(v, ir.VectorType(element, v.type.count)), operands[0], call.args[1:]
-        )
+    if whole and set(elements) == {target}:
+        return _mapped(builder, whole, call.result, values)
+    if isinstance(function, types.NumberClass) and {*elements, target} == {types.float32, types.float64}:
+        convert = builder.fpext if target == types.float64 else builder.fptrunc
+        element = call.context.get_value_type(target)
+        return _mapped(builder, lambda _, v: convert(v, ir.VectorType(element, v.type.count)), call.result, values)
     scalar = _scalar_call(function, operands)
-    operate, elements = call.context.get_function(function, scalar), [getattr(kind, "dtype", kind) for kind in operands]
+    operate = call.context.get_function(function, scalar)
 
     def lane_by_lane(builder: ir.IRBuilder, *vectors: ir.Value) -> ir.Value:
         width = vectors[0].type.count
         result = ir.Constant(ir.VectorType(call.context.get_value_type(scalar.return_type), width), ir.Undefined)
         for lane in map(_LANE, range(width)):
             given = zip(vectors, elements, scalar.args, strict=True)
-            values = [call.context.cast(builder, builder.extract_element(v, lane), kind, to) for v, kind, to in given]
-            result = builder.insert_element(result, operate(builder, values), lane)
+            scalars = [call.context.cast(builder, builder.extract_element(v, lane), kind, to) for v, kind, to in given]
+            result = builder.insert_element(result, operate(builder, scalars), lane)
         return result
 
-    return _mapped(builder, lane_by_lane, call.result, call.args[1:])
+    return _mapped(builder, lane_by_lane, call.result, values)
 
 
 @primitive(_type_each, _emit_each)
@@ -209,15 +194,10 @@ def _define_arithmetic(instruction: str, *operators: Callable[..., object]) -> N
         operate = getattr(ir.IRBuilder, instruction)
         return _mapped(builder, functools.partial(operate, flags=_FUSE), call.result, call.args)
 
-    shapes = (
-        [(VectorType,)]
-        if instruction == "fneg"
-        else [(VectorType, VectorType), (VectorType, types.Float), (types.Float, VectorType)]
-    )
     for function in operators:
         declare(function, _type_arithmetic)
-        for shape in shapes:
-            lower_builtin(function, *shape)(for_numba(emit))
+        for operands in ((VectorType,), (VectorType, VectorType), (VectorType, types.Float), (types.Float, VectorType)):
+            lower_builtin(function, *operands)(for_numba(emit))
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)

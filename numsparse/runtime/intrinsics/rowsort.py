@@ -6,14 +6,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from numsparse.runtime.compat import (
-    cgutils,
-)
+from numsparse.runtime.compat import cgutils
 from numsparse.runtime.intrinsics.scalar import lowest_bit
 from numsparse.runtime.jit.compiling import jitable
-from numsparse.runtime.jit.primitive import Call, Typed, primitive
+from numsparse.runtime.jit.primitive import WORD, Call, primitive
 
-_WORD, _BYTE, _LANE = ir.IntType(64), ir.IntType(8), ir.IntType(32)
+_BYTE, _LANE = ir.IntType(8), ir.IntType(32)
 
 
 def _emit_ranks(builder: ir.IRBuilder, call: Call) -> None:
@@ -33,11 +31,7 @@ def _emit_ranks(builder: ir.IRBuilder, call: Call) -> None:
         builder.store(value, builder.gep(keys, [rank]))
 
 
-def _type_ranks(keys: types.Type, count: types.Type, lanes: types.Type) -> Typed:
-    return (types.none, keys, types.int64, lanes) if isinstance(lanes, types.IntegerLiteral) else None
-
-
-@primitive(_type_ranks, _emit_ranks, literal=True)
+@primitive(lambda keys, count, lanes: (types.none, keys, types.int64, lanes), _emit_ranks, literal=True)
 def sort_by_rank(keys: np.ndarray, count: int, lanes: int) -> None:
     """Move each of `count` distinct keys to the number of smaller ones. The buffer must hold `lanes` keys."""
     keys[:count] = sorted(keys[:count])
@@ -55,12 +49,11 @@ def mark(words: np.ndarray, byte: int) -> None:
 
 def _emit_take(builder: ir.IRBuilder, call: Call) -> ir.Value:
     block = ir.VectorType(_BYTE, 64)
-    place = builder.bitcast(
-        builder.gep(builder.bitcast(call.args[0], _BYTE.as_pointer()), [call.args[1]]), block.as_pointer()
-    )
+    first = builder.gep(builder.bitcast(call.args[0], _BYTE.as_pointer()), [call.args[1]])
+    place = builder.bitcast(first, block.as_pointer())
     marks = builder.load(place, align=8)
     builder.store(block(None), place, align=8)
-    return builder.bitcast(builder.icmp_signed("<", marks, block(None)), _WORD)
+    return builder.bitcast(builder.icmp_signed("<", marks, block(None)), WORD)
 
 
 @primitive(lambda words, byte: (types.int64, words, types.int64), _emit_take)

@@ -10,7 +10,7 @@ from numba import types
 from numpy.typing import DTypeLike
 
 from numsparse.runtime.jit.compiling import inlined
-from numsparse.runtime.jit.primitive import Call, Emit, Typed, primitive
+from numsparse.runtime.jit.primitive import Call, Emit, Typed, hidden, primitive
 
 Number = TypeVar("Number", bound=complex)
 
@@ -24,10 +24,9 @@ def _type_choose(flag: types.Type, yes: types.Type, no: types.Type) -> Typed:
 def _emit_choose(builder: ir.IRBuilder, call: Call) -> ir.Value:
     flag, yes, no = call.args
     if isinstance(call.result, types.Float):
-        # x86 has no conditional move for floats, and LLVM would branch. It can't see through the empty assembly.
+        # x86 has no conditional move for floats, and LLVM would branch.
         bits = ir.IntType(call.result.bitwidth)
-        opaque = ir.FunctionType(bits, [bits])
-        mask = builder.asm(opaque, "", "=r,0", [builder.sext(flag, bits)], side_effect=False)
+        mask = hidden(builder, builder.sext(flag, bits))
         kept = builder.and_(builder.bitcast(yes, bits), mask)
         other = builder.and_(builder.bitcast(no, bits), builder.not_(mask))
         return builder.bitcast(builder.or_(kept, other), yes.type)
@@ -96,10 +95,7 @@ def within(value: int, start: int, stop: int) -> bool:
     return start <= value < stop
 
 
-@primitive(
-    lambda word: (types.int64, types.int64),
-    lambda builder, call: builder.cttz(call.args[0], ir.Constant(ir.IntType(1), 1)),
-)
+@primitive(lambda word: (types.int64,) * 2, lambda builder, call: builder.cttz(call.args[0], ir.IntType(1)(1)))
 def lowest_bit(word: int) -> int:
     """The place of the lowest set bit of a non-zero word."""
     return (int(word) & -int(word)).bit_length() - 1

@@ -12,17 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from numsparse.runtime.compat import (
-    Context,
-    DataModelManager,
-    IterNextResult,
-    Signature,
-    cgutils,
-    iternext,
-)
-from numsparse.runtime.jit.primitive import Call, primitive
-
-_WORD = ir.IntType(64)
+from numsparse.runtime.compat import Context, DataModelManager, IterNextResult, Signature, cgutils, iternext
+from numsparse.runtime.jit.primitive import WORD, Call, hidden, primitive
 
 
 class _Steps(types.SimpleIteratorType):
@@ -40,7 +31,7 @@ class _StepsModel(models.StructModel):
 def _emit_steps(builder: ir.IRBuilder, call: Call) -> ir.Value:
     state = call.context.make_helper(builder, call.result)
     state.next, state.stop = cgutils.alloca_once_value(builder, call.args[0]), call.args[1]
-    state.step = call.args[2] if len(call.args) > 2 else _WORD(1)
+    state.step = call.args[2] if len(call.args) > 2 else WORD(1)
     return state._getvalue()
 
 
@@ -61,5 +52,4 @@ def _advance(
     result.set_valid(is_valid)
     with builder.if_then(is_valid):
         result.yield_(current)
-        hidden = builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [current], side_effect=False)
-        builder.store(builder.add(hidden, state.step), state.next)
+        builder.store(builder.add(hidden(builder, current), state.step), state.next)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
-
 import numpy as np
 
 from numsparse.runtime.jit.compiling import inlined
@@ -120,23 +118,6 @@ def common_multiple(a: int, b: int) -> np.uint64:
 @inlined
 def complex_power(base: complex, exponent: complex) -> complex:
     return 0j if base == 0 and exponent.real > 0 else np.power(base, exponent)
-
-
-@inlined
-def complex_tanh(value: complex) -> complex:
-    """Numba's `np.tanh` overflows on the way."""
-    return cmath.tanh(value)
-
-
-@inlined
-def complex_tan(value: complex) -> complex:
-    return cmath.tan(value)
-
-
-@inlined
-def complex_arccosh(value: complex) -> complex:
-    """Numba's `np.arccosh` takes the other branch on the negative real axis."""
-    return cmath.acosh(value)
 
 
 @inlined

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from numsparse.runtime.compat import UNCOUNTED, Dispatcher
+from numsparse.runtime.compat import Dispatcher
 from numsparse.runtime.jit import cache
-from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached, renamed
+from numsparse.runtime.jit.compiling import compile_cached, renamed
 from numsparse.runtime.jit.entry import SCHEDULE_TYPE, entry_function
 from numsparse.runtime.jit.pointer import Pointer
 
@@ -50,10 +50,8 @@ class Body:
             inside = tuple(slot.type_in_body() for slot in self.slots)
             key = None if self.identity is None else cache.key_of(self.identity, str(inside))
             function = renamed(self.function, f"body_{key}") if key else self.function
-            entry = entry_function(function, inside, UNCOUNTED)
-            dispatcher = cacheable_dispatcher(entry, key)
-            compile_cached(dispatcher, (SCHEDULE_TYPE, numba.int64, *parameters), key)
-            self.entry = self._dispatcher = dispatcher
+            signature = SCHEDULE_TYPE, numba.int64, *parameters
+            self.entry = self._dispatcher = compile_cached(entry_function(function, inside), signature, key)
         return self._dispatcher
 
     def _compile_and_run(self, *arguments: object) -> int:

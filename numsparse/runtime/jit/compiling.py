@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
+import linecache
 import os
-import sys
 import types
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Generic, TypeVar
 
 import numba
@@ -17,7 +15,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from numsparse.runtime import compat
-from numsparse.runtime.compat import COMPILER_LOCK, CompileResult, Dispatcher
+from numsparse.runtime.compat import COMPILER_LOCK, Dispatcher
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.primitive import Function
 
@@ -57,40 +55,27 @@ def compiling() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
-def compile_cached(dispatcher: Dispatcher, signature: tuple[numba.types.Type, ...], key: str | None) -> CompileResult:
-    """Give `dispatcher` its one signature, from disk if `key` is there. A key of None bypasses the disk."""
+def compile_cached(
+    function: Callable[..., object], signature: tuple[numba.types.Type, ...], key: str | None, **options: object
+) -> Dispatcher:
+    """A dispatcher with one signature, from disk if `key` is there. A key of None bypasses the disk."""
+    dispatcher = dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
     with compiling():
-        if not compat.CAN_SAVE:
-            key = None
-        if key and (payload := cache.load(key)):
-            result = compat.restore(dispatcher, payload)
+        if key and compat.CAN_SAVE and (payload := cache.load(key)):
+            compat.restore(dispatcher, payload)
         else:
             dispatcher.compile(signature)
-            result = dispatcher.overloads[signature]
-            if key and (payload := compat.saved(result)):
+            if key and compat.CAN_SAVE and (payload := compat.saved(dispatcher.overloads[signature])):
                 cache.save(key, payload)
         dispatcher.disable_compile()
-        return result
-
-
-def cacheable_dispatcher(function: Callable[..., object], key: str | None, **options: object) -> Dispatcher:
-    """A dispatcher for `compile_cached`, whose symbols are unique to `key`."""
-    return dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
-
-
-@functools.cache
-def _folder_digest(module: str) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(sys.modules[module].__file__ or "").parent.glob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return dispatcher
 
 
 _linkable = functools.cache(dispatcher_of)
 
 
-class CachedJit(Generic[Result]):
-    """A function that Python calls, compiled on demand for each set of argument types and kept on disk."""
+class helper(Generic[Result]):
+    """Decorates a function that Python calls, to compile it for each set of argument types and keep it on disk."""
 
     def __init__(self, function: Callable[..., Result]) -> None:
         self.function = function
@@ -107,11 +92,9 @@ class CachedJit(Generic[Result]):
         entry = self._compiled.get(kinds)
         if entry is None:
             signature = tuple(map(numba.typeof, args))
-            name, module = self.function.__qualname__, self.function.__module__
-            key = cache.key_of(module, name, _folder_digest(module), str(signature))
-            entry = cacheable_dispatcher(self.function, key)
-            compile_cached(entry, signature, key)
-            self._compiled[kinds] = entry
+            source = linecache.getlines(self.function.__code__.co_filename)  # it may lie outside the runtime
+            key = cache.key_of(self.function.__qualname__, source, str(signature))
+            entry = self._compiled[kinds] = compile_cached(self.function, signature, key)
         return entry(*args)
 
 
@@ -121,16 +104,8 @@ def _kind_of(value: object) -> object:
     return tuple(map(_kind_of, value)) if type(value) is tuple else type(value)
 
 
-def helper(function: Callable[..., Result]) -> CachedJit[Result]:
-    """Decorate a function that is called from Python. It may call `jitable` and `inlined` functions."""
-    return CachedJit(function)
-
-
-def jitable(function: Function) -> Function:
-    """Decorate a function that compiled code calls. It must not allocate; from Python it runs as written."""
-    return register_jitable(**compat.UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True)(function)
-
-
-def inlined(function: Function) -> Function:
-    """Like `jitable`, for the few lines that sit in an inner loop."""
-    return register_jitable(**compat.UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)(function)
+_decorator = functools.partial(register_jitable, **compat.UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True)
+# Decorates a function that compiled code calls. It must not allocate; from Python it runs as written.
+jitable: Callable[[Function], Function] = _decorator()
+# The same, for the few lines that sit in an inner loop.
+inlined: Callable[[Function], Function] = _decorator(forceinline=True)

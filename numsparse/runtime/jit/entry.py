@@ -16,24 +16,23 @@ from numba.extending import intrinsic
 
 from numsparse.runtime.compat import (
     ERROR_POINTER,
+    UNCOUNTED,
     CompileResult,
     Context,
-    Dispatcher,
     Signature,
     TypingContext,
     cgutils,
     raise_if_failed,
 )
 from numsparse.runtime.jit.compiling import dispatcher_of
-from numsparse.runtime.jit.primitive import Call, for_numba, primitive
+from numsparse.runtime.jit.primitive import WORD, Call, for_numba, primitive
 
 RUNNER, WORKERS, PINNED, FIRST, LAST, CUTS = range(6)
 SCHEDULE_TYPE = types.Array(types.int64, 1, "C", readonly=True)
 
-_WORD = ir.IntType(64)
 _LINE = 8  # words in a cache line
-TASK_TYPE = ir.FunctionType(ir.VoidType(), [_WORD, _WORD])  # (frame, worker)
-RUNNER_TYPE = ir.FunctionType(_WORD, [_WORD, _WORD, _WORD])  # (task, frame, workers)
+TASK_TYPE = ir.FunctionType(ir.VoidType(), [WORD, WORD])  # (frame, worker)
+RUNNER_TYPE = ir.FunctionType(WORD, [WORD, WORD, WORD])  # (task, frame, workers)
 _SCHEDULE, _EXTENT, _TAKEN, _STATUS, _ERROR_CODE, _ERROR, _ARGUMENTS = range(7)
 
 
@@ -61,61 +60,43 @@ def _define_task(context: Context, module: ir.Module, body: CompileResult, frame
     task.attributes.add("noinline")
     builder = ir.IRBuilder(task.append_basic_block())
     frame, worker = builder.inttoptr(task.args[0], frame_type.as_pointer()), task.args[1]
-    schedule, extent = (builder.load(_field(builder, frame, number)) for number in (_SCHEDULE, _EXTENT))
+    schedule, extent, taken = (builder.load(_field(builder, frame, n)) for n in (_SCHEDULE, _EXTENT, _TAKEN))
 
     def read(index: ir.Value | int) -> ir.Value:
-        return builder.load(builder.gep(schedule, [_WORD(index) if isinstance(index, int) else index]))
+        return builder.load(builder.gep(schedule, [WORD(index) if isinstance(index, int) else index]))
 
     def cut(chunk: ir.Value, side: int) -> ir.Value:
-        value = read(builder.add(chunk, _WORD(CUTS + side)))
+        value = read(builder.add(chunk, WORD(CUTS + side)))
         return builder.select(builder.icmp_signed("<", value, extent), value, extent)
 
+    def run(chunk: ir.Value) -> None:
+        shared = [builder.load(_field(builder, frame, n)) for n in range(_ARGUMENTS, len(frame_type.elements))]
+        callee = context.declare_function(module, body.fndesc)
+        arguments = [cut(chunk, 0), cut(chunk, 1), chunk, worker, *shared]
+        outcome, status = context.call_conv.call_function(builder, callee, types.int64, body.signature.args, arguments)
+        with builder.if_then(outcome.is_error, likely=False):
+            builder.store(outcome.code, _field(builder, frame, _ERROR_CODE))
+            builder.store(outcome.excinfoptr, _field(builder, frame, _ERROR))
+            builder.ret_void()
+        with builder.if_then(builder.icmp_signed("!=", status, WORD(0)), likely=False):
+            builder.store(status, _field(builder, frame, _STATUS))
+            builder.ret_void()
+
     first, last, workers = read(FIRST), read(LAST), read(WORKERS)
-    is_pinned, taken = builder.icmp_signed("!=", read(PINNED), _WORD(0)), builder.load(_field(builder, frame, _TAKEN))
-    own, visited = (cgutils.alloca_once_value(builder, start) for start in (builder.add(first, worker), _WORD(0)))
-    take, in_turn, in_block, move_on, run, done = (task.append_basic_block() for _ in range(6))
-    builder.branch(take)
-
-    builder.position_at_end(take)
-    builder.cbranch(is_pinned, in_turn, in_block)
-
-    builder.position_at_end(in_turn)
-    dealt = builder.load(own)
-    builder.store(builder.add(dealt, workers), own)
-    builder.cbranch(builder.icmp_signed("<", dealt, last), run, done)
-
-    builder.position_at_end(in_block)
-    block = builder.urem(builder.add(worker, builder.load(visited)), workers)
-    start, stop = (
-        builder.add(first, builder.udiv(builder.mul(builder.sub(last, first), edge), workers))
-        for edge in (block, builder.add(block, _WORD(1)))
-    )
-    counter = builder.gep(taken, [builder.mul(block, _WORD(_LINE))])
-    claimed = builder.add(start, builder.atomic_rmw("add", counter, _WORD(1), "monotonic"))
-    builder.cbranch(builder.icmp_signed("<", claimed, stop), run, move_on)
-
-    builder.position_at_end(move_on)
-    builder.store(builder.add(builder.load(visited), _WORD(1)), visited)
-    builder.cbranch(builder.icmp_signed("<", builder.load(visited), workers), take, done)
-
-    builder.position_at_end(run)
-    chunk = builder.phi(_WORD)
-    chunk.add_incoming(dealt, in_turn)
-    chunk.add_incoming(claimed, in_block)
-    shared = [builder.load(_field(builder, frame, n)) for n in range(_ARGUMENTS, len(frame_type.elements))]
-    callee = context.declare_function(module, body.fndesc)
-    arguments = [cut(chunk, 0), cut(chunk, 1), chunk, worker, *shared]
-    outcome, status = context.call_conv.call_function(builder, callee, types.int64, body.signature.args, arguments)
-    with builder.if_then(outcome.is_error, likely=False):
-        builder.store(outcome.code, _field(builder, frame, _ERROR_CODE))
-        builder.store(outcome.excinfoptr, _field(builder, frame, _ERROR))
-        builder.branch(done)
-    with builder.if_then(builder.icmp_signed("!=", status, _WORD(0)), likely=False):
-        builder.store(status, _field(builder, frame, _STATUS))
-        builder.branch(done)
-    builder.branch(take)
-
-    builder.position_at_end(done)
+    if_pinned = functools.partial(builder.select, builder.icmp_signed("!=", read(PINNED), WORD(0)))
+    with cgutils.for_range(builder, if_pinned(WORD(1), workers)) as visit:
+        block = builder.urem(builder.add(worker, visit.index), workers)
+        start, stop = (
+            builder.add(first, builder.udiv(builder.mul(builder.sub(last, first), edge), workers))
+            for edge in (block, builder.add(block, WORD(1)))
+        )
+        start, stop = if_pinned(builder.add(first, worker), start), if_pinned(last, stop)
+        counter, stride = builder.gep(taken, [builder.mul(block, WORD(_LINE))]), if_pinned(workers, WORD(1))
+        with cgutils.for_range(builder, last) as turn:
+            chunk = builder.add(start, builder.atomic_rmw("add", counter, stride, "monotonic"))
+            with builder.if_then(builder.icmp_signed(">=", chunk, stop)):
+                turn.do_break()
+            run(chunk)
     builder.ret_void()
     return task
 
@@ -128,47 +109,43 @@ def _emit_entry(body: CompileResult, builder: ir.IRBuilder, call: Call) -> ir.Va
 
     schedule = bare(kinds[0], args[0])
     shared = [bare(*pair) for pair in zip(kinds[2], cgutils.unpack_tuple(builder, args[2]), strict=True)]
-    runner, workers = (builder.load(builder.gep(schedule, [_WORD(n)])) for n in (RUNNER, WORKERS))
-    taken = builder.alloca(_WORD, builder.mul(workers, _WORD(_LINE)))  # how many chunks of each block
-    cgutils.memset(builder, taken, builder.mul(workers, _WORD(8 * _LINE)), 0)
-    fields = [schedule, args[1], taken, _WORD(0), ir.IntType(32)(0), ERROR_POINTER(None), *shared]
+    runner, workers = (builder.load(builder.gep(schedule, [WORD(n)])) for n in (RUNNER, WORKERS))
+    taken = builder.alloca(WORD, builder.mul(workers, WORD(_LINE)))  # how far each block has come
+    cgutils.memset(builder, taken, builder.mul(workers, WORD(8 * _LINE)), 0)
+    fields = [schedule, args[1], taken, WORD(0), ir.IntType(32)(0), ERROR_POINTER(None), *shared]
     frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
     context.add_linking_libs([body.library])
     task = _define_task(context, builder.module, body, frame.type.pointee)
 
-    frame_address = builder.ptrtoint(frame, _WORD)
-    with builder.if_else(builder.icmp_signed("==", runner, _WORD(0))) as (in_turn, threaded):
+    frame_address = builder.ptrtoint(frame, WORD)
+    with builder.if_else(builder.icmp_signed("==", runner, WORD(0))) as (in_turn, threaded):
         with in_turn, cgutils.for_range(builder, workers) as loop:
             builder.call(task, [frame_address, loop.index])
         with threaded:
             run_workers = builder.inttoptr(runner, RUNNER_TYPE.as_pointer())
-            builder.call(run_workers, [builder.ptrtoint(task, _WORD), frame_address, workers])
+            builder.call(run_workers, [builder.ptrtoint(task, WORD), frame_address, workers])
     code, error = (builder.load(_field(builder, frame, number)) for number in (_ERROR_CODE, _ERROR))
     raise_if_failed(context, builder, code, error)
     return builder.load(_field(builder, frame, _STATUS))
 
 
-def entry_function(
-    body: Callable[..., int], parameters: tuple[types.Type, ...], options: dict[str, bool]
-) -> Callable[..., int]:
+def entry_function(body: Callable[..., int], parameters: tuple[types.Type, ...]) -> Callable[..., int]:
     """A Python function `(schedule, extent, *arguments)` that Numba compiles to run `body` over the chunks.
 
     The body is `(lo, hi, chunk, worker, *arguments)`, and `parameters` are the types of its arguments: pointers
     where the entry takes arrays.
     """
+    compiled = dispatcher_of(body, no_cpython_wrapper=True, **UNCOUNTED)
 
     @intrinsic
     def run_chunks(
         typing_context: TypingContext, schedule: types.Type, extent: types.Type, arguments: types.Type
     ) -> tuple[Signature, Callable[..., ir.Value]]:
         signature = types.int64(*(types.int64,) * 4, *parameters)
-        compiled = compiled_bodies[0] if compiled_bodies else dispatcher_of(body, no_cpython_wrapper=True, **options)
-        compiled_bodies[:] = [compiled]
         compiled.compile(signature)
         result = compiled.overloads[signature.args]
         return types.int64(schedule, types.int64, arguments), for_numba(functools.partial(_emit_entry, result))
 
-    compiled_bodies: list[Dispatcher] = []
     names = "".join(f"a{number}, " for number in range(len(parameters)))
     namespace: dict = {"run_chunks": run_chunks, "__name__": __name__}
     exec(f"def entry(schedule, extent, {names}):\n    return run_chunks(schedule, extent, ({names}))", namespace)

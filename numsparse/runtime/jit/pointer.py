@@ -9,12 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from numsparse.runtime.compat import (
-    Context,
-    DataModelManager,
-    cgutils,
-)
-from numsparse.runtime.jit.primitive import Call, for_numba, primitive
+from numsparse.runtime.compat import DataModelManager, cgutils
+from numsparse.runtime.jit.primitive import WORD, Call, for_numba, primitive
 
 
 class Pointer(types.CPointer):
@@ -43,11 +39,10 @@ class _PointerModel(models.PrimitiveModel):
         super().__init__(manager, kind, manager.lookup(kind.stored).get_data_type().as_pointer())
 
 
-def address(
-    context: Context, builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value, index_type: types.Type
-) -> ir.Value:
-    """The address of an element."""
-    return builder.gep(pointer, [context.cast(builder, index, index_type, types.intp)], inbounds=True)
+def address(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    """The address of the element that a call's first two arguments name."""
+    index = call.context.cast(builder, call.args[1], call.kinds[1], types.intp)
+    return builder.gep(call.args[0], [index], inbounds=True)
 
 
 def mark_constant(builder: ir.IRBuilder, load: ir.Value, pointer_type: Pointer) -> ir.Value:
@@ -60,10 +55,8 @@ def mark_constant(builder: ir.IRBuilder, load: ir.Value, pointer_type: Pointer) 
 @lower_builtin(operator.getitem, Pointer, types.Integer)
 @for_numba
 def _load(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    pointer, index = call.kinds
-    data = mark_constant(
-        builder, builder.load(address(call.context, builder, call.args[0], call.args[1], index)), pointer
-    )
+    pointer = call.kinds[0]
+    data = mark_constant(builder, builder.load(address(builder, call)), pointer)
     value = call.context.data_model_manager[pointer.stored].from_data(builder, data)
     return call.context.cast(builder, value, pointer.stored, pointer.dtype)
 
@@ -71,17 +64,12 @@ def _load(builder: ir.IRBuilder, call: Call) -> ir.Value:
 @lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
 @for_numba
 def _store(builder: ir.IRBuilder, call: Call) -> None:
-    pointer, index, given = call.kinds
+    pointer, _, given = call.kinds
     value = call.context.cast(builder, call.args[2], given, pointer.stored)
-    call.context.pack_value(
-        builder, pointer.stored, value, address(call.context, builder, call.args[0], call.args[1], index)
-    )
+    call.context.pack_value(builder, pointer.stored, value, address(builder, call))
 
 
-@primitive(
-    lambda buffer, start: (buffer, buffer, types.intp),
-    lambda builder, call: builder.gep(call.args[0], [call.args[1]]),
-)
+@primitive(lambda buffer, start: (buffer, buffer, types.intp), address)
 def part(buffer: np.ndarray, start: int) -> np.ndarray:
     """The buffer from `start` on."""
     return buffer[start:]
@@ -89,10 +77,8 @@ def part(buffer: np.ndarray, start: int) -> np.ndarray:
 
 def _emit_clear(builder: ir.IRBuilder, call: Call) -> None:
     buffer, start, stop = call.args
-    width = call.context.get_constant(
-        types.intp, call.context.get_abi_sizeof(call.context.get_data_type(call.kinds[0].stored))
-    )
-    cgutils.memset(builder, builder.gep(buffer, [start]), builder.mul(builder.sub(stop, start), width), 0)
+    width = WORD(call.context.get_abi_sizeof(buffer.type.pointee))
+    cgutils.memset(builder, address(builder, call), builder.mul(builder.sub(stop, start), width), 0)
 
 
 @primitive(lambda buffer, start, stop: (types.none, buffer, types.intp, types.intp), _emit_clear)
@@ -103,15 +89,12 @@ def clear(buffer: np.ndarray, start: int, stop: int) -> None:
 
 
 def _emit_move(builder: ir.IRBuilder, call: Call) -> None:
-    target, to, source, start, count = call.args
-    width = call.context.get_abi_sizeof(call.context.get_data_type(call.kinds[0].stored))
-    cgutils.raw_memmove(builder, builder.gep(target, [to]), builder.gep(source, [start]), count, width)
+    _, _, source, start, count = call.args
+    width = call.context.get_abi_sizeof(source.type.pointee)
+    cgutils.raw_memmove(builder, address(builder, call), builder.gep(source, [start]), count, width)
 
 
-@primitive(
-    lambda target, to, source, start, count: (types.none, target, types.intp, source, types.intp, types.intp),
-    _emit_move,
-)
+@primitive(lambda target, to, source, *_: (types.none, target, types.intp, source, types.intp, types.intp), _emit_move)
 def move(target: np.ndarray, to: int, source: np.ndarray, start: int, count: int) -> None:
     """Copy `count` elements between buffers of one dtype."""
     for offset in range(count):

@@ -11,6 +11,7 @@ from numba.extending import lower_builtin
 
 from numsparse.runtime.compat import Context, Signature, declare
 
+WORD = ir.IntType(64)
 Function = TypeVar("Function", bound=Callable[..., object])
 Typed: TypeAlias = tuple[types.Type, ...] | None  # a call's (result, *parameters), or None if its arguments don't fit
 
@@ -38,11 +39,22 @@ def for_numba(emit: Emit) -> Callable[..., ir.Value]:
 
 
 def primitive(typer: Callable[..., Typed], emit: Emit, literal: bool = False) -> Callable[[Function], Function]:
-    """Compile calls of the decorated function with `emit`. `typer` takes the types of the arguments."""
+    """Compile calls of the decorated function with `emit`. `typer` takes the types of the arguments.
+
+    With `literal`, the last argument must be a constant, whose type holds its value.
+    """
+
+    def checked(*kinds: types.Type) -> Typed:
+        return None if literal and not isinstance(kinds[-1], types.Literal) else typer(*kinds)
 
     def register(function: Function) -> Function:
-        declare(function, typer, literal)
+        declare(function, checked, literal)
         lower_builtin(function, types.VarArg(types.Any))(for_numba(emit))
         return function
 
     return register
+
+
+def hidden(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """An integer, passed through an empty assembly statement that LLVM can't see through."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)

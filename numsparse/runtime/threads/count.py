@@ -6,13 +6,15 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from numsparse.runtime.threads.numba_threads import numba_thread_count
+from numsparse.runtime.compat import known_thread_count
+from numsparse.runtime.threads.numba_threads import start_numba_threads
 
 _local = threading.local()
 
 
 def thread_count() -> int:
-    return 1 if getattr(_local, "serial", False) else numba_thread_count()
+    """What `numba.get_num_threads` says, unless this thread is `single_threaded`."""
+    return 1 if getattr(_local, "serial", False) else known_thread_count() or start_numba_threads()
 
 
 @contextlib.contextmanager

@@ -17,24 +17,21 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
-from numsparse.runtime.compat import (
-    llvm_addresses,
-)
-from numsparse.runtime.jit.primitive import Call, primitive
+from numsparse.runtime.compat import llvm_addresses
+from numsparse.runtime.jit.primitive import WORD, Call, primitive
 
 _SYMBOL = "numsparse_interrupted"
-_WORD = ir.IntType(64)
 _flag = np.zeros(32, np.int64)[16:17]  # alone on its cache line
 binding.add_symbol(_SYMBOL, _flag.ctypes.data)
 _set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
 
 
 def _flag_in(module: ir.Module) -> ir.GlobalVariable:
-    return module.globals.get(_SYMBOL) or ir.GlobalVariable(module, _WORD, _SYMBOL)
+    return module.globals.get(_SYMBOL) or ir.GlobalVariable(module, WORD, _SYMBOL)
 
 
 def _emit_poll(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    return builder.icmp_signed("!=", builder.load_atomic(_flag_in(builder.module), "monotonic", 8), _WORD(0))
+    return builder.icmp_signed("!=", builder.load_atomic(_flag_in(builder.module), "monotonic", 8), WORD(0))
 
 
 @primitive(lambda: (types.boolean,), _emit_poll)
@@ -46,7 +43,7 @@ def interrupted() -> bool:
 def _define_handler(module: ir.Module) -> list[ir.Function]:
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")
     builder = ir.IRBuilder(function.append_basic_block())
-    builder.store_atomic(_WORD(1), _flag_in(module), "monotonic", 8)
+    builder.store_atomic(WORD(1), _flag_in(module), "monotonic", 8)
     builder.ret_void()
     return [function]
 

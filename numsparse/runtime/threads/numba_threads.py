@@ -13,7 +13,7 @@ from numba import prange
 
 from numsparse.runtime import compat
 from numsparse.runtime.jit import cache
-from numsparse.runtime.jit.compiling import cacheable_dispatcher, compile_cached
+from numsparse.runtime.jit.compiling import compile_cached
 from numsparse.runtime.jit.entry import call_task
 
 _FORKED_WITHOUT_EXEC = 0x40
@@ -39,11 +39,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def numba_thread_count() -> int:
-    """What `numba.get_num_threads` says."""
-    return compat.known_thread_count() or start_numba_threads()
-
-
 def start_numba_threads() -> int:
     """Start and count them, and undo what that does to OpenMP's count, which is PyTorch's and scikit-learn's too."""
     with contextlib.ExitStack() as undo:
@@ -67,9 +62,8 @@ def _prange_address() -> int:
     # The workqueue layer aborts the process if another thread is in any `prange`, which we can't know.
     if numba.threading_layer() == "workqueue":
         return 0
-    key = cache.key_of("run_workers")
-    dispatcher = cacheable_dispatcher(_run_workers, key, parallel=True, no_cfunc_wrapper=False)
-    return compat.c_address(compile_cached(dispatcher, (numba.int64,) * 3, key))
+    signature, key = (numba.int64,) * 3, cache.key_of("run_workers")
+    return compat.c_address(compile_cached(_run_workers, signature, key, parallel=True, no_cfunc_wrapper=False))
 
 
 def prange_runner() -> int:

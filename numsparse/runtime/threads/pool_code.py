@@ -19,6 +19,7 @@ from llvmlite import ir
 
 from numsparse.runtime.compat import cgutils
 from numsparse.runtime.jit.entry import RUNNER_TYPE, TASK_TYPE
+from numsparse.runtime.jit.primitive import WORD
 
 # The words of the shared state. Helpers count from 1, and each has ROW words that start with IDLE and SIGNAL.
 # FLOAT_MODES, a fenv_t, takes the rest of the first row.
@@ -30,12 +31,12 @@ ROW = 16
 # between two launches: beside BLAS, the time that it spins is taken from its share of the core.
 _CALLER_SPINS, _HELPER_SPINS = 4000, 400
 
-_INT, _WORD, _CPU_SET = ir.IntType(32), ir.IntType(64), ir.IntType(1024)
+_INT, _CPU_SET = ir.IntType(32), ir.IntType(1024)
 Word: TypeAlias = ir.Value | int
 
 
 def _word(value: Word) -> ir.Value:
-    return _WORD(value) if isinstance(value, int) else value
+    return WORD(value) if isinstance(value, int) else value
 
 
 class _Thread(ir.IRBuilder):
@@ -43,10 +44,10 @@ class _Thread(ir.IRBuilder):
 
     def __init__(self, function: ir.Function, state: int) -> None:
         super().__init__(function.append_basic_block())
-        self.state = self.inttoptr(_WORD(state), _WORD.as_pointer())
+        self.state = self.inttoptr(WORD(state), WORD.as_pointer())
 
     def word(self, field: int, row: Word = 0) -> ir.Value:
-        return self.gep(self.state, [self.add(self.mul(_word(row), _WORD(ROW)), _WORD(field))])
+        return self.gep(self.state, [self.add(self.mul(_word(row), WORD(ROW)), WORD(field))])
 
     def read(self, field: int, row: Word = 0) -> ir.Value:
         return self.load_atomic(self.word(field, row), "seq_cst", 8)
@@ -73,15 +74,14 @@ class _Thread(ir.IRBuilder):
         self.position_at_end(after)
 
     def wait(self, lock: ir.Value, spins: int) -> None:
-        tries = cgutils.alloca_once(self, _WORD)
-        self.store(_WORD(0), tries)
+        tries = cgutils.alloca_once_value(self, WORD(0))
 
         def is_held() -> ir.Value:
             sleeps = self.zext(self.holds(self.load(tries), ">=", spins), _INT)
             return self.holds(self.call_c("PyThread_acquire_lock", lock, sleeps), "==", _INT(0))
 
         with self.repeat(is_held):
-            self.store(self.add(self.load(tries), _WORD(1)), tries)
+            self.store(self.add(self.load(tries), WORD(1)), tries)
 
     def release(self, lock: ir.Value) -> None:
         self.call_c("PyThread_release_lock", lock, result=ir.VoidType())
@@ -93,8 +93,8 @@ class _Thread(ir.IRBuilder):
 
     def wake_next(self, thread: Word) -> None:
         """Each thread wakes two more, so that none makes many system calls."""
-        with cgutils.for_range(self, _WORD(2)) as loop:
-            helper = self.add(self.mul(_word(thread), _WORD(2)), self.add(loop.index, _WORD(1)))
+        with cgutils.for_range(self, WORD(2)) as loop:
+            helper = self.add(self.mul(_word(thread), WORD(2)), self.add(loop.index, WORD(1)))
             with self.if_then(self.holds(helper, "<", self.read(WORKERS))):
                 self.wake(helper)
 
@@ -105,7 +105,7 @@ class _Thread(ir.IRBuilder):
         with self.repeat(lambda: self.holds(self.read(TICKETS), ">", 0)):
             ticket = self.read(TICKETS)
             with self.if_then(self.holds(ticket, ">", 0)):
-                taken = self.cmpxchg(self.word(TICKETS), ticket, self.sub(ticket, _WORD(1)), "seq_cst")
+                taken = self.cmpxchg(self.word(TICKETS), ticket, self.sub(ticket, WORD(1)), "seq_cst")
                 # A launch can't end before its tickets are used, so its words are read only once one is ours.
                 with self.if_then(self.extract_value(taken, 1)):
                     if helper:
@@ -117,17 +117,17 @@ class _Thread(ir.IRBuilder):
                         self.release(self.read(DONE))
 
     def current_cpu(self) -> ir.Value:
-        return self.sext(self.call_c("sched_getcpu"), _WORD) if sys.platform == "linux" else _WORD(-1)
+        return self.sext(self.call_c("sched_getcpu"), WORD) if sys.platform == "linux" else WORD(-1)
 
     def leave_callers_cpu(self) -> None:
         """Linux wakes a helper there if no CPU is idle, as beside BLAS's spinning threads. No lasting mask is set."""
         if sys.platform != "linux":
             return
         cpu = self.read(CPU)
-        fits = self.icmp_unsigned("<", cpu, _WORD(_CPU_SET.width))
+        fits = self.icmp_unsigned("<", cpu, WORD(_CPU_SET.width))
         with self.if_then(self.and_(fits, self.holds(cpu, "==", self.current_cpu()))):
             allowed, others = (cgutils.alloca_once_value(self, _CPU_SET(0)) for _ in range(2))
-            thread = _INT(0), _WORD(_CPU_SET.width // 8)
+            thread = _INT(0), WORD(_CPU_SET.width // 8)
             self.call_c("sched_getaffinity", *thread, allowed)
             self.store(
                 self.and_(self.load(allowed), self.not_(self.shl(_CPU_SET(1), self.zext(cpu, _CPU_SET)))), others
@@ -146,7 +146,7 @@ def define_runner(module: ir.Module, state: int) -> ir.Function:
         with free:
             code.call_c("fegetenv", code.word(FLOAT_MODES))
             launch = {CPU: code.current_cpu(), TASK: task, FRAME: frame, WORKERS: workers, UNFINISHED: workers}
-            for field, value in (*launch.items(), (TICKETS, code.sub(workers, _WORD(1)))):
+            for field, value in (*launch.items(), (TICKETS, code.sub(workers, WORD(1)))):
                 code.update("xchg", field, value)
             code.wake_next(0)
             code.run(task, frame, 0)
@@ -154,13 +154,13 @@ def define_runner(module: ir.Module, state: int) -> ir.Function:
             with code.if_then(code.holds(code.update("sub", UNFINISHED, 1), "!=", 1)):
                 code.wait(code.read(DONE), _CALLER_SPINS)
             code.update("xchg", BUSY, 0)
-    code.ret(_WORD(0))
+    code.ret(WORD(0))
     return function
 
 
 def define_helper(module: ir.Module, state: int) -> ir.Function:
     """`(helper)` is the whole life of a helper thread."""
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD]), "numsparse_help")
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD]), "numsparse_help")
     code, (helper,) = _Thread(function, state), function.args
     with code.repeat(lambda: cgutils.true_bit):
         code.update("xchg", IDLE, 1, helper)
