@@ -136,7 +136,7 @@ class Kernel:
     def _numba_type_(self) -> object:
         from numsparse.njit import kernel_type
 
-        return kernel_type(self)
+        return kernel_type(self, self.variants)
 
     def _repr_html_(self) -> str:
         from numsparse.explain.cards import kernel_card

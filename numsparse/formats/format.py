@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from numsparse.errors import KernelError
-from numsparse.formats.level import LEVELS, Arrays, Level
+from numsparse.formats.level import LEVELS, Level
 from numsparse.formats.levels.blocked import BlockedLevel
-from numsparse.runtime.threads.team import Threads
 
 MAX_RANK = 12
 _PROPERTIES = {"nonunique": "unique", "nonordered": "ordered"}
@@ -127,13 +126,9 @@ class Format:
         """This format for a tensor with `rank` axes, in a call whose operands are `held` in these."""
         return self.of_rank(rank)
 
-    def check(self, shape: Sequence[int], arrays: Arrays, ordered: bool, threads: Threads = Threads.AUTO) -> None:
-        """Let each sparse level check a caller's arrays, with those of the singleton levels below it."""
-        for number, level, own, axes in self._branches:
-            level.check(arrays[own], [shape[axis] for axis in axes], number == 0, ordered, threads)
-
     @functools.cached_property
-    def _branches(self) -> list[tuple[int, Level, slice, tuple[int, ...]]]:
+    def branches(self) -> list[tuple[int, Level, slice, tuple[int, ...]]]:
+        """Each sparse level and its number, with the arrays and axes of it and of the singleton levels below it."""
         ends = [0, *itertools.accumulate(len(level.arrays) for level in self.levels)]
         tops = [number for number, level in enumerate(self.levels) if not level.one_per_parent]
         runs = itertools.pairwise([*tops, len(self.levels)])

@@ -74,7 +74,7 @@ class Level:
     @property
     def layout(self) -> tuple[object, ...]:
         """Levels of equal layout store the same data in the same arrays."""
-        return (self.kind,)
+        return self.kind, *self.block
 
     @property
     def block(self) -> tuple[int, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 import warnings
 from collections import deque
@@ -12,12 +11,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import scipy.sparse as sp
 
 from numsparse.io import scanner
 from numsparse.io.header import INTEGER, LARGEST_SIZE, UNSIGNED, Layout
 from numsparse.io.source import Block, ByteSource, Line, quote
+from numsparse.storage.packed import index_type_for
 
 _MOST_THREADS = 8
 _READINGS = {INTEGER: scanner.AS_SIGNED, UNSIGNED: scanner.AS_UNSIGNED}
@@ -33,7 +34,7 @@ class Entries:
     values: np.ndarray
 
     def to_coo(self, shape: tuple[int, ...]) -> sp.coo_array:
-        coords = self.coords.astype(_index_dtype(max(shape)), copy=False)
+        coords = self.coords.astype(index_type_for(*shape), copy=False)
         return sp.coo_array((self.values, tuple(coords)), shape=shape)
 
 
@@ -45,7 +46,7 @@ def read_entries(source: ByteSource, layout: Layout, check: Callable[[Block, Ent
     with closing(_parse_blocks(source, layout)) as parsed:
         for block, entries in parsed:
             if layout.count is not None and found <= layout.count < found + len(entries.values):
-                _report_surplus(source, layout, block.line_of_entry(layout.count - found))
+                _report_surplus(layout, block.line_of_entry(layout.count - found))
             if check:
                 check(block, entries)
             coords.append(entries.coords)
@@ -58,53 +59,42 @@ def read_entries(source: ByteSource, layout: Layout, check: Callable[[Block, Ent
     return Entries(np.concatenate(coords, axis=1), np.concatenate(values)[: layout.count])
 
 
-def _report_surplus(source: ByteSource, layout: Layout, line: Line) -> None:
-    error = source.error(line.number, f"more entries than the {layout.count} that line {layout.declared_on} declares")
+def _report_surplus(layout: Layout, line: Line) -> None:
+    error = line.error(f"more entries than the {layout.count} that line {layout.declared_on} declares")
     if not layout.tolerates_surplus:
         raise error
     warnings.warn(f"{error}; the rest are ignored", stacklevel=6)
-
-
-def _index_dtype(size: int) -> type[np.integer]:
-    return np.int32 if size <= np.iinfo(np.int32).max else np.int64
 
 
 def _parse_blocks(source: ByteSource, layout: Layout) -> Generator[tuple[Block, Entries], None, None]:
     blocks = source.remaining_blocks()
     # The first block compiles the scanner, which must not happen in the background. Small files end here.
     for block in itertools.islice(blocks, 1):
-        yield _parse_block(source, layout, block)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, _MOST_THREADS)
+        yield _parse_block(layout, block)
+    threads = min(numba.config.NUMBA_DEFAULT_NUM_THREADS, _MOST_THREADS)  # the cores that this process may use
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[tuple[Block, Entries]]] = deque()
         for block in blocks:
-            running.append(pool.submit(_parse_block, source, layout, block))
+            running.append(pool.submit(_parse_block, layout, block))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
 
 
-def _parse_block(source: ByteSource, layout: Layout, block: Block) -> tuple[Block, Entries]:
+def _parse_block(layout: Layout, block: Block) -> tuple[Block, Entries]:
     rank, parts = len(layout.bounds), layout.field.parts
     # A field takes at least two bytes with its separator; the extra entry is for a line that breaks off.
     capacity = min(block.line_count, len(block.text) // (2 * (rank + parts)) + 1)
     coords = np.empty((rank, capacity), np.int64)
     bits = np.empty((capacity, parts), np.uint64)
     undecided = np.empty(capacity * parts, np.int64)
-    status, count, field, undecided_count = scanner.scan_entries(
-        np.frombuffer(block.text, np.uint8),
-        np.array(layout.bounds, np.uint64),
-        _READINGS.get(layout.field, scanner.AS_FLOAT),
-        *scanner.powers_of_ten(),
-        coords,
-        bits,
-        undecided,
-    )
+    text, bounds = np.frombuffer(block.text, np.uint8), np.array(layout.bounds, np.uint64)
+    reading = _READINGS.get(layout.field, scanner.AS_FLOAT)
+    status, count, field, undecided_count = scanner.scan_entries(text, bounds, reading, coords, bits, undecided)
     if status != scanner.DONE:
         line = block.line_of_entry(count)
-        raise source.error(line.number, _describe(status, line, field, layout))
+        raise line.error(_describe(status, line, field, layout))
     found, slots = bits[:count].reshape(-1), undecided[:undecided_count]
     found.view(np.float64)[slots] = [_exact_float(block.text, start) for start in found[slots].tolist()]
     coords = coords[:, :count]
@@ -112,7 +102,7 @@ def _parse_block(source: ByteSource, layout: Layout, block: Block) -> tuple[Bloc
     if largest == LARGEST_SIZE:  # Plain FROSTT declares no shape.
         largest = int(coords.max(initial=0))
     values = found.view(layout.field.dtype) if parts else np.ones(count)
-    return block, Entries(coords.astype(_index_dtype(largest)), values)
+    return block, Entries(coords.astype(index_type_for(largest)), values)
 
 
 def _exact_float(text: bytes, start: int) -> float:

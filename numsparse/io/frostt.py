@@ -23,23 +23,23 @@ def header_text(field: Field, shape: tuple[int, ...], count: int) -> str:
 
 
 def read_frostt(source: ByteSource, declaration: Line | None) -> sp.coo_array:
-    layout = _parse_declaration(source, declaration) if declaration else _infer_layout(source)
+    layout = _parse_declaration(declaration) if declaration else _infer_layout(source)
     entries = read_entries(source, layout)
     declared = layout.count is not None
     return entries.to_coo(layout.bounds if declared else tuple(int(last) + 1 for last in entries.coords.max(axis=1)))
 
 
-def _parse_declaration(source: ByteSource, line: Line) -> Layout:
+def _parse_declaration(line: Line) -> Layout:
     text = b" ".join(line.text.lower().split())
     version = text.partition(b"numsparse-tns ")[2].partition(b" ")[0]
     if version != b"%d" % _VERSION:
-        raise source.error(line.number, f"this numsparse reads version {_VERSION} of the comment, not {quote(version)}")
+        raise line.error(f"this numsparse reads version {_VERSION} of the comment, not {quote(version)}")
     declared = _DECLARED.fullmatch(text)
     field = FIELDS.get(declared[1].decode(errors="replace")) if declared else None
     if not (declared and field):
-        raise source.error(line.number, f"expected a comment like {header_text(REAL, (4, 5, 6), 2).strip()!r}")
-    count, *shape = parse_sizes(source, line, [declared[2], *declared[3].split()])
-    check_rank(source, line, len(shape))
+        raise line.error(f"expected a comment like {header_text(REAL, (4, 5, 6), 2).strip()!r}")
+    count, *shape = parse_sizes(line, [declared[2], *declared[3].split()])
+    check_rank(line, len(shape))
     return Layout(field, tuple(shape), count, line.number)
 
 
@@ -50,15 +50,13 @@ def _infer_layout(source: ByteSource) -> Layout:
     first = lines[0]
     if _starts_with_sizes(lines):
         source.put_back(*lines[2:])
-        rank, count = parse_sizes(source, first, first.fields)
-        check_rank(source, first, rank)
-        return Layout(REAL, parse_sizes(source, lines[1], lines[1].fields), count, first.number)
+        rank, count = parse_sizes(first, first.fields)
+        check_rank(first, rank)
+        return Layout(REAL, parse_sizes(lines[1], lines[1].fields), count, first.number)
     if len(first.fields) == 1:
-        raise source.error(
-            first.number, f"expected coordinates and a value with spaces between them, found {quote(first.fields[0])}"
-        )
+        raise first.error(f"expected coordinates and a value with spaces between them, found {quote(first.fields[0])}")
     source.put_back(*lines)
-    check_rank(source, first, len(first.fields) - 1)
+    check_rank(first, len(first.fields) - 1)
     return Layout(REAL, (LARGEST_SIZE,) * (len(first.fields) - 1), None, first.number)
 
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from numsparse.io.source import ByteSource, Line, quote
+from numsparse.io.source import Line, quote
 
 LARGEST_SIZE = 2**63 - 1
 MOST_AXES = 64
@@ -44,16 +44,16 @@ class Layout:
     tolerates_surplus: bool = False
 
 
-def parse_sizes(source: ByteSource, line: Line, words: Sequence[bytes]) -> tuple[int, ...]:
+def parse_sizes(line: Line, words: Sequence[bytes]) -> tuple[int, ...]:
     sizes = []
     for word in words:
         size = Decimal(word.decode().lower().replace("d", "e")) if _SIZE.fullmatch(word) else None
         if size is None or size > LARGEST_SIZE or size != int(size):
-            raise source.error(line.number, f"{quote(word)} is not a size; expected a whole number from 0 to 2**63 - 1")
+            raise line.error(f"{quote(word)} is not a size; expected a whole number from 0 to 2**63 - 1")
         sizes.append(int(size))
     return tuple(sizes)
 
 
-def check_rank(source: ByteSource, line: Line, rank: int) -> None:
+def check_rank(line: Line, rank: int) -> None:
     if not 1 <= rank <= MOST_AXES:
-        raise source.error(line.number, f"{quote(line.text.strip())} gives {rank} axes; expected 1 to {MOST_AXES}")
+        raise line.error(f"{quote(line.text.strip())} gives {rank} axes; expected 1 to {MOST_AXES}")

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from numsparse.io.entries import read_entries
 from numsparse.io.header import FIELDS, PATTERN, UNSIGNED, Field, Layout, check_rank, parse_sizes
 from numsparse.io.source import ByteSource, Line, quote
-from numsparse.io.symmetry import GENERAL, SKEW, SYMMETRIES, TriangleCheck, mirror_entries, mirror_packed, packed_length
+from numsparse.io.symmetry import GENERAL, SKEW, SYMMETRIES, Triangle
 
 SUFFIXES = (".mtx", ".ttx")
 BANNER = re.compile(rb"\s*%+\s*MatrixMarket\s+(?=\S+\s+(?:coordinate|array)\b)|\s*%%MatrixMarket\b", re.IGNORECASE)
@@ -37,50 +37,50 @@ def header_text(field: Field, shape: tuple[int, ...], count: int | None) -> str:
 
 
 def read_matrix_market(source: ByteSource, banner_line: Line) -> sp.coo_array | np.ndarray:
-    banner = _parse_banner(source, banner_line)
+    banner = _parse_banner(banner_line)
     line = source.next_data_line()
     if line is None:
         raise source.error_at_end("the file ends before the line of sizes")
-    sizes = parse_sizes(source, line, line.fields)
+    sizes = parse_sizes(line, line.fields)
     shape = sizes if banner.dense else sizes[:-1]
     rank = _RANKS[banner.object]
     if rank not in (None, len(shape)):
         expected = f"{rank} size{'' if rank == 1 else 's'}{'' if banner.dense else ' and the number of entries'}"
-        raise source.error(line.number, f"a {banner.object} needs {expected}, found {quote(line.text.strip())}")
-    check_rank(source, line, len(shape))
+        raise line.error(f"a {banner.object} needs {expected}, found {quote(line.text.strip())}")
+    check_rank(line, len(shape))
     if banner.symmetry != GENERAL and shape != (shape[0], shape[0]):
-        raise source.error(line.number, f"only a square matrix can be {banner.symmetry}")
+        raise line.error(f"only a square matrix can be {banner.symmetry}")
     if banner.dense:
         return _read_array(source, banner, shape, line)
     layout = Layout(banner.field, shape, sizes[-1], line.number)
     if banner.symmetry == GENERAL:
         return read_entries(source, layout).to_coo(shape)
-    entries = read_entries(source, layout, TriangleCheck(source, banner.symmetry))
-    return mirror_entries(entries, banner.symmetry).to_coo(shape)
+    triangle = Triangle(banner.symmetry)
+    return triangle.mirror_entries(read_entries(source, layout, triangle.check)).to_coo(shape)
 
 
 def _read_array(source: ByteSource, banner: _Banner, shape: tuple[int, ...], line: Line) -> np.ndarray:
     # NumPy applies this limit to empty arrays too.
     if math.prod(filter(None, shape)) * banner.field.dtype.itemsize > np.iinfo(np.intp).max:
-        raise source.error(line.number, "the sizes are too large for an array")
+        raise line.error("the sizes are too large for an array")
     if banner.symmetry != GENERAL:
-        layout = Layout(banner.field, (), packed_length(shape[0], banner.symmetry), line.number)
-        packed = read_entries(source, layout, TriangleCheck(source, banner.symmetry)).values
-        return mirror_packed(packed, shape[0], banner.symmetry)
+        triangle = Triangle(banner.symmetry)
+        layout = Layout(banner.field, (), triangle.packed_length(shape[0]), line.number)
+        return triangle.mirror_packed(read_entries(source, layout, triangle.check).values, shape[0])
     # TACO, where the `tensor` object comes from, publishes an array file with values to spare.
     layout = Layout(banner.field, (), math.prod(shape), line.number, tolerates_surplus=banner.object == "tensor")
     return np.ascontiguousarray(read_entries(source, layout).values.reshape(shape, order="F"))
 
 
-def _parse_banner(source: ByteSource, line: Line) -> _Banner:
-    words = Line(line.number, line.text.lower().partition(b"matrixmarket")[2]).fields
+def _parse_banner(line: Line) -> _Banner:
+    words = Line(line.file, line.number, line.text.lower().partition(b"matrixmarket")[2]).fields
     if len(words) != 4:
-        raise source.error(line.number, f"the banner needs four words after its name, as in '{EXAMPLE_BANNER}'")
+        raise line.error(f"the banner needs four words after its name, as in '{EXAMPLE_BANNER}'")
 
     def choose(word: bytes, what: str, choices: Collection[str]) -> str:
         choice = word.decode(errors="replace")
         if choice not in choices:
-            raise source.error(line.number, f"unknown {what} {quote(word)}; expected one of {', '.join(choices)}")
+            raise line.error(f"unknown {what} {quote(word)}; expected one of {', '.join(choices)}")
         return choice
 
     banner = _Banner(
@@ -90,7 +90,7 @@ def _parse_banner(source: ByteSource, line: Line) -> _Banner:
         choose(words[3], "symmetry", SYMMETRIES),
     )
     if banner.dense and banner.field == PATTERN:
-        raise source.error(line.number, "an array file lists values, so it cannot be a pattern")
+        raise line.error("an array file lists values, so it cannot be a pattern")
     if banner.symmetry == SKEW and banner.field == UNSIGNED:
-        raise source.error(line.number, "unsigned values cannot be skew-symmetric")
+        raise line.error("unsigned values cannot be skew-symmetric")
     return banner

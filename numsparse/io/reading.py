@@ -34,4 +34,4 @@ def read(path: str | os.PathLike[str]) -> sp.coo_array | np.ndarray:
         expected = f"a banner like '{matrix_market.EXAMPLE_BANNER}' (or the suffix .tns for FROSTT)"
         if line is None:
             raise source.error_at_end(f"the file ends without {expected}")
-        raise source.error(line.number, f"expected {expected} before {quote(line.text.strip())}")
+        raise line.error(f"expected {expected} before {quote(line.text.strip())}")

@@ -5,7 +5,6 @@ Every loop stops at a newline and the text ends in one, so no read needs a bound
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
@@ -34,19 +33,11 @@ _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 # Beyond these powers of ten, every 64-bit significand gives zero or infinity.
 _LOWEST_POWER, _HIGHEST_POWER = -342, 308
 _EXPONENT_CAP = 10**12
-
-
-@functools.cache
-def powers_of_ten() -> tuple[np.ndarray, np.ndarray]:
-    """The leading 64 bits of each power of ten, rounded down, and the power of two that scales them."""
-    leading, scales = [], []
-    headroom = 1280  # 2**1280 / 10**342 still has more than 64 bits.
-    for power in range(_LOWEST_POWER, _HIGHEST_POWER + 1):
-        scaled = (10 ** max(power, 0) << headroom) // 10 ** max(-power, 0)
-        surplus = scaled.bit_length() - 64
-        leading.append(scaled >> surplus)
-        scales.append(surplus - headroom)
-    return np.array(leading, np.uint64), np.array(scales, np.int64)
+_HEADROOM = 1280  # 2**1280 / 10**342 still has more than 64 bits.
+_SHIFTED = [(10 ** max(n, 0) << _HEADROOM) // 10 ** max(-n, 0) for n in range(_LOWEST_POWER, _HIGHEST_POWER + 1)]
+# The leading 64 bits of each power of ten, rounded down, and the power of two that scales them.
+_LEADING = np.array([power >> (power.bit_length() - 64) for power in _SHIFTED], np.uint64)
+_SCALES = np.array([power.bit_length() - 64 - _HEADROOM for power in _SHIFTED], np.int64)
 
 
 @inlined
@@ -186,14 +177,7 @@ def _round_product(significand: np.uint64, inexact: bool, leading: np.uint64, sc
 
 @helper
 def scan_entries(
-    text: np.ndarray,
-    shape: np.ndarray,
-    reading: int,
-    leading: np.ndarray,
-    scales: np.ndarray,
-    coords: np.ndarray,
-    values: np.ndarray,
-    undecided: np.ndarray,
+    text: np.ndarray, shape: np.ndarray, reading: int, coords: np.ndarray, values: np.ndarray, undecided: np.ndarray
 ) -> tuple[int, int, int, int]:
     """Fill `coords[axis, entry]`, counted from 0, and the bits of `values[entry, part]`.
 
@@ -229,7 +213,7 @@ def scan_entries(
                     magnitude = 0.0
                 elif _LOWEST_POWER <= power <= _HIGHEST_POWER:
                     row = power - _LOWEST_POWER
-                    magnitude = _round_product(significand, inexact, leading[row], scales[row])
+                    magnitude = _round_product(significand, inexact, _LEADING[row], _SCALES[row])
                 else:
                     magnitude = 0.0 if power < 0 else math.inf
                 if not (has_digits and _ends_field(text[at])):
@@ -243,12 +227,10 @@ def scan_entries(
             else:
                 if not (has_digits and _ends_field(text[at])):
                     return NOT_A_NUMBER, entry, field, 0
-                if power != 0:
+                if power != 0 or inexact:
                     status, significand = _to_whole(significand, power, inexact)
                     if status != DONE:
                         return status, entry, field, 0
-                elif inexact:
-                    return NOT_WHOLE, entry, field, 0
                 if field < rank:
                     if negative or significand == _ZERO or significand > shape[field]:
                         return OUT_OF_RANGE, entry, field, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import re
 from collections import deque
@@ -29,6 +30,7 @@ def quote(text: bytes) -> str:
 
 @dataclass(frozen=True)
 class Line:
+    file: str
     number: int
     text: bytes
 
@@ -37,17 +39,25 @@ class Line:
         """The words before any comment."""
         return _COMMENT.split(self.text, maxsplit=1)[0].split()
 
+    def error(self, problem: str) -> FormatError:
+        return FormatError(f"{self.file}, line {self.number}: {problem}")
+
 
 @dataclass(frozen=True)
 class Block:
     """Whole lines. The text ends in a newline, which the compiled scanner relies on to stay inside it."""
 
+    file: str
     first_line: int
-    line_count: int
     text: bytes
 
+    @functools.cached_property
+    def line_count(self) -> int:
+        # Several times faster than `bytes.count`.
+        return int(np.count_nonzero(np.frombuffer(self.text, np.uint8) == ord("\n")))
+
     def line_of_entry(self, entry: int) -> Line:
-        lines = (Line(number, text) for number, text in enumerate(self.text.split(b"\n"), self.first_line))
+        lines = (Line(self.file, number, text) for number, text in enumerate(self.text.split(b"\n"), self.first_line))
         return [line for line in lines if line.fields][entry]
 
 
@@ -55,19 +65,15 @@ class ByteSource:
     """Hands out the header line by line, then the rest in blocks."""
 
     def __init__(self, name: str, file: BinaryIO) -> None:
-        self.name = name
+        self.name = name if name.isprintable() else repr(name)
         self.lines_read = 0
         self._blocks = self._cut_into_blocks(decoded_chunks(file))
         self._returned: deque[Line] = deque()
         self._unread = io.BytesIO()
         self._line_number = 0
 
-    def error(self, line: int, problem: str) -> FormatError:
-        name = self.name if self.name.isprintable() else repr(self.name)
-        return FormatError(f"{name}, line {line}: {problem}")
-
     def error_at_end(self, problem: str) -> FormatError:
-        return self.error(max(self.lines_read, 1), problem)
+        return Line(self.name, max(self.lines_read, 1), b"").error(problem)
 
     def next_line(self) -> Line | None:
         if self._returned:
@@ -79,7 +85,7 @@ class ByteSource:
             self._unread = io.BytesIO(block.text)
             text = self._unread.readline()
         self._line_number += 1
-        return Line(self._line_number, text)
+        return Line(self.name, self._line_number, text)
 
     def next_data_line(self) -> Line | None:
         """The next line that is neither blank nor a comment."""
@@ -90,9 +96,9 @@ class ByteSource:
 
     def remaining_blocks(self) -> Iterator[Block]:
         for line in self._returned:
-            yield Block(line.number, 1, line.text)
+            yield Block(self.name, line.number, line.text)
         if rest := self._unread.read():
-            yield Block(self._line_number + 1, _count_lines(rest), rest)
+            yield Block(self.name, self._line_number + 1, rest)
         yield from self._blocks
 
     def _cut_into_blocks(self, chunks: Iterator[str]) -> Iterator[Block]:
@@ -109,16 +115,11 @@ class ByteSource:
                 if len(unfinished) > LONGEST_LINE:
                     raise UndecodableError(f"the line is longer than {LONGEST_LINE} bytes")
         except UndecodableError as error:
-            raise self.error(self.lines_read + 1, str(error)) from None
+            raise Line(self.name, self.lines_read + 1, b"").error(str(error)) from None
         if unfinished := unfinished.rstrip(_END_OF_DOS_FILE):
             yield self._block(unfinished + b"\n")
 
     def _block(self, text: bytes) -> Block:
-        block = Block(self.lines_read + 1, _count_lines(text), text)
+        block = Block(self.name, self.lines_read + 1, text)
         self.lines_read += block.line_count
         return block
-
-
-def _count_lines(text: bytes) -> int:
-    # Several times faster than `bytes.count`.
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

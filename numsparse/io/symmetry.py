@@ -2,65 +2,64 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from numsparse.io.entries import Entries
-from numsparse.io.source import Block, ByteSource
+from numsparse.io.source import Block
 
 GENERAL, SYMMETRIC, SKEW, HERMITIAN = SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
-class TriangleCheck:
-    """Refuses, block by block, the entries that have no clear mirror image."""
+@dataclass
+class Triangle:
+    """The half that one file lists. Its first entry off the diagonal tells whether that is the lower one."""
 
-    def __init__(self, source: ByteSource, symmetry: str) -> None:
-        self._source = source
-        self._symmetry = symmetry
-        self._stores_lower: bool | None = None
+    symmetry: str
+    is_lower: bool | None = None
 
-    def __call__(self, block: Block, entries: Entries) -> None:
-        if self._symmetry == SKEW and entries.values.dtype == np.int64:
+    def check(self, block: Block, entries: Entries) -> None:
+        """Refuse the entries that have no clear mirror image."""
+        if self.symmetry == SKEW and entries.values.dtype == np.int64:
             lowest = entries.values == np.iinfo(np.int64).min
-            self._refuse_any(block, lowest, "the negative of this value does not fit int64")
+            _refuse_any(block, lowest, "the negative of this value does not fit int64")
         if not len(entries.coords):
             return
         rows, columns = entries.coords
         lower, upper = rows > columns, rows < columns
-        if self._stores_lower is None and (lower | upper).any():
-            self._stores_lower = bool(lower[(lower | upper).argmax()])
-        self._refuse_any(
+        if self.is_lower is None and (lower | upper).any():
+            self.is_lower = bool(lower[(lower | upper).argmax()])
+        _refuse_any(
             block,
-            upper if self._stores_lower else lower,
-            f"a {self._symmetry} file lists one triangle, but this one has entries on both sides of the diagonal; "
+            upper if self.is_lower else lower,
+            f"a {self.symmetry} file lists one triangle, but this one has entries on both sides of the diagonal; "
             "if it lists the whole matrix, say 'general' in the banner",
         )
 
-    def _refuse_any(self, block: Block, wrong: np.ndarray, problem: str) -> None:
-        if wrong.any():
-            raise self._source.error(block.line_of_entry(int(wrong.argmax())).number, problem)
+    def mirror_entries(self, entries: Entries) -> Entries:
+        off_diagonal = entries.coords[0] != entries.coords[1]
+        return Entries(
+            np.concatenate([entries.coords, entries.coords.compress(off_diagonal, axis=1)[::-1]], axis=1),
+            np.concatenate([entries.values, self._mirrored(entries.values[off_diagonal])]),
+        )
+
+    def packed_length(self, size: int) -> int:
+        return size * (size - 1 if self.symmetry == SKEW else size + 1) // 2
+
+    def mirror_packed(self, packed: np.ndarray, size: int) -> np.ndarray:
+        """The full matrix from its lower triangle, listed column by column."""
+        matrix = np.zeros((size, size), packed.dtype)
+        upper = np.tri(size, k=-1 if self.symmetry == SKEW else 0, dtype=bool).T
+        matrix[upper] = self._mirrored(packed)
+        # Second, so that the diagonal stays as written.
+        matrix.T[upper] = packed
+        return matrix
+
+    def _mirrored(self, values: np.ndarray) -> np.ndarray:
+        return -values if self.symmetry == SKEW else values.conj() if self.symmetry == HERMITIAN else values
 
 
-def mirror_entries(entries: Entries, symmetry: str) -> Entries:
-    off_diagonal = entries.coords[0] != entries.coords[1]
-    return Entries(
-        np.concatenate([entries.coords, entries.coords.compress(off_diagonal, axis=1)[::-1]], axis=1),
-        np.concatenate([entries.values, _mirror_values(entries.values[off_diagonal], symmetry)]),
-    )
-
-
-def packed_length(size: int, symmetry: str) -> int:
-    return size * (size - 1 if symmetry == SKEW else size + 1) // 2
-
-
-def mirror_packed(packed: np.ndarray, size: int, symmetry: str) -> np.ndarray:
-    """The full matrix from its lower triangle, listed column by column."""
-    matrix = np.zeros((size, size), packed.dtype)
-    upper = np.tri(size, k=-1 if symmetry == SKEW else 0, dtype=bool).T
-    matrix[upper] = _mirror_values(packed, symmetry)
-    # Second, so that the diagonal stays as written.
-    matrix.T[upper] = packed
-    return matrix
-
-
-def _mirror_values(values: np.ndarray, symmetry: str) -> np.ndarray:
-    return -values if symmetry == SKEW else values.conj() if symmetry == HERMITIAN else values
+def _refuse_any(block: Block, wrong: np.ndarray, problem: str) -> None:
+    if wrong.any():
+        raise block.line_of_entry(int(wrong.argmax())).error(problem)

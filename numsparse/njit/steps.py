@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import overload, register_jitable
 
 from numsparse.runtime import memory
-from numsparse.runtime.compat import Context, Signature, TypingContext
 from numsparse.runtime.jit.entry import RUNNER
+from numsparse.runtime.jit.primitive import WORD, Call, primitive
 from numsparse.runtime.threads import count, pool, team
 
 overload(count.thread_count, strict=False)(lambda: lambda: numba.get_num_threads())
@@ -19,15 +17,14 @@ for _function in (team.new_team, team.split_evenly, team.split_rows, team.split_
     register_jitable(error_model="numpy")(_function)
 
 
-@intrinsic
-def _runner(typing_context: TypingContext) -> tuple[Signature, object]:
+def _emit_runner(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    return builder.ptrtoint(call.context.add_dynamic_addr(builder, _runner(), info="thread pool"), WORD)
+
+
+@primitive(lambda: (numba.int64,), _emit_runner)
+def _runner() -> int:
     """The address of the pool's runner. Compiled code can start no helper, so all start when it is compiled."""
-    address = pool.runner_for(numba.config.NUMBA_NUM_THREADS)
-
-    def emit(context: Context, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]) -> ir.Value:
-        return builder.ptrtoint(context.add_dynamic_addr(builder, address, info="thread pool"), ir.IntType(64))
-
-    return numba.int64(), emit
+    return pool.runner_for(numba.config.NUMBA_NUM_THREADS)
 
 
 @register_jitable

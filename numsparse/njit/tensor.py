@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import numba
+from llvmlite import ir
 from numba import types
 from numba.extending import (
     NativeValue,
@@ -19,26 +20,33 @@ from numba.extending import (
 
 from numsparse.calls.probes import PROBES
 from numsparse.calls.variants import TensorType
-from numsparse.runtime.compat import cgutils, check_numba, lower_constant
+from numsparse.runtime.compat import (
+    BoxContext,
+    Context,
+    DataModelManager,
+    UnboxContext,
+    cgutils,
+    check_numba,
+    lower_constant,
+)
 from numsparse.storage.tensor import Tensor
 
 _MOST_TYPES = 512
-_types: dict[Any, NumbaTensor] = {}
+_types: dict[Hashable, NumbaTensor] = {}
 _captured: dict[int, Tensor] = {}  # machine code holds the addresses of these
 
 
 class NumbaTensor(types.Type):
     """`fields` is the type of what `_fields` gives."""
 
-    def __init__(self, kind: TensorType, fields: Any) -> None:
+    def __init__(self, kind: TensorType, fields: types.Type) -> None:
         self.kind, self.fields = kind, fields
         view = f", view {kind.view}" if kind.view else ""
-        super().__init__(
-            f"Tensor({kind.format}, {len(fields[0])}d, {kind.dtype}, {'/'.join(map(str, kind.index_types))}{view})"
-        )
+        widths = "/".join(map(str, kind.index_types))
+        super().__init__(f"Tensor({kind.format}, {len(fields[0])}d, {kind.dtype}, {widths}{view})")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.kind, self.fields
 
 
@@ -48,7 +56,7 @@ def _fields(tensor: Tensor) -> tuple[object, ...]:
 
 
 @typeof_impl.register(Tensor)
-def _typeof(tensor: Tensor, context: Any) -> NumbaTensor:
+def _typeof(tensor: Tensor, context: object) -> NumbaTensor:
     # Numba asks at each call from Python, and the answer takes far longer than a small kernel.
     key, _ = PROBES[Tensor](tensor)
     found = _types.get(key)
@@ -62,7 +70,7 @@ def _typeof(tensor: Tensor, context: Any) -> NumbaTensor:
 
 @register_model(NumbaTensor)
 class _Model(models.StructModel):
-    def __init__(self, manager: Any, tensor: NumbaTensor) -> None:
+    def __init__(self, manager: DataModelManager, tensor: NumbaTensor) -> None:
         members = [("owner", types.MemInfoPointer(types.voidptr)), ("object", types.voidptr), ("fields", tensor.fields)]
         super().__init__(manager, tensor, members)
 
@@ -71,17 +79,17 @@ make_attribute_wrapper(NumbaTensor, "fields", "_fields")
 
 
 @overload_attribute(NumbaTensor, "shape", strict=False)
-def _shape(tensor: Any) -> Any:
+def _shape(tensor: NumbaTensor) -> Callable[..., object]:
     return lambda tensor: tensor._fields[0]
 
 
 @overload_attribute(NumbaTensor, "ndim", strict=False)
-def _ndim(tensor: Any) -> Any:
+def _ndim(tensor: NumbaTensor) -> Callable[..., object]:
     return lambda tensor: len(tensor._fields[0])
 
 
 @unbox(NumbaTensor)
-def _unbox(tensor: NumbaTensor, source: Any, c: Any) -> NativeValue:
+def _unbox(tensor: NumbaTensor, source: ir.Value, c: UnboxContext) -> NativeValue:
     value = cgutils.create_struct_proxy(tensor)(c.context, c.builder)
     failed = cgutils.alloca_once_value(c.builder, cgutils.true_bit)
     function = c.pyapi.unserialize(c.pyapi.serialize_object(_fields))
@@ -97,7 +105,7 @@ def _unbox(tensor: NumbaTensor, source: Any, c: Any) -> NativeValue:
 
 
 @box(NumbaTensor)
-def _box(tensor: NumbaTensor, value: Any, c: Any) -> Any:
+def _box(tensor: NumbaTensor, value: ir.Value, c: BoxContext) -> ir.Value:
     held = cgutils.create_struct_proxy(tensor)(c.context, c.builder, value)
     source = c.builder.bitcast(held.object, c.pyapi.pyobj)
     c.pyapi.incref(source)
@@ -106,7 +114,7 @@ def _box(tensor: NumbaTensor, value: Any, c: Any) -> Any:
 
 
 @lower_constant(NumbaTensor)
-def _constant(context: Any, builder: Any, tensor: NumbaTensor, source: Tensor) -> Any:
+def _constant(context: Context, builder: ir.IRBuilder, tensor: NumbaTensor, source: Tensor) -> ir.Value:
     _captured[id(source)] = source
     value = cgutils.create_struct_proxy(tensor)(context, builder)
     value.object = context.add_dynamic_addr(builder, id(source), info="Tensor")

@@ -34,9 +34,8 @@ def reserve(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
 
 def reserve_bound(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
     """`reserve`, for buffers that `compact` will take."""
-    spares = (
-        [spare for dtype in dtypes if (spare := take_spare(count, dtype)) is not None] if count > _WORTH_KEEPING else []
-    )
+    wanted = dtypes if count > _WORTH_KEEPING else ()
+    spares = [spare for dtype in wanted if (spare := take_spare(count, dtype)) is not None]
     return spares if len(spares) == len(dtypes) else reserve(count, *dtypes)
 
 

@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     from numba.core.datamodel import DataModelManager
     from numba.core.dispatcher import Dispatcher
     from numba.core.imputils import _IternextResult as IterNextResult
+    from numba.core.pythonapi import _BoxContext as BoxContext
+    from numba.core.pythonapi import _UnboxContext as UnboxContext
     from numba.core.typing import Context as TypingContext
     from numba.core.typing import Signature
 else:  # only annotations use these
-    Context = CompileResult = DataModelManager = Dispatcher = IterNextResult = TypingContext = Signature = None
+    Context = BoxContext = UnboxContext = TypingContext = None
+    CompileResult = DataModelManager = Dispatcher = IterNextResult = Signature = None
 
 NAMES: dict[str, bool] = {}  # each name that is looked up in Numba, and whether compiling needs it
 _lacking: list[str] = []

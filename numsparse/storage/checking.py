@@ -8,16 +8,17 @@ from numsparse.errors import FormatError
 from numsparse.formats.format import CSC, CSR
 from numsparse.runtime.status import SuspectOperandError
 from numsparse.storage.packed import Packed, entries, is_compressed_rows, is_coordinate_list, pack, transposed_rows
+from numsparse.storage.steps import check
 
 
-def minor_size(tensor: Packed) -> int:
+def _minor_size(tensor: Packed) -> int:
     """The bound on the coordinates of compressed rows, which count blocks in a block format."""
     return tensor.format.levels[1].stored_size(tensor.shape[tensor.format.order[1]])
 
 
 def _is_canonical(tensor: Packed) -> bool:
     try:
-        tensor.format.check(tensor.shape, tensor.arrays, ordered=True)
+        check(tensor.format, tensor.shape, tensor.arrays, ordered=True)
     except SuspectOperandError:
         return False
     return True
@@ -40,11 +41,9 @@ def _check_structure(tensor: Packed, name: str) -> None:
     falls = np.flatnonzero(pos[1:] < pos[:-1])
     if len(falls):
         raise FormatError(f"{name}.indptr decreases at [{falls[0] + 1}], from {pos[falls[0]]} to {pos[falls[0] + 1]}")
-    if pos[-1] > len(crd):
-        raise FormatError(
-            f"{name}.indptr ends at {pos[-1]}, but {name}.indices and {name}.data hold {len(crd)} entries"
-        )
-    _check_range(crd[: pos[-1]], minor_size(tensor), f"{name}.indices")
+    if (end := pos[-1]) > len(crd):
+        raise FormatError(f"{name}.indptr ends at {end}, but {name}.indices and {name}.data hold {len(crd)} entries")
+    _check_range(crd[:end], _minor_size(tensor), f"{name}.indices")
 
 
 def _without_slack(tensor: Packed) -> Packed:
@@ -63,7 +62,7 @@ def canonical(tensor: Packed, name: str) -> Packed:
     if _is_canonical(tensor):
         return _without_slack(tensor)._replace(checked=True)
     _check_structure(tensor, name)
-    if is_compressed_rows(tensor.format) and minor_size(tensor) <= 4 * len(tensor.values):
+    if is_compressed_rows(tensor.format) and _minor_size(tensor) <= 4 * len(tensor.values):
         # Two counting passes sort the rows faster than a general sort would.
         other = CSC if tensor.format.order == CSR.order else CSR
         tensor = transposed_rows(transposed_rows(tensor, other), tensor.format)

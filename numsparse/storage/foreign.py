@@ -82,10 +82,9 @@ def _from_pandas(table: Any, name: str) -> Packed | np.ndarray:
     is_frame = isinstance(table, pandas.DataFrame)
     columns = [column.array for _, column in table.items()] if is_frame else [getattr(table, "array", table)]
     sparse = [column for column in columns if isinstance(column.dtype, pandas.SparseDtype)]
+    cure = f"pass {name}.astype(pd.SparseDtype(float, 0)).fillna(0), or np.asarray({name})"
     for column in sparse:
-        _require_zero_fill(
-            column.fill_value, name, f"pass {name}.astype(pd.SparseDtype(float, 0)).fillna(0), or np.asarray({name})"
-        )
+        _require_zero_fill(column.fill_value, name, cure)
     if sparse and len(sparse) == len(columns):
         rows = [column.sp_index.to_int_index().indices for column in sparse]
         values = np.concatenate([column.sp_values for column in sparse])
@@ -113,8 +112,7 @@ def from_foreign(value: object, name: str) -> object:
         return _from_pydata(value, name)
     if _is_instance(value, "torch", "Tensor"):
         return _from_torch(value, name)
-    if _is_instance(value, "pandas", "DataFrame", "Series", "Index"):
-        return _from_pandas(value, name)
-    if _is_instance(value, "pandas.api.extensions", "ExtensionArray"):
+    is_table = _is_instance(value, "pandas", "DataFrame", "Series", "Index")
+    if is_table or _is_instance(value, "pandas.api.extensions", "ExtensionArray"):
         return _from_pandas(value, name)
     return value

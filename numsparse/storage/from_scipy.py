@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -45,20 +46,10 @@ def _one_dimensional(data: object, name: str) -> np.ndarray:
 def compressed_rows(
     format: Format, shape: tuple[int, ...], indptr: object, indices: object, data: object, name: str
 ) -> Packed:
-    """Unchecked CSR or CSC over the caller's arrays."""
-    return _compressed(format, shape, shape[format.order[0]], indptr, indices, _one_dimensional(data, name), 1, name)
-
-
-def _compressed(
-    format: Format,
-    shape: tuple[int, ...],
-    rows: int,
-    indptr: object,
-    indices: object,
-    values: np.ndarray,
-    each: int,
-    name: str,
-) -> Packed:
+    """Unchecked CSR, CSC or BSR over the caller's arrays."""
+    block = format.levels[1].block
+    values = value_array(data, name) if block else _one_dimensional(data, name)
+    rows, each = shape[format.order[0]] // (block[0] if block else 1), math.prod(block)
     pos, crd = index_array(indptr, f"{name}.indptr"), index_array(indices, f"{name}.indices")
     if len(pos) != rows + 1:
         raise FormatError(f"{name}.indptr has {len(pos)} entries, but shape {shape} needs {rows + 1}")
@@ -81,10 +72,7 @@ def _from_bsr(matrix: SparseArray, name: str) -> Packed:
     shape, blocks = matrix.shape, plain_array(matrix.data, f"{name}.data").shape
     if len(blocks) != 3 or 0 in blocks[1:] or shape[0] % blocks[1] or shape[1] % blocks[2]:
         raise FormatError(f"{name}.data has shape {blocks}, which is not a list of blocks that tile {shape}")
-    _, height, width = blocks
-    values = value_array(matrix.data, name)
-    format = block_format(height, width)
-    return _compressed(format, shape, shape[0] // height, matrix.indptr, matrix.indices, values, height * width, name)
+    return compressed_rows(block_format(*blocks[1:]), shape, matrix.indptr, matrix.indices, matrix.data, name)
 
 
 def _from_dia(matrix: SparseArray, name: str) -> Packed:

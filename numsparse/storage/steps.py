@@ -18,8 +18,10 @@ Buffers = tuple[np.ndarray, ...]
 IndexType = type[np.signedinteger]
 
 
-def check(format: Format, shape: Shape, arrays: Buffers, ordered: bool, threads: Threads) -> None:
-    format.check(shape, arrays, ordered, threads)
+def check(format: Format, shape: Shape, arrays: Buffers, ordered: bool, threads: Threads = Threads.AUTO) -> None:
+    """Let each sparse level check a caller's arrays."""
+    for number, level, own, axes in format.branches:
+        level.check(arrays[own], [shape[axis] for axis in axes], number == 0, ordered, threads)
 
 
 def _flat(tensor: Packed, index_type: IndexType) -> list[np.ndarray]:

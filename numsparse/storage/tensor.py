@@ -38,9 +38,8 @@ class Tensor:
         for array in (*packed.arrays, packed.values):
             array.flags.writeable = False
         self.packed = packed
-        self.probed: tuple[tuple[object, ...], tuple[object, ...]] | None = (
-            None  # what the call path has worked out about this tensor
-        )
+        # What the call path has worked out about this tensor.
+        self.probed: tuple[tuple[object, ...], tuple[object, ...]] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

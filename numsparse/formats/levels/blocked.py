@@ -38,10 +38,6 @@ class BlockedLevel(CompressedLevel, named=False):
         return f"compressed({self.height}x{self.width} blocks)"
 
     @property
-    def layout(self) -> tuple[object, ...]:
-        return self.kind, self.height, self.width
-
-    @property
     def block(self) -> tuple[int, ...]:
         return self.height, self.width
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +17,6 @@ from numsparse.runtime.sorting import run_starts
 from numsparse.runtime.threads.team import Threads
 
 
-@dataclass(frozen=True)
 class CompressedLevel(Level):
     kind = "compressed"
     arrays = ("pos", "crd")

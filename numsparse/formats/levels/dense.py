@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -12,7 +10,6 @@ from numsparse.ir.values import Value
 from numsparse.runtime.memory import require
 
 
-@dataclass(frozen=True)
 class DenseLevel(Level):
     kind = "dense"
     full = holds_fill = contiguous = True

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -13,7 +11,6 @@ from numsparse.ir.values import Value
 from numsparse.runtime.memory import require
 
 
-@dataclass(frozen=True)
 class LooseLevel(CompressedLevel):
     kind = "loose_compressed"
     offsets = None

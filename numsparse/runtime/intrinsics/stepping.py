@@ -17,8 +17,7 @@ from numsparse.runtime.jit.primitive import WORD, Call, hidden, primitive
 
 
 class _Steps(types.SimpleIteratorType):
-    def __init__(self) -> None:
-        super().__init__("steps", types.int64)
+    """The type of what `steps` gives."""
 
 
 @register_model(_Steps)
@@ -35,7 +34,7 @@ def _emit_steps(builder: ir.IRBuilder, call: Call) -> ir.Value:
     return state._getvalue()
 
 
-@primitive(lambda *bounds: (_Steps(), *(types.int64,) * len(bounds)), _emit_steps)
+@primitive(lambda *bounds: (_Steps("steps", types.int64), *(types.int64,) * len(bounds)), _emit_steps)
 def steps(start: int, stop: int, step: int = 1) -> range:
     """`range(start, stop, step)` for a positive step."""
     return range(start, stop, step)

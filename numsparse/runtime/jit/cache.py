@@ -15,6 +15,7 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
+from llvmlite import binding
 
 from numsparse.version import __version__
 
@@ -31,8 +32,6 @@ def cache_folder() -> Path:
 @functools.cache
 def _toolchain() -> bytes:
     """Everything besides a function's own text and types that decides its machine code."""
-    from llvmlite import binding
-
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(path.read_bytes())
@@ -101,10 +100,9 @@ def save(key: str, payload: bytes) -> None:
 
 
 def _limit_bytes() -> float:
-    try:
-        return float(os.environ.get("NUMSPARSE_CACHE_MB", _DEFAULT_LIMIT_MB)) * 2**20
-    except ValueError:
-        return _DEFAULT_LIMIT_MB * 2**20
+    with contextlib.suppress(KeyError, ValueError):
+        return float(os.environ["NUMSPARSE_CACHE_MB"]) * 2**20
+    return _DEFAULT_LIMIT_MB * 2**20
 
 
 def _evict(folder: Path) -> None:

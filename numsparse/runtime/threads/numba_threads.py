@@ -27,16 +27,7 @@ def _was_forked() -> bool:
     return False
 
 
-_is_fork = _was_forked()  # the fork may have come before this import
-
-
-def _note_fork() -> None:
-    global _is_fork
-    _is_fork = True
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+_unforked_pid = None if _was_forked() else os.getpid()  # the fork may have come before this import
 
 
 def start_numba_threads() -> int:
@@ -69,4 +60,4 @@ def _prange_address() -> int:
 def prange_runner() -> int:
     """The address of the one `prange` loop that all kernels share, or 0 where that is not safe to run."""
     # OpenMP hangs or kills a forked child if any library has used it in the parent.
-    return 0 if _is_fork else _prange_address()
+    return _prange_address() if os.getpid() == _unforked_pid else 0

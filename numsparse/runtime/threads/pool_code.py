@@ -129,9 +129,8 @@ class _Thread(ir.IRBuilder):
             allowed, others = (cgutils.alloca_once_value(self, _CPU_SET(0)) for _ in range(2))
             thread = _INT(0), WORD(_CPU_SET.width // 8)
             self.call_c("sched_getaffinity", *thread, allowed)
-            self.store(
-                self.and_(self.load(allowed), self.not_(self.shl(_CPU_SET(1), self.zext(cpu, _CPU_SET)))), others
-            )
+            callers = self.shl(_CPU_SET(1), self.zext(cpu, _CPU_SET))
+            self.store(self.and_(self.load(allowed), self.not_(callers)), others)
             for cpus in (others, allowed):  # the system refuses an empty set
                 self.call_c("sched_setaffinity", *thread, cpus)
 
