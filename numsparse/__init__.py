@@ -45,7 +45,8 @@ from numsparse.io import read, write
 from numsparse.kernel import Kernel, sparse_kernel
 from numsparse.runtime.jit.cache import clear_cache
 from numsparse.storage.tensor import Tensor, tensor
-from numsparse.tuning import compare, tune
+from numsparse.tuning.comparing import compare
+from numsparse.tuning.tuner import tune
 from numsparse.version import __version__
 
 __all__ = [
