@@ -87,7 +87,7 @@ class DryRun:
             return np.asarray(value.operator.compute(*np.array(operands, object))).item()
         if value.operator in (intrinsics.LENGTH, QUOTIENT):
             return operands[0] // (operands[1:] or [1])[0]
-        function = INTRINSICS[value.operator]
+        function = INTRINSICS[value.operator.name]
         assert callable(function)
         return cast(int, function(*operands))
 

@@ -26,7 +26,6 @@ def _flat(item: object) -> Iterator[Value]:
         yield item
 
 
-@dataclass(frozen=True)
 class HostStatement(Statement):
     """It sets its `outputs`, from the values in its other fields."""
 
@@ -45,7 +44,6 @@ class HostStatement(Statement):
         return self.outputs
 
 
-@dataclass(frozen=True)
 class Check(HostStatement):
     """Stop unless an argument's index arrays are safe to loop over, and if `ordered`, sorted and distinct."""
 
@@ -56,7 +54,6 @@ class Check(HostStatement):
     threads: Threads
 
 
-@dataclass(frozen=True)
 class CheckGather(HostStatement):
     """Stop if the values of a gather were found out of range."""
 
@@ -64,7 +61,6 @@ class CheckGather(HostStatement):
     gather: int
 
 
-@dataclass(frozen=True)
 class Convert(HostStatement):
     """Copy a tensor into the format of `owner`."""
 
@@ -77,7 +73,6 @@ class Convert(HostStatement):
     index_type: np.dtype
 
 
-@dataclass(frozen=True)
 class FormTeam(HostStatement):
     """The workers and chunks of a loop; the fields are those of `form_team`. Until it is cut, one chunk has it all."""
 
@@ -89,19 +84,16 @@ class FormTeam(HostStatement):
     watched: bool = False
 
 
-@dataclass(frozen=True)
 class Cut(HostStatement):
     """Give each chunk of a team its range of a loop."""
 
     team: Var
 
 
-@dataclass(frozen=True)
 class CutEvenly(Cut):
     extent: Value
 
 
-@dataclass(frozen=True)
 class CutRows(Cut):
     """By rows plus entries. A row of `offsets` spans `height` coordinates."""
 
@@ -110,7 +102,6 @@ class CutRows(Cut):
     height: int
 
 
-@dataclass(frozen=True)
 class CutStored(Cut):
     coordinates: Var
 
@@ -136,7 +127,6 @@ class Purpose(enum.Enum):
     UNSORTED = "entries to sort"
 
 
-@dataclass(frozen=True)
 class Allocate(HostStatement):
     """Arrays of `count` elements for a tensor. There must be memory for `beside` more, which aren't touched yet."""
 
@@ -147,7 +137,6 @@ class Allocate(HostStatement):
     beside: Value = ZERO
 
 
-@dataclass(frozen=True)
 class Launch(HostStatement):
     """Run a body on each of a team's chunks of `range(extent)`. Its shared parameters take the host's variables."""
 
@@ -160,21 +149,18 @@ class Launch(HostStatement):
         return self.team, self.extent, *self.body.shared
 
 
-@dataclass(frozen=True)
 class Assemble(HostStatement):
     """A step from what the loops wrote to the arrays of a sparse tensor."""
 
     owner: Operand
 
 
-@dataclass(frozen=True)
 class ScanSpans(Assemble):
     """Lay the counted entries of the chunks end to end, and give their number."""
 
     spans: Var
 
 
-@dataclass(frozen=True)
 class SpansOfRows(Assemble):
     """The same from known rows, in place of counting."""
 
@@ -183,7 +169,6 @@ class SpansOfRows(Assemble):
     rows: Var
 
 
-@dataclass(frozen=True)
 class Compact(Assemble):
     """Close the gaps between the chunks' entries, and move the rows' `offsets` with them."""
 
@@ -193,7 +178,6 @@ class Compact(Assemble):
     entries: Values
 
 
-@dataclass(frozen=True)
 class Sort(Assemble):
     """Gives the distinct coordinates, all values, and where each run of equal coordinates starts."""
 
@@ -201,7 +185,6 @@ class Sort(Assemble):
     entries: Values
 
 
-@dataclass(frozen=True)
 class Pack(Assemble):
     """Let the levels store sorted entries: rows, if they come with `offsets`, or else whole coordinates."""
 
@@ -212,7 +195,6 @@ class Pack(Assemble):
     index_type: np.dtype
 
 
-@dataclass(frozen=True)
 class CopyStructure(Assemble):
     """New values with the index arrays of an operand."""
 
@@ -222,12 +204,10 @@ class CopyStructure(Assemble):
     index_type: np.dtype
 
 
-@dataclass(frozen=True)
 class Free(HostStatement):
     arrays: tuple[Var, ...]
 
 
-@dataclass(frozen=True)
 class Finish(HostStatement):
     """Return the buffers of each result."""
 

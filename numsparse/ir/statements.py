@@ -5,20 +5,26 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self, TypeVar, dataclass_transform
 
-from numsparse.ir.values import ONE, Load, Value, Var, variables
+from numsparse.algebra import Operation, ScalarFunction
+from numsparse.ir.values import ONE, Load, Op, Value, Var, subvalues, variables
 
 
+@dataclass_transform(frozen_default=True)
 class Statement:
-    """One step. `nests` names the fields that are blocks."""
+    """One step. Each subclass is a frozen dataclass."""
 
-    nests: ClassVar[tuple[str, ...]] = ()
+    evaluates: ClassVar[tuple[str, ...]] = ()  # the fields that are values
+    nests: ClassVar[tuple[str, ...]] = ()  # those that are blocks
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
     @property
     def values(self) -> tuple[Value, ...]:
         """What the statement itself evaluates."""
-        return ()
+        return tuple([getattr(self, name) for name in self.evaluates])
 
     @property
     def sets(self) -> tuple[Var, ...]:
@@ -36,14 +42,14 @@ class Statement:
     def blocks(self) -> list[Block]:
         return [getattr(self, name) for name in self.nests]
 
-    def changed(self, **fields: object) -> Statement:
+    def changed(self, **fields: object) -> Self:
         return replace(self, **fields) if fields else self  # type: ignore[type-var]
 
 
 Block = tuple[Statement, ...]
+Kind = TypeVar("Kind", bound=Statement)
 
 
-@dataclass(frozen=True)
 class Assign(Statement):
     """`target = value`, or `target += value` when `adds`."""
 
@@ -93,7 +99,6 @@ class Unrolling:
     short: bool = False  # it takes a few steps, and how many can't be predicted, so nothing else may unroll it
 
 
-@dataclass(frozen=True)
 class For(Statement):
     variable: Var
     start: Value
@@ -103,48 +108,32 @@ class For(Statement):
     note: str = ""
     lanes: VectorHint | None = None
     unrolling: Unrolling = Unrolling()
-    nests = ("body",)
-
-    @property
-    def values(self) -> tuple[Value, ...]:
-        return self.start, self.stop, self.step
+    evaluates, nests = ("start", "stop", "step"), ("body",)
 
     @property
     def sets(self) -> tuple[Var, ...]:
         return (self.variable,)
 
 
-@dataclass(frozen=True)
-class _Tested(Statement):
+class While(Statement):
     condition: Value
     body: Block
-
-    @property
-    def values(self) -> tuple[Value, ...]:
-        return (self.condition,)
-
-
-@dataclass(frozen=True)
-class While(_Tested):
     note: str = ""
-    nests = ("body",)
+    evaluates, nests = ("condition",), ("body",)
 
 
-@dataclass(frozen=True)
-class If(_Tested):
+class If(Statement):
+    condition: Value
+    body: Block
     otherwise: Block = ()
-    nests = ("body", "otherwise")
+    evaluates, nests = ("condition",), ("body", "otherwise")
 
 
-@dataclass(frozen=True)
 class Do(Statement):
     """A call made for its effect."""
 
     value: Value
-
-    @property
-    def values(self) -> tuple[Value, ...]:
-        return (self.value,)
+    evaluates = ("value",)
 
 
 class Status(enum.Enum):
@@ -153,13 +142,15 @@ class Status(enum.Enum):
     DONE, SUSPECT, FULL, MISCOUNTED, INTERRUPTED, TOO_MANY = range(6)
 
 
-@dataclass(frozen=True)
 class Return(Statement):
     status: Status
 
 
-class Jump(Statement, enum.Enum):
-    BREAK, CONTINUE = range(2)
+class Jump(Statement):
+    ends_loop: bool
+
+
+BREAK, CONTINUE = Jump(ends_loop=True), Jump(ends_loop=False)
 
 
 @dataclass(frozen=True)
@@ -179,7 +170,6 @@ class Ascending:
     after: Value | None = None
 
 
-@dataclass(frozen=True)
 class CoIterate(Statement):
     """Run `body` at the least front of some sequences, until one of them ends. Their positions stay for what follows.
 
@@ -215,7 +205,6 @@ class TileRange:
     grid: tuple[Value, ...]
 
 
-@dataclass(frozen=True)
 class Distributed(Statement):
     """Loops that keep to some `ranges`. `processor` numbers the cells of all their grids."""
 
@@ -257,7 +246,14 @@ def assigned(block: Block) -> set[Var]:
     return {var for statement in walk(block) for var in statement.sets}
 
 
-def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+def user_functions(block: Block) -> Iterator[ScalarFunction]:
+    """The user's own functions, once for each call in a block."""
+    for value in subvalues(*(value for statement in walk(block) for value in statement.values)):
+        if isinstance(value, Op) and isinstance(value.operator, Operation) and value.operator.function:
+            yield value.operator.function
+
+
+def map_blocks(statement: Kind, change: Callable[[Block], Block]) -> Kind:
     """The statement with `change` applied to the blocks directly inside it."""
     return statement.changed(**{name: change(getattr(statement, name)) for name in statement.nests})
 

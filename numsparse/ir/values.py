@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -14,14 +15,15 @@ from numsparse.algebra import Operation
 from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Opaque, Type, Use, number
 
 
+def _comparison(operation: Operation) -> Callable[[Value, Value | int], Value]:
+    return lambda left, right: Op(operation, (left, lift(right)), FLAG)
+
+
 class Value:
     """An expression. Only an intrinsic that `writes` has an effect."""
 
     type: Type
     operands: tuple[Value, ...] = ()
-
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return self
 
     @property
     def dtype(self) -> np.dtype:
@@ -78,17 +80,8 @@ class Value:
     def __mod__(self, other: Value | int) -> Value:
         return ZERO if lift(other) == ONE else REMAINDER(self, other)
 
-    def __lt__(self, other: Value | int) -> Value:
-        return Op(algebra.LESS, (self, lift(other)), FLAG)
-
-    def __le__(self, other: Value | int) -> Value:
-        return Op(algebra.LESS_EQUAL, (self, lift(other)), FLAG)
-
-    def __gt__(self, other: Value | int) -> Value:
-        return Op(algebra.GREATER, (self, lift(other)), FLAG)
-
-    def __ge__(self, other: Value | int) -> Value:
-        return Op(algebra.GREATER_EQUAL, (self, lift(other)), FLAG)
+    __lt__, __le__ = _comparison(algebra.LESS), _comparison(algebra.LESS_EQUAL)
+    __gt__, __ge__ = _comparison(algebra.GREATER), _comparison(algebra.GREATER_EQUAL)
 
     def equals(self, other: Value | int) -> Value:
         return TRUE if self == lift(other) else Op(algebra.EQUAL, (self, lift(other)), FLAG)
@@ -129,9 +122,6 @@ class Op(Value):
     operands: tuple[Value, ...] = field()
     type: Type
 
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Op(self.operator, operands, self.type)
-
 
 @dataclass(frozen=True)
 class Load(Value):
@@ -139,9 +129,6 @@ class Load(Value):
 
     operands: tuple[Value, ...] = field()
     type: Number
-
-    def with_operands(self, operands: tuple[Value, ...]) -> Value:
-        return Load(operands, self.type)
 
     @property
     def buffer(self) -> Value:
@@ -226,12 +213,9 @@ def as_term(value: Value, of: Value) -> Value:
     return value if value.type is of.type else Op(WIDEN, (value,), of.type)
 
 
-def _chain(values: tuple[Value, ...], operator: Operation | Intrinsic, neutral: Value) -> Value:
-    result = neutral
-    for value in dict.fromkeys(values):
-        if value != neutral:
-            result = value if result == neutral else Op(operator, (result, value), FLAG)
-    return result
+def _chain(flags: tuple[Value, ...], operator: Operation | Intrinsic, neutral: Value) -> Value:
+    needed = [flag for flag in dict.fromkeys(flags) if flag != neutral]
+    return functools.reduce(lambda *pair: Op(operator, pair, FLAG), needed or [neutral])
 
 
 def all_of(*flags: Value) -> Value:
@@ -256,16 +240,11 @@ def negate(flag: Value) -> Value:
     return FALSE if flag == TRUE else TRUE if flag == FALSE else Op(algebra.LOGICAL_NOT, (flag,), FLAG)
 
 
-def _extreme(operator: Intrinsic) -> Callable[..., Value]:
-    def of(first: Value, *rest: Value) -> Value:
-        for value in rest:
-            first = first if first == value else operator(first, value)
-        return first
-
-    return of
+def _extreme(operator: Intrinsic, *values: Value) -> Value:
+    return functools.reduce(lambda first, value: first if first == value else operator(first, value), values)
 
 
-least, greatest = _extreme(LEAST), _extreme(GREATEST)
+least, greatest = functools.partial(_extreme, LEAST), functools.partial(_extreme, GREATEST)
 
 
 def ceil_div(value: Value, divisor: Value | int) -> Value:
@@ -300,4 +279,5 @@ def substitute(value: Value, replacements: Mapping[Var, Value]) -> Value:
     """The value with some variables replaced."""
     if isinstance(value, Var):
         return replacements.get(value, value)
-    return value.with_operands(tuple(substitute(operand, replacements) for operand in value.operands))
+    operands = tuple(substitute(operand, replacements) for operand in value.operands)
+    return replace(value, operands=operands) if isinstance(value, Op | Load) else value

@@ -64,9 +64,9 @@ def _fits_operation(operation: Operation, given: tuple[Type, ...], result: Type)
     return not isinstance(ufunc, np.ufunc) or _fits_ufunc(ufunc, tuple(kind.dtype for kind in numbers))
 
 
-def verify_value(value: Value) -> None:
-    """Refuse unknown functions, and operands of the wrong type."""
-    for part in subvalues(value):
+def verify_types(statement: s.Statement) -> None:
+    """Refuse unknown functions, and operands of the wrong type, in one statement apart from its blocks."""
+    for part in subvalues(*statement.values):
         if isinstance(part, Load):
             buffer = part.buffer.type
             fits = isinstance(buffer, Buffer) and buffer.element.dtype == part.dtype and part.index.type is INDEX
@@ -81,21 +81,13 @@ def verify_value(value: Value) -> None:
                 require(isinstance(operator, Operation) and algebra.is_known(operator), "an unknown function", operator)
                 fits = _fits_operation(operator, given, part.type)
             require(fits, "mismatched types", part)
-
-
-def verify_types(statement: s.Statement) -> None:
-    """Check one statement, apart from its blocks."""
-    for value in statement.values:
-        verify_value(value)
     match statement:
         case s.Assign(target, value, adds):
             spreads = adds and value.type is number(target.dtype)
             require(spreads or alike(target.type, value.type), "mismatched types", statement)
             require(isinstance(target, Var) or _is_written(target.buffer), "a store to an input", target)
-        case s.For():
-            require(
-                all(value.type is INDEX for value in (*statement.sets, *statement.values)), "not an index", statement
-            )
+        case s.For(variable):
+            require(all(value.type is INDEX for value in (variable, *statement.values)), "not an index", statement)
         case s.While(condition) | s.If(condition):
             require(condition.type is FLAG, "not a flag", condition)
 

@@ -12,7 +12,6 @@ from numsparse.ir.types import FLAG, number
 from numsparse.ir.values import Literal, Op, Value, all_of, any_of, cast, negate, typed_literal
 from numsparse.storage.arrays import machine_dtype
 
-Combine = Callable[[Value, Value], Value]  # the step of a reduction
 _ON_FLAGS: dict[Operation, Callable[..., Value]] = {
     **dict.fromkeys((algebra.AND, algebra.LOGICAL_AND, algebra.MULTIPLY, algebra.MINIMUM), all_of),
     **dict.fromkeys((algebra.OR, algebra.LOGICAL_OR, algebra.ADD, algebra.MAXIMUM), any_of),
@@ -48,6 +47,6 @@ def operated(operation: Operation, values: Sequence[Value], dtype: np.dtype) -> 
     return shortcut or Op(operation, tuple(values), number(dtype))
 
 
-def combiner(operation: Operation | None) -> Combine:
+def combined(operation: Operation | None, total: Value, value: Value) -> Value:
     """The step of a reduction. No operation stands for adding up duplicates."""
-    return lambda total, value: operated(operation or algebra.ADD, (total, cast(value, total.dtype)), total.dtype)
+    return operated(operation or algebra.ADD, (total, cast(value, total.dtype)), total.dtype)

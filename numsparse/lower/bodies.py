@@ -7,7 +7,7 @@ import numpy as np
 from numsparse.ir.statements import Block, Distributed, Procedure, Return, Statement, Status, TileRange
 from numsparse.ir.types import FLAG, Buffer, Use
 from numsparse.ir.values import TRUE, ZERO, Literal, Value, Var, and_then, cast, negate
-from numsparse.lower.arithmetic import combiner
+from numsparse.lower.arithmetic import combined
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.nest import NestBuilder
 from numsparse.lower.scope import Scope
@@ -15,7 +15,7 @@ from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.blocked import BlockedSink
 from numsparse.lower.sinks.entries import AppendSink, CountSink, TopSink
 from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_into
-from numsparse.lower.symbols import Frame, Symbols, index_stem
+from numsparse.lower.symbols import Frame, Symbols
 from numsparse.notation.expr import Access, IndexVar, bare
 from numsparse.notation.show import show
 from numsparse.plan.nests import paths
@@ -57,7 +57,7 @@ def _emit_stage(frame: Frame, stage: Stage, counting: bool) -> None:
     sink.begin()
     ranges = []
     for index, (tile, grid) in grids.items():
-        ends = code.fresh(f"{index_stem(index.name)}_lo"), code.fresh(f"{index_stem(index.name)}_hi")
+        ends = code.fresh(f"{index.origin.identifier}_lo"), code.fresh(f"{index.origin.identifier}_hi")
         ranges.append(TileRange(*ends, *scope.limits.get(index, (ZERO, frame.size(index))), tile, grid))
         scope.limits[index] = ends
     with code.block() as loops:
@@ -69,8 +69,8 @@ def _emit_stage(frame: Frame, stage: Stage, counting: bool) -> None:
 def describe(stage: Stage) -> str:
     """What a stage computes, in index notation."""
     target = stage.target
-    place = f"[{', '.join(index_stem(axis.name) for axis in target.dims)}]" if target.dims else ""
-    return f"{target.name}{place} = {show(target.definition.expr)}"
+    subscripts = f"[{', '.join(axis.origin.identifier for axis in target.dims)}]" if target.dims else ""
+    return f"{target.name}{subscripts} = {show(target.definition.expr)}"
 
 
 def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple[Procedure, dict[str, Block]]:
@@ -114,6 +114,6 @@ def combining_body(symbols: Symbols, stage: Stage) -> Procedure:
     with code.block() as body, code.count("entry", frame.lo, frame.hi) as entry:
         total = code.variable("acc", cast(parts[runs[entry]], total_dtype(stage.operation, values.dtype)))
         with code.count("p", runs[entry] + 1, runs[entry + 1]) as position:
-            code.set(total, combiner(stage.operation)(total, parts[position]))
+            code.set(total, combined(stage.operation, total, parts[position]))
         code.set(values[entry], cast(total, values.dtype))
     return _finished(frame, f"combine_{symbols.stem(stage.target)}", body, "Combine the values of equal coordinates")

@@ -71,19 +71,24 @@ class Cursors:
         cursor = self.resolve(path.parent, scope) if path.parent else _ROOT
         return cursor._replace(present=scope.simplified(cursor.present))
 
+    def positions(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
+        return path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
+
     def fibre(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
         """The positions under a parent. An absent parent has none."""
-        start, stop = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
+        start, stop = self.positions(path, parent)
         return lazy_select(parent.present, start, ZERO), lazy_select(parent.present, stop, ZERO)
+
+    def at(self, name: str, address: Value, present: Value = TRUE, safe: bool = False) -> Cursor:
+        address = self.code.temporary(name, address)
+        return Cursor(address, address + 1, present, safe)
 
     def standing(
         self, path: LevelPath, parent: Cursor, position: Value, present: Value = TRUE, safe: bool = False
     ) -> Cursor:
-        """The place of a cursor at one position of a unique level."""
-        address = self.code.temporary(
-            self.label(path, "at"), path.level.address(self.frame.arrays(path), parent.start, position)
-        )
-        return Cursor(address, address + 1, present, safe)
+        """A cursor at one position of a unique level."""
+        address = path.level.address(self.frame.arrays(path), parent.start, position)
+        return self.at(self.label(path, "at"), address, present, safe)
 
     def resolve(self, path: LevelPath, scope: Scope) -> Cursor:
         """Where a path leads, once its subscripts are bound."""
@@ -100,18 +105,15 @@ class Cursors:
         return scope.cursors[path]
 
     def _addressed(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
-        start, _ = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
-        first = scope.starts.get(path, start)
-        position = self.code.temporary(self.label(path, "p"), first + coordinate)
-        return Cursor(position, position + 1, parent.present, parent.safe)
+        start = scope.starts.get(path) or self.positions(path, parent)[0]
+        return self.at(self.label(path, "p"), start + coordinate, parent.present, parent.safe)
 
     def _searched(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         code, level, arrays = self.code, path.level, self.frame.arrays(path)
         start, stop = self.fibre(path, parent)
         stop, target = code.let(self.label(path, "end"), stop), code.let(self.label(path, "c"), coordinate)
-        position = code.let(
-            self.label(path, "p"), level.search(code, arrays, parent.start, start, stop, target, near=False)
-        )
+        first = level.search(code, arrays, parent.start, start, stop, target, near=False)
+        position = code.let(self.label(path, "p"), first)
         matches = and_then(position < stop, level.coordinate(arrays, parent.start, position).equals(target))
         found = code.temporary(self.label(path, "has"), matches)
         if path.tensor.format.repeats(path.number):
@@ -130,8 +132,7 @@ class Cursors:
 
     def hoist_start(self, path: LevelPath, scope: Scope) -> None:
         """Compute where a dense fibre starts, as soon as its parent is known."""
-        parent = self.above(path, scope)
-        start, _ = path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
+        start, _ = self.positions(path, self.above(path, scope))
         scope.starts[path] = self.code.temporary(self.label(path, "start"), start)
 
     def fill_table(self, path: LevelPath, scope: Scope) -> None:
@@ -141,8 +142,7 @@ class Cursors:
         table = self.frame.scratch(path, self.label(path, "where"), arrays.size, dtype, use, indices=True)
         start, stop = self.fibre(path, parent := self.above(path, scope))
         start, stop = code.let(self.label(path, "start"), start), code.let(self.label(path, "end"), stop)
-        with code.count(
-            self.label(path, "p"), start, stop, f"{path}, scattered for lookup", Unrolling(short=True)
-        ) as position:
+        note = f"{path}, scattered for lookup"
+        with code.count(self.label(path, "p"), start, stop, note, Unrolling(short=True)) as position:
             code.set(table[path.level.coordinate(arrays, parent.start, position)], position)
         scope.tables[path] = Table(table, start, stop)

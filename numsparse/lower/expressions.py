@@ -7,7 +7,7 @@ from collections.abc import Callable
 from numsparse import algebra
 from numsparse.algebra import Absence
 from numsparse.ir.values import FALSE, TRUE, ZERO, Value, all_of, any_of, cast, lazy_select, negate
-from numsparse.lower.arithmetic import combiner, literal, operated
+from numsparse.lower.arithmetic import combined, literal, operated
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
@@ -149,12 +149,12 @@ class Evaluator:
         return MaybeValue(lazy_select(flag, yes.value, no.value), present, yes.zero_if_absent and no.zero_if_absent)
 
     def _repeat(self, node: Repeat, scope: Scope) -> MaybeValue:
-        code, combine = self.code, combiner(node.operation)
+        code, operation = self.code, node.operation
         square = code.variable("square", self.value(node.value, scope))
         total, rest = code.variable("total", square), code.variable("rest", self.value(node.count, scope) - 1)
         with code.repeat(rest > 0, note="absent points, by repeated squaring"):
             with code.when((rest % 2).equals(1)):
-                code.set(total, combine(total, square))
+                code.set(total, combined(operation, total, square))
             code.set(rest, rest // 2)
-            code.set(square, lazy_select(rest > 0, combine(square, square), square))
+            code.set(square, lazy_select(rest > 0, combined(operation, square, square), square))
         return MaybeValue(total)

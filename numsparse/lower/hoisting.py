@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from numsparse.ir.values import TRUE, Value, all_of, any_of
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.notation import expr as e
-from numsparse.notation.expr import can_raise
+from numsparse.notation.expr import Access, can_raise
 from numsparse.notation.presence import Condition, Leaf, fold_formula, leaves, presence, required
 from numsparse.plan.nests import ScheduledFold, paths
 from numsparse.plan.streams import is_bound
@@ -22,9 +23,7 @@ def leaf_flag(leaf: Leaf, scope: Scope) -> Value:
         return scope.simplified(all_of(found.present, found.value)) if found else TRUE
     if leaf in scope.known:
         return scope.simplified(scope.known[leaf].present)
-    cursors = (
-        [scope.cursors[path] for path in paths(leaf) if path in scope.cursors] if isinstance(leaf, e.Access) else []
-    )
+    cursors = [scope.cursors[path] for path in paths(leaf) if path in scope.cursors] if isinstance(leaf, Access) else []
     return scope.simplified(cursors[-1].present) if cursors else TRUE
 
 
@@ -33,14 +32,14 @@ def may_be_present(expr: e.Expr, scope: Scope) -> Value:
     return scope.simplified(flag)
 
 
+@dataclass
 class Hoister:
     """Does all that can be done for `expr` with the indices bound so far. The guards that it opens go on `guards`."""
 
-    def __init__(
-        self, evaluator: Evaluator, fill_row: Callable[[ScheduledFold, Scope], None], scope: Scope, guards: ExitStack
-    ):
-        self.evaluator, self.cursors, self.fill_row = evaluator, evaluator.cursors, fill_row
-        self.scope, self.guards = scope, guards
+    evaluator: Evaluator
+    fill_row: Callable[[ScheduledFold, Scope], None]
+    scope: Scope
+    guards: ExitStack
 
     def guard(self, flag: Value) -> None:
         flag = self.scope.simplified(flag)
@@ -50,25 +49,19 @@ class Hoister:
 
     def prune(self, expr: e.Expr) -> None:
         """Skip the rest where something that the expression needs is missing; the cheap tests come first."""
-        scope, needed = self.scope, required(presence(expr))
-        later = []
-        for leaf in needed:
-            if isinstance(leaf, e.Access):
+        later: dict[Leaf, e.Expr] = {}
+        for leaf in required(presence(expr)):
+            node = leaf.condition if isinstance(leaf, Condition) else leaf
+            if isinstance(leaf, Access):
                 self.descend(leaf, needed=True)
-            elif scope.is_ready(leaf.free):
-                node = leaf.condition if isinstance(leaf, Condition) else leaf
-                if self.evaluator.is_costly(node, scope):
-                    later.append(leaf)
+            elif self.scope.is_ready(leaf.free):
+                if self.evaluator.is_costly(node, self.scope):
+                    later[leaf] = node
                 else:
                     self.require(leaf)
-        for leaf in later:
-            if not can_raise(leaf.condition if isinstance(leaf, Condition) else leaf) or self.is_unconditional(
-                leaf, expr
-            ):
+        for leaf, node in later.items():
+            if not can_raise(node) or node in self.unconditional(expr):
                 self.require(leaf)
-
-    def is_unconditional(self, leaf: Leaf, expr: e.Expr) -> bool:
-        return (leaf.condition if isinstance(leaf, Condition) else leaf) in self.unconditional(expr)
 
     def unconditional(self, expr: e.Expr) -> set[e.Expr]:
         """The nodes that count whatever conditions are still open."""
@@ -90,13 +83,12 @@ class Hoister:
         else:
             self.guard(self.evaluator.known(leaf, self.scope).present)
 
-    def descend(self, read: e.Access, needed: bool = False) -> None:
+    def descend(self, read: Access, needed: bool = False) -> None:
         """Move a cursor down as far as its subscripts are bound, and prepare the next level."""
-        scope, cursors = self.scope, self.cursors
+        scope, cursors = self.scope, self.evaluator.cursors
         for path in paths(read):
-            if not is_bound(path, scope.indices) or any(
-                can_raise(atom) for atom, _ in path.subscript.atoms if not needed
-            ):
+            is_risky = not needed and any(can_raise(atom) for atom, _ in path.subscript.atoms)
+            if is_risky or not is_bound(path, scope.indices):
                 if path.level.full and path.parent and path not in scope.starts:
                     cursors.hoist_start(path, scope)
                 elif path in cursors.tabled and path not in scope.tables:
@@ -117,8 +109,8 @@ class Hoister:
         def is_due(node: e.Expr) -> bool:
             return scope.is_ready(node.needs if isinstance(node, ScheduledFold) else node.free)
 
-        for node in e.outermost(expr, lambda part: isinstance(part, e.Access) or is_due(part)):
-            if isinstance(node, e.Access) and node not in scope.known:
+        for node in e.outermost(expr, lambda part: isinstance(part, Access) or is_due(part)):
+            if isinstance(node, Access) and node not in scope.known:
                 self.descend(node)
         self.guard(may_be_present(expr, scope))
         safe = self.unconditional(expr) if can_raise(expr) else None
@@ -128,15 +120,7 @@ class Hoister:
                     self.fill_row(node, scope)
             elif safe is None or node in safe or not can_raise(node):
                 self.evaluator.known(node, scope)
-        for leaf in e.distinct(_open_conditions(expr)):
-            if (
-                scope.is_ready(leaf.free)
-                and not can_raise(leaf.condition)
-                and not self.evaluator.is_costly(leaf.condition, scope)
-            ):
-                self.evaluator.known(leaf.condition, scope)
+        for node in (leaf.condition for leaf in leaves(presence(expr)) if isinstance(leaf, Condition)):
+            if scope.is_ready(node.free) and not can_raise(node) and not self.evaluator.is_costly(node, scope):
+                self.evaluator.known(node, scope)
         self.guard(may_be_present(expr, scope))
-
-
-def _open_conditions(expr: e.Expr) -> list[Condition]:
-    return [leaf for leaf in leaves(presence(expr)) if isinstance(leaf, Condition)]

@@ -30,13 +30,10 @@ class _Host:
         self.frame = Frame(symbols, (stage.target for stage in self.plan.stages))
         self.code, self.emit = self.frame.code, self.frame.code.emit
         self.allocated: set[Var] = set()
-        self.parameters = list(self._operands())
-        self.parameters += (
-            Parameter(self.frame.size(n), Role.SIZE, n) for n in distinct(self.plan.size_names.values())
-        )
+        self.parameters = list(self._arguments())
         self.hash_capacity, self.team = self.frame.scalar("hash_capacity"), self.frame.scalar("team", Opaque.TEAM)
 
-    def _operands(self) -> Iterator[Parameter]:
+    def _arguments(self) -> Iterator[Parameter]:
         frame = self.frame
         for parameter in self.plan.program.parameters:
             tensor, name = parameter.tensor, parameter.name
@@ -46,6 +43,7 @@ class _Host:
                 yield from (Parameter(var, Role.FIELD, name, number) for number, var in enumerate(fields))
             elif parameter.format is None:
                 yield Parameter(frame.parameter(Param(name, self.plan.types.scalars[name])), Role.SCALAR, name)
+        yield from (Parameter(frame.size(name), Role.SIZE, name) for name in distinct(self.plan.size_names.values()))
 
     def view(self, tensor: Operand) -> tuple[tuple[Var, ...], ...]:
         return tuple(self.frame.view(tensor, axis) for axis in range(len(tensor.view)))
@@ -84,9 +82,8 @@ class _Host:
         extent: Value = frame.size(split.index)
         if split.path:
             level = split.path.level
-            weights = frame.arrays(split.path)[
-                (level.offsets if split.cut is Partition.ROWS else level.coordinates) or ""
-            ]
+            array = level.offsets if split.cut is Partition.ROWS else level.coordinates
+            weights = frame.arrays(split.path)[array or ""]
         if split.cut is Partition.ROWS:
             self.emit(h.CutRows((), team, extent, weights, level.block[0] if level.block else 1))
         elif split.cut is Partition.STORED:
@@ -173,9 +170,8 @@ class _Host:
             self.code.set(offsets[0], 0)
         count = self.count(stage, counter, extent) if counter else self.bound(stage)
         purpose = Purpose.UNSORTED if stage.method is Assembly.SORT else Purpose.TARGET
-        self.emit(
-            h.Allocate(entries, target, purpose, count, Contents.ENTRIES if counter else Contents.BOUNDED_ENTRIES)
-        )
+        contents = Contents.ENTRIES if counter else Contents.BOUNDED_ENTRIES
+        self.emit(h.Allocate(entries, target, purpose, count, contents))
         self.run(body, extent)
         if stage.method is Assembly.BOUND:
             self.emit(h.Compact(entries, target, self.team, spans, offsets, entries))
@@ -214,9 +210,8 @@ def lower(plan: Plan, reserved: Iterable[str]) -> Module:
     """The IR of a plan. `reserved` are the names that the back end needs for itself."""
     symbols = Symbols(plan, reserved)
     name = symbols.names.claim(plan.program.name, lasting=True)
-    for stage in plan.stages:
-        for function in filter(None, (operation.function for operation in stage.operations)):
-            symbols.link(function)
+    called = filter(None, (operation.function for stage in plan.stages for operation in stage.operations))
+    functions = {function: symbols.name(function, function.name) for function in called}
     host = _Host(symbols)
     with host.code.block() as block:
         for number, launch in enumerate(plan.launches):
@@ -224,5 +219,5 @@ def lower(plan: Plan, reserved: Iterable[str]) -> Module:
         host.emit(h.Finish((), tuple(map(host.frame.buffers, plan.results))))
     if any(var.name == host.hash_capacity.name for statement in walk(tuple(block)) for var in statement.reads):
         host.parameters.append(Parameter(host.hash_capacity, Role.HASH_CAPACITY))
-    taken = frozenset((*reserved, *symbols.functions.values()))
-    return Module(name, tuple(host.parameters), tuple(block), symbols.formats, symbols.functions, taken)
+    taken = frozenset((*reserved, *functions.values()))
+    return Module(name, tuple(host.parameters), tuple(block), symbols.formats, functions, taken)

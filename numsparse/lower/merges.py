@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from numsparse.ir.builder import Builder
-from numsparse.ir.statements import CoIterate, Jump, VectorHint
+from numsparse.ir.statements import BREAK, CONTINUE, CoIterate, VectorHint
 from numsparse.ir.types import FLAG
 from numsparse.ir.values import TRUE, Value, Var, all_of, any_of, greatest, lazy_select, least
 from numsparse.lower.hoisting import leaf_flag, may_be_present
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import Scope
-from numsparse.lower.symbols import index_stem
 from numsparse.notation.expr import Expr
 from numsparse.notation.presence import Condition, Leaf, fold_formula, presence, without
 from numsparse.plan.lattice import Point, below, lattice
@@ -36,7 +35,7 @@ class Merge:
 
     @property
     def stem(self) -> str:
-        return index_stem(self.loop.index.name)
+        return self.loop.index.origin.identifier
 
     def streams(self, expr: Expr) -> dict[Stream, list[Expr]]:
         return streams_of(expr, self.loop, self.scope.indices, self.scope.known)
@@ -136,17 +135,16 @@ class Merge:
                 node: fronts[stream] for stream, nodes in self.streams(expr).items() for node in nodes
             }
             for leaf, (first, stop, _) in terms.items():
-                front_of[leaf] = code.let(
-                    "term_at", lazy_select(greatest(index, first) < stop, greatest(index, first), high)
-                )
+                start = greatest(index, first)
+                front_of[leaf] = code.let("term_at", lazy_select(start < stop, start, high))
             soonest, lagging = self.soonest(expr, index, front_of)
             if lagging:
                 with code.when(soonest > index):
                     code.set(index, soonest)
-                    code.leave(Jump.CONTINUE, when=TRUE)
+                    code.leave(CONTINUE, when=TRUE)
             elif soonest != index:
                 code.set(index, soonest)
-                code.leave(Jump.BREAK, when=index >= high)
+                code.leave(BREAK, when=index >= high)
             scope = self.at(index)
             hits = {d: code.let(f"{it.label}_has", fronts[d].equals(index)) for d, it in self.iterators.items()}
             for stream, iterator in self.iterators.items():

@@ -16,7 +16,7 @@ from numsparse.lower.merges import Merge
 from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
-from numsparse.lower.sinks.folds import Accumulator, BestPlace, BlockedSum, RowSink
+from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, RowSink
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr
 from numsparse.notation.presence import ALWAYS, presence
@@ -97,19 +97,17 @@ class NestBuilder:
 
     def run_fold(self, node: ScheduledFold, scope: Scope) -> MaybeValue:
         """Emit a fold into a scalar."""
-        sink = (BestPlace if node.arg_index else BlockedSum if node.block else Accumulator)(self.evaluator, node)
+        sink = (BestIndex if node.arg_index else BlockedSum if node.block else Accumulator)(self.evaluator, node)
         self.run(node.body, node.loops, scope.child(), sink)
         confined = any(loop.index in scope.limits for loop in node.loops)
-        return MaybeValue(
-            sink.result(), TRUE if presence(node) is ALWAYS and not confined else sink.seen, sink.starts_at_zero
-        )
+        present = TRUE if presence(node) is ALWAYS and not confined else sink.seen
+        return MaybeValue(sink.result(), present, sink.starts_at_zero)
 
     def fill_row(self, node: ScheduledFold, scope: Scope) -> None:
         """Emit a fold into a workspace."""
         assert node.row
-        workspace = Workspace(
-            self.frame, node.row, machine_dtype(total_dtype(node.operation, node.dtype)), self.stage.target
-        )
+        dtype = machine_dtype(total_dtype(node.operation, node.dtype))
+        workspace = Workspace(self.frame, node.row, dtype, self.stage.target)
         self.run(node.body, node.loops, scope.child(), RowSink(node, workspace))
         scope.rows[node.row] = workspace
         scope.entries.pop(node.row, None)

@@ -7,7 +7,6 @@ from numsparse.ir.values import TRUE, ZERO, Value, all_of, ceil_div, greatest, l
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import MaybeValue, Scope
-from numsparse.lower.symbols import index_stem
 from numsparse.notation.expr import Expr, IndexVar, can_raise
 from numsparse.notation.presence import Condition, fold_formula, presence
 from numsparse.plan.nests import Loop
@@ -33,7 +32,7 @@ def _confined(cursors: Cursors, whole: Range, constraints: list[Constraint], ind
                 high = least(high, bound // factor + 1)
             else:
                 low = greatest(low, ceil_div(-bound, -factor))
-    stem = index_stem(index.name)
+    stem = index.origin.identifier
     if low != whole.low:
         low = cursors.code.let(f"{stem}_from", least(low, whole.high))
     if high != whole.high:
@@ -55,14 +54,11 @@ def term_ranges(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope, span: Ra
     where = presence(expr)
     found = interval_conditions(where, loop.index, scope.indices)
     found = {leaf: constraints for leaf, constraints in found.items() if not can_raise(leaf.condition)}
-    driven = (
-        {node for nodes in streams_of(expr, loop, scope.indices, scope.known).values() for node in nodes}
-        if found
-        else set()
-    )
-    if not found or not fold_formula(where, lambda leaf: leaf not in driven, all, any):
+    streams = streams_of(expr, loop, scope.indices, scope.known) if found else {}
+    iterated = {node for nodes in streams.values() for node in nodes}
+    if not found or not fold_formula(where, lambda leaf: leaf not in iterated, all, any):
         return {}
-    if fold_formula(where, lambda leaf: leaf not in driven and leaf not in found, all, any):
+    if fold_formula(where, lambda leaf: leaf not in iterated and leaf not in found, all, any):
         return {}
     return {leaf: _confined(cursors, span, constraints, loop.index, scope) for leaf, constraints in found.items()}
 
@@ -77,6 +73,6 @@ def solution(cursors: Cursors, constraint: Constraint, index: IndexVar, scope: S
     code, scale = cursors.code, constraint.form.coefficient(index)
     rest = cursors.affine(constraint.form.without(index), scope)
     multiple = code.temporary("multiple", -rest if scale > 0 else rest)
-    value = code.let(index_stem(index.name), multiple // abs(scale))
+    value = code.let(index.origin.identifier, multiple // abs(scale))
     low, high, _ = _limits(cursors, index, scope)
     return value, all_of((multiple % abs(scale)).equals(0), WITHIN(value, low, high))

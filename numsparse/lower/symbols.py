@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from numsparse.algebra import ScalarFunction
 from numsparse.formats.format import Format
 from numsparse.formats.level import LevelArrays
 from numsparse.host.statements import Allocate, Contents, Purpose
@@ -23,12 +23,8 @@ from numsparse.plan.nests import LevelPath
 from numsparse.plan.plan import Plan
 from numsparse.storage.arrays import machine_dtype
 
+Need = tuple[Operand, Purpose, Contents]  # whom a scratch array is for, why, and what it starts with
 _VIEW_FIELDS = ("extent", "offset", "stride")
-
-
-def index_stem(name: str) -> str:
-    """What to call an index, or the coordinate on an argument's axis."""
-    return origin_of(name).identifier
 
 
 class Symbols:
@@ -38,7 +34,6 @@ class Symbols:
         self.plan, self.names = plan, Names(lambda: reserved)
         self._known: dict[Hashable, str] = {}
         self.formats: dict[Var, Format] = {}
-        self.functions: dict[ScalarFunction, str] = {}
 
     def name(self, key: Hashable, wish: str) -> str:
         if key not in self._known:
@@ -47,10 +42,6 @@ class Symbols:
 
     def stem(self, tensor: Operand) -> str:
         return self.name(tensor, tensor.name)
-
-    def link(self, function: ScalarFunction) -> None:
-        """Give a user's function its name."""
-        self.functions[function] = self.name(function, function.name)
 
 
 class Frame:
@@ -79,13 +70,10 @@ class Frame:
 
     def size(self, index: IndexVar | str) -> Var:
         name = self.plan.size_names[index if isinstance(index, str) else index.name]
-        return self.var(("size", name), f"{index_stem(name)}_size", huge=name in self.plan.huge_sizes)
+        return self.var(("size", name), f"{origin_of(name).identifier}_size", huge=name in self.plan.huge_sizes)
 
     def volume(self, indices: Iterable[IndexVar]) -> Value:
-        total: Value = ONE
-        for index in indices:
-            total = total * self.size(index)
-        return total
+        return math.prod(map(self.size, indices), start=ONE)
 
     def parameter(self, node: Param) -> Var:
         return self.var(("parameter", node.name), node.name, number(node.dtype))
@@ -110,9 +98,9 @@ class Frame:
     def values(self, tensor: Operand) -> Var:
         tensor = self.plan.aliases.get(tensor, tensor)
         buffer = Buffer(machine_dtype(tensor.dtype), self._use(tensor))
-        return (
-            self.var(tensor, tensor.name, buffer) if tensor.format.is_dense else self.of_tensor(tensor, "vals", buffer)
-        )
+        if tensor.format.is_dense:
+            return self.var(tensor, tensor.name, buffer)
+        return self.of_tensor(tensor, "vals", buffer)
 
     def partials(self, buffer: Var, use: Use = Use.INPUT) -> Var:
         """The private copies of a dense target, or the uncombined values of a sparse one."""
@@ -125,9 +113,8 @@ class Frame:
     def arrays(self, path: LevelPath) -> LevelArrays:
         tensor = path.tensor
         size = self.view(tensor, path.axis)[0] if tensor.view else self.size(path.dim)
-        return LevelArrays(
-            size, {name: self.index_buffer(tensor, f"{name}{path.number}") for name in path.level.arrays}
-        )
+        named = {name: self.index_buffer(tensor, f"{name}{path.number}") for name in path.level.arrays}
+        return LevelArrays(size, named)
 
     def buffers(self, tensor: Operand) -> tuple[Var, ...]:
         """A tensor's level arrays and values, in the order of `Packed`."""
@@ -138,15 +125,7 @@ class Frame:
         self.setup[length.name] = (Assign(length, LENGTH(buffer)),)
         return length
 
-    def scratch(
-        self,
-        key: Hashable,
-        wish: str,
-        length: Value,
-        dtype: np.dtype,
-        use: tuple[Operand, Purpose, Contents],
-        indices: bool,
-    ) -> Var:
+    def scratch(self, key: Hashable, wish: str, length: Value, dtype: np.dtype, use: Need, indices: bool) -> Var:
         """This worker's `length` elements of an array that lasts through a launch."""
         if key not in self._scratches:
             owner, purpose, contents = use

@@ -1,4 +1,4 @@
-"""Making a pass out of a rewrite of one body."""
+"""Making a pass out of a rewrite of one body, or of one statement."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from numsparse.host.statements import Module
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Block, Procedure, assigned
+from numsparse.ir.statements import Block, Kind, Procedure, Statement, assigned, map_blocks, rewrite
 
 Pass = Callable[[Module], Module]
+Rule = Callable[[Kind, Names], Block | None]
 
 
 def on_bodies(change: Callable[[Block, Names], Block]) -> Pass:
@@ -27,3 +28,22 @@ def on_bodies(change: Callable[[Block, Names], Block]) -> Pass:
         return module.with_bodies(changed)
 
     return run
+
+
+def on_each(kind: type[Kind], inner_first: bool = False) -> Callable[[Rule[Kind]], Pass]:
+    """A rule gives the statements that replace one of this kind, or None. Outer ones first, it doesn't see those."""
+
+    def as_pass(rule: Rule[Kind]) -> Pass:
+        @functools.wraps(rule)
+        def change(block: Block, names: Names) -> Block:
+            def visit(statement: Statement) -> Block | None:
+                if inner_first and isinstance(statement, kind):
+                    statement = map_blocks(statement, lambda inner: rewrite(inner, visit))
+                    return rule(statement, names) or (statement,)
+                return rule(statement, names) if isinstance(statement, kind) else None
+
+            return rewrite(block, visit)
+
+        return on_bodies(change)
+
+    return as_pass

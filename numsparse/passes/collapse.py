@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Block, For, Statement, Unrolling, map_blocks, walk
+from numsparse.ir.statements import Block, For, Unrolling, walk
 from numsparse.ir.values import ONE, Load
-from numsparse.passes.base import on_bodies
+from numsparse.passes.base import on_each
 
 _LONG_JAM = 8
 
 
-def _collapsed(statement: Statement) -> Statement:
-    outer = map_blocks(statement, lambda block: tuple(map(_collapsed, block)))
-    if not (isinstance(outer, For) and len(outer.body) == 1 and isinstance(inner := outer.body[0], For)):
-        return outer
+@on_each(For, inner_first=True)
+def collapse_loops(outer: For, names: Names) -> Block | None:
+    """Join a loop over parents with the loop over each one's children. Checked positions ascend, so none is lost."""
+    if not (len(outer.body) == 1 and isinstance(inner := outer.body[0], For)):
+        return None
     if not (isinstance(inner.start, Load) and outer.step == inner.step == ONE) or outer.lanes or inner.lanes:
-        return outer
+        return None
     pos, parent = inner.start.buffer, outer.variable
     consecutive = (inner.start, inner.stop) == (pos[parent], pos[parent + 1])
     if not consecutive or any(parent in statement.reads for statement in walk(inner.body)):
-        return outer
+        return None
     note, unrolling = f"{inner.note}, all fibres as one", Unrolling(_LONG_JAM if inner.unrolling.jam > 1 else 1)
-    return For(inner.variable, pos[outer.start], pos[outer.stop], inner.body, note=note, unrolling=unrolling)
-
-
-@on_bodies
-def collapse_loops(block: Block, names: Names) -> Block:
-    """Join a loop over parents with the loop over each one's children. Checked positions ascend, so none is lost."""
-    return tuple(map(_collapsed, block))
+    return (For(inner.variable, pos[outer.start], pos[outer.stop], inner.body, note=note, unrolling=unrolling),)

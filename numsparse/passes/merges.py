@@ -6,20 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from numsparse.ir.names import Names
-from numsparse.ir.statements import (
-    Ascending,
-    Assign,
-    Block,
-    CoIterate,
-    If,
-    Statement,
-    While,
-    assigned,
-    map_values,
-    rewrite,
-)
+from numsparse.ir.statements import Ascending, Assign, Block, CoIterate, If, Statement, While, assigned, map_values
 from numsparse.ir.values import ONE, Value, Var, and_then, as_term, least, select, substitute
-from numsparse.passes.base import on_bodies
+from numsparse.passes.base import on_each
 
 
 def _hits(merge: CoIterate) -> Iterator[Statement]:
@@ -63,13 +52,7 @@ def _reading_ahead(merge: CoIterate, names: Names) -> Statement:
     return If(going, (*(Assign(own.front, own.coordinate) for own in ahead), loop))
 
 
-@on_bodies
-def lower_merges(block: Block, names: Names) -> Block:
-    def rule(merge: Statement) -> Block | None:
-        if not isinstance(merge, CoIterate):
-            return None
-        merge = replace(merge, body=rewrite(merge.body, rule))
-        reads_ahead = all(own.limit for own in merge.sequences)
-        return (_reading_ahead(merge, names), _plain(merge)) if reads_ahead else (_plain(merge),)
-
-    return rewrite(block, rule)
+@on_each(CoIterate, inner_first=True)
+def lower_merges(merge: CoIterate, names: Names) -> Block:
+    reads_ahead = all(own.limit for own in merge.sequences)
+    return (_reading_ahead(merge, names), _plain(merge)) if reads_ahead else (_plain(merge),)

@@ -6,29 +6,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from numsparse import algebra
+from numsparse.ir import values as v
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Assign, Block, For, If, Statement, map_values, rewrite, walk
+from numsparse.ir.statements import Assign, Block, For, If, Statement, map_values, walk
 from numsparse.ir.types import INDEX
-from numsparse.ir.values import (
-    TRUE,
-    WIDEN,
-    Literal,
-    Op,
-    Value,
-    Var,
-    least,
-    select,
-    substitute,
-    typed_literal,
-    variables,
-)
-from numsparse.passes.base import on_bodies
+from numsparse.ir.values import TRUE, WIDEN, Literal, Op, Value, Var
+from numsparse.passes.base import on_each
 
 
 def _before_widening(combine: Callable[[Sequence[Value]], Value], terms: Sequence[Value]) -> Value:
     """Combine terms in 32 bits if they come so, which saves converting each."""
     if isinstance(first := terms[0], Op) and first.operator is WIDEN:
-        return first.with_operands((combine([term.operands[0] for term in terms]),))
+        return Op(WIDEN, (combine([term.operands[0] for term in terms]),), first.type)
     return combine(terms)
 
 
@@ -38,7 +27,7 @@ def _tree(terms: Sequence[Value]) -> Value:
 
 
 def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
-    """The copies of a body interleaved, or None if it is more than definitions and sums into a fixed place."""
+    """The copies of a body interleaved, or None if it is more than definitions and sums into a fixed target."""
     result: list[Statement] = []
     for statements in zip(*copies, strict=True):
         first = statements[0]
@@ -49,9 +38,9 @@ def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
             result.append(replace(first, body=inner))
         elif not isinstance(first, Assign):
             return None
-        elif first.adds and varying.isdisjoint(variables(first.target)):
+        elif first.adds and varying.isdisjoint(v.variables(first.target)):
             result.append(replace(first, value=_before_widening(_tree, [one.values[-1] for one in statements])))
-        elif first.value == TRUE and varying.isdisjoint(variables(first.target)):
+        elif first.value == TRUE and varying.isdisjoint(v.variables(first.target)):
             result.append(first)
         elif first.adds or first.target not in varying:
             return None
@@ -64,7 +53,7 @@ def _masked(copy: Block, keep: Value) -> Block:
     """A copy of a body that adds zero unless `keep` holds."""
 
     def kept(terms: Sequence[Value]) -> Value:
-        return select(keep, terms[0], typed_literal(0, terms[0].dtype))
+        return v.select(keep, terms[0], v.typed_literal(0, terms[0].dtype))
 
     return tuple(
         replace(s, value=_before_widening(kept, [s.value])) if isinstance(s, Assign) and s.adds else s for s in copy
@@ -77,15 +66,19 @@ def _definitions(block: Block) -> dict[Var, Assign]:
     return {var: statement for statement in found for var in statement.sets}
 
 
-def _unrolled(loop: For, names: Names) -> Block:
+@on_each(For)
+def unroll_and_jam(loop: For, names: Names) -> Block | None:
+    """Unroll each loop that the plan marks."""
+    if loop.unrolling.jam == 1:
+        return None
     position, width, private = loop.variable, loop.unrolling.jam, _definitions(loop.body)
     plain = replace(loop, unrolling=replace(loop.unrolling, jam=1))
     if any(isinstance(s, Assign) and not s.adds and s.target in s.reads for s in walk(loop.body) if s.sets):
         return (plain,)
 
-    def copy_at(place: Value) -> Block:
+    def copy_at(step: Value) -> Block:
         renamed: dict[Var, Value] = {var: replace(var, name=names.claim(var.name, lasting=True)) for var in private}
-        return map_values(loop.body, lambda value: substitute(value, renamed | {position: place}))
+        return map_values(loop.body, lambda value: v.substitute(value, renamed | {position: step}))
 
     def left_over(count: Value) -> Value:
         return Op(algebra.AND, (count, Literal(width - 1)), INDEX)
@@ -99,14 +92,8 @@ def _unrolled(loop: For, names: Names) -> Block:
         whole = Assign(edge, loop.stop - left_over(loop.stop - loop.start))
         return whole, jammed, replace(plain, start=edge, note="the rest")
     # A loop for the rest would end at a step that can't be predicted, so the last group repeats an entry and masks it.
-    rest = [copy_at(edge), *(_masked(copy_at(least(edge + n, last)), edge + n <= last) for n in range(1, width))]
+    rest = [copy_at(edge), *(_masked(copy_at(v.least(edge + n, last)), edge + n <= last) for n in range(1, width))]
     ends = Assign(last, loop.stop - 1), Assign(edge, last - left_over(last - loop.start))
     tail = _jammed(rest, {var for copy in rest for var in _definitions(copy)})
     assert tail is not None  # its copies are like those of the loop
     return (If(loop.start < loop.stop, (*ends, jammed, *tail)),)
-
-
-@on_bodies
-def unroll_and_jam(block: Block, names: Names) -> Block:
-    """Unroll each loop that the plan marks."""
-    return rewrite(block, lambda s: _unrolled(s, names) if isinstance(s, For) and s.unrolling.jam > 1 else None)

@@ -14,7 +14,7 @@ from numsparse.ir.names import Names
 from numsparse.ir.statements import Assign, Block, For, Statement, While, rewrite, walk
 from numsparse.ir.types import FLAG, number
 from numsparse.ir.values import Literal, Load, Op, Value, Var
-from numsparse.passes.base import on_bodies
+from numsparse.passes.base import on_each
 
 
 def _total(lanes: Value, into: Var | Load) -> Statement:
@@ -108,9 +108,12 @@ class _Tile:
         return True
 
 
-def _vectorised(loop: For, names: Names) -> Block:
+@on_each(For)
+def vectorise(loop: For, names: Names) -> Block | None:
+    """Tile each loop that the plan marks."""
+    if not loop.lanes:
+        return None
     lanes, scalar = loop.lanes, replace(loop, lanes=None)
-    assert lanes
     tile = _Tile(loop, lanes.width, names)
     if lanes.width < 2 or not tile.is_uniform():
         return (scalar,)
@@ -124,9 +127,3 @@ def _vectorised(loop: For, names: Names) -> Block:
     if tail is None or tail == 1:
         return (*tiles, replace(scalar, start=edge, note="the tail"))
     return (*tiles, *(_Tile(loop, tail, names).over(edge, edge + rest, "the tail") if tail else ()))
-
-
-@on_bodies
-def vectorise(block: Block, names: Names) -> Block:
-    """Tile each loop that the plan marks."""
-    return rewrite(block, lambda s: _vectorised(s, names) if isinstance(s, For) and s.lanes else None)

@@ -115,14 +115,14 @@ class ValuePrinter:
                 return Text(f"{operands[0].code}.{function.name}")
             case intrinsics.IS_UNKNOWN:
                 return _operator("is", operands[0], Text("None"))
-        return self._applied(INTRINSICS[function], operands)
+        return self._applied(INTRINSICS[function.name], operands)
 
-    def _cast(self, text: Text, source: np.dtype, target: np.dtype, in_lanes: bool) -> Text:
+    def _cast(self, text: Text, given: np.dtype, target: np.dtype, in_lanes: bool) -> Text:
         if target.kind == "b":
             return _operator("!=", text, Text("0"))
-        if source.kind == "c" and target.kind != "c":
+        if given.kind == "c" and target.kind != "c":
             text = self._applied("np.real", [text])
-        elif source.kind == "f" and target.kind == "u" and target.itemsize < 8:
+        elif given.kind == "f" and target.kind == "u" and target.itemsize < 8:
             text = self._applied("np.int64", [text])  # negative values wrap, as they do in NumPy
         return self._applied(dtype_name(target), [text], in_lanes)
 
@@ -131,9 +131,8 @@ class ValuePrinter:
         if operation == algebra.CAST:
             return self._cast(operands[0], dtypes[0], dtype, in_lanes)
         if operation == algebra.BITCAST:
-            return Text(
-                self.call(scalar.bitcast, self.call(dtype_name(dtypes[0]), operands[0].code), dtype_name(dtype))
-            )
+            exact = self.call(dtype_name(dtypes[0]), operands[0].code)
+            return Text(self.call(scalar.bitcast, exact, dtype_name(dtype)))
         if operation.function:
             # Un-jitted, an index is a Python number, and the function may return one.
             pairs = zip(operands, dtypes, strict=True)

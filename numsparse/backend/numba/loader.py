@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numsparse.algebra import Operation
 from numsparse.backend.numba.printer import PrintedModule
-from numsparse.ir.statements import Procedure, walk
+from numsparse.ir.statements import Procedure, user_functions
 from numsparse.ir.types import Buffer, Use
-from numsparse.ir.values import Op, Var, subvalues
+from numsparse.ir.values import Var
 from numsparse.runtime.jit.body import Body, Slot
 
 Buffers = np.ndarray | tuple[np.ndarray, ...]  # the values of a dense result, or all arrays of a sparse one
@@ -26,22 +25,16 @@ class Loaded(NamedTuple):
 
 
 def _slot(var: Var) -> Slot:
-    kind = var.type
-    return (
-        Slot(kind.dtype, True, kind.use is Use.OUTPUT, kind.holds_indices)
-        if isinstance(kind, Buffer)
-        else Slot(var.dtype)
-    )
+    if isinstance(var.type, Buffer):
+        return Slot(var.dtype, True, var.use is Use.OUTPUT, var.type.holds_indices)
+    return Slot(var.dtype)
 
 
 def _body(function: Callable[..., int], procedure: Procedure, printed: PrintedModule) -> Body:
     """Kernels and variants that share a loop share its machine code."""
     text, functions = printed.bodies[procedure.name], printed.module.functions
     slots = tuple(map(_slot, procedure.shared))
-    values = (part for statement in walk(procedure.body) for part in subvalues(*statement.values) if functions)
-    called = {
-        part.operator.function for part in values if isinstance(part, Op) and isinstance(part.operator, Operation)
-    }
+    called = set(user_functions(procedure.body)) if functions else ()
     linked = [(name, own.fingerprint) for own, name in functions.items() if own in called]
     if any(fingerprint is None for _, fingerprint in linked):
         return Body(function, slots, None)

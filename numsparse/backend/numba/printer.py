@@ -82,9 +82,8 @@ class Printer(ValuePrinter):
             case s.Assign(target, value, adds):
                 return f"{self.value(target)} {'+' * adds}= {self.value(value)}"
             case s.For(variable, start, stop, _, step, unrolling=s.Unrolling(short=short)):
-                bounds = (
-                    [start, stop, step] if step != v.ONE else [stop] if start == v.ZERO and not short else [start, stop]
-                )
+                ends = [stop] if start == v.ZERO and not short else [start, stop]
+                bounds = ends if step == v.ONE else [start, stop, step]
                 return f"for {variable.name} in {self.call(stepping.steps if short else range, *bounds)}:"
             case s.While(condition):
                 return f"while {self.value(condition)}:"
@@ -98,7 +97,7 @@ class Printer(ValuePrinter):
             case h.HostStatement(outputs):
                 return f"{', '.join(var.name for var in outputs)}{' = ' * bool(outputs)}{self.step(statement)}"
         assert isinstance(statement, s.Jump)
-        return statement.name.lower()
+        return "break" if statement.ends_loop else "continue"
 
     def block(self, block: s.Block, indent: str) -> Iterator[str]:
         for statement in block:
@@ -121,16 +120,14 @@ class Printer(ValuePrinter):
         return "\n".join((head, *comment, *self.block(body, "    ")))
 
     def format(self, format: Format) -> str:
-        levels = (repr(str(level)) if level.kind in LEVELS else repr(level) for level in format.levels)
         for level in format.levels:
             if level.kind not in LEVELS:
                 self.name(type(level))
+        levels = (repr(str(level)) if level.kind in LEVELS else repr(level) for level in format.levels)
         return self.call(Format, *levels, *[f"order={format.order}"] * (format.order != tuple(sorted(format.order))))
 
     def import_lines(self) -> str:
-        by_module = itertools.groupby(
-            sorted(self.imports, key=lambda name: (self.imports[name], name)), self.imports.get
-        )
+        by_module = itertools.groupby(sorted(sorted(self.imports), key=self.imports.__getitem__), self.imports.get)
         return "\n".join(("import numpy as np", "", *(f"from {m} import {', '.join(names)}" for m, names in by_module)))
 
 

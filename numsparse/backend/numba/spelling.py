@@ -9,8 +9,6 @@ import numpy as np
 
 from numsparse.algebra import Operation
 from numsparse.host import statements as h
-from numsparse.ir import intrinsics as i
-from numsparse.ir import values as v
 from numsparse.ir.statements import Status
 from numsparse.runtime import assembly, checks, memory, status
 from numsparse.runtime.intrinsics import lanes, rowsort, scalar, search, stepping, ufuncs, workspace
@@ -48,36 +46,16 @@ _OWN: dict[str, dict[str, Spelling]] = {
     "arccosh": {"c": cmath.acosh},  # Numba's `np.arccosh` takes the other branch on the negative real axis
 }
 
-INTRINSICS: dict[v.Intrinsic, Spelling] = {
-    v.QUOTIENT: "//",
-    v.REMAINDER: "%",
-    v.AND_THEN: "and",
-    v.OR_ELSE: "or",
-    v.LEAST: scalar.least,
-    v.GREATEST: scalar.greatest,
-    v.SELECT: scalar.choose,
-    v.TOTAL: lanes.total,
-    i.WITHIN: scalar.within,
-    i.OUTRANKS: scalar.outranks,
-    i.UNDERBIDS: scalar.underbids,
-    i.SEARCH: search.search,
-    i.GALLOP: search.gallop,
-    i.ROWS_CORRUPT: checks.rows_corrupt,
-    i.ROWS_UNSORTED: checks.rows_unsorted,
-    i.INTERRUPTED: interrupts.interrupted,
-    i.PART: pointer.part,
-    i.CLEAR: pointer.clear,
-    i.NEXT_STAMP: workspace.next_stamp,
-    i.HASH_SLOT: workspace.hash_slot,
-    i.HEAP_SORT: workspace.heap_sort,
-    i.OFFER: workspace.offer,
-    i.TOP_COUNT: workspace.top_count,
-    i.SORT_ROW: rowsort.sort_row,
-    i.BITMAP_WORDS: rowsort.bitmap_words,
-    i.LENGTH: len,
-    i.PADDED: memory.padded,
-    i.MEMORY_CEILING: memory.memory_ceiling,
-}
+# Most intrinsics are the runtime's function of the same name.
+_HELPERS: tuple[Function, ...] = (
+    *(scalar.least, scalar.greatest, scalar.within, scalar.outranks, scalar.underbids, lanes.total),
+    *(search.search, search.gallop, rowsort.sort_row, rowsort.bitmap_words, pointer.part, pointer.clear),
+    *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
+    *(checks.rows_corrupt, checks.rows_unsorted, interrupts.interrupted, memory.padded, memory.memory_ceiling),
+)
+INTRINSICS: dict[str, Spelling] = {helper.__name__: helper for helper in _HELPERS}
+INTRINSICS |= {"quotient": "//", "remainder": "%", "and_then": "and", "or_else": "or"}
+INTRINSICS |= {"select": scalar.choose, "length": len}
 
 # Each takes the statement's inputs in order, and gives its outputs.
 STEPS: dict[type[h.HostStatement], Function] = {

@@ -7,9 +7,7 @@ from typing import NamedTuple
 from numsparse.ir.values import ONE, ZERO, Value, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
-from numsparse.lower.iterators.dedup import Dedup
-from numsparse.lower.iterators.fibre import Fibre
-from numsparse.lower.iterators.mirrored import Mirrored
+from numsparse.lower.iterators.fibre import Dedup, Fibre, Mirrored, MirroredDedup
 from numsparse.lower.iterators.strided import Strided
 from numsparse.lower.scope import Scope
 from numsparse.notation.expr import IndexVar
@@ -41,21 +39,22 @@ def level_iterator(
     cursors: Cursors, path: LevelPath, index: IndexVar, scope: Scope, span: Range, raw: bool
 ) -> Iterator:
     """The values of `index` in a range for which a level has an entry. A `raw` level repeats what it stores twice."""
-    code, view = cursors.code, path.tensor.view
-    fibre = Fibre(cursors, path, cursors.above(path, scope))
+    code, view, scale = cursors.code, path.tensor.view, path.subscript.coefficient(index)
     repeats = path.tensor.format.repeats(path.number) and not raw
-    forward: Iterator = Dedup(fibre) if repeats else fibre
+    backwards = scale * (view[path.axis] if view else 1) < 0
+    kind = (MirroredDedup if repeats else Mirrored) if backwards else (Dedup if repeats else Fibre)
+    fibre = kind(cursors, path, cursors.above(path, scope))
     if cursors.spans_axis(path) and not view:
-        forward.narrow(*span.limits)
-        return forward
-    scale, rest = path.subscript.coefficient(index), cursors.affine(path.subscript.without(index), scope, clamped=True)
+        fibre.narrow(*span.limits)
+        return fibre
+    rest = cursors.affine(path.subscript.without(index), scope, clamped=True)
     # A padded view must not see the entries around it.
     low, high = _inside_axis(cursors, path, scale, rest, span) if view and path.padded else span[:2]
     step = (cursors.frame.view(path.tensor, path.axis)[2] if view else ONE) * scale
     offset = cursors.stored(path, rest)
-    if scale * (view[path.axis] if view else 1) < 0:
-        forward, step, offset = Mirrored(fibre, repeats), -step, -offset
+    if backwards:
+        step, offset = -step, -offset
     step, offset = code.let(cursors.label(path, "step"), step), code.let(cursors.label(path, "shift"), offset)
-    strided = Strided(code, forward, step, offset)
+    strided = Strided(code, fibre, step, offset)
     strided.narrow(low, high)
     return strided

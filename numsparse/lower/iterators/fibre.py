@@ -1,4 +1,4 @@
-"""The iterator over the positions of one fibre of a sparse level."""
+"""The iterators over one fibre of a sparse level: by position, by runs of equal coordinates, and backwards."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ class Fibre(Iterator):
     def name(self, what: str) -> str:
         return self.cursors.label(self.path, what)
 
-    def search(self, start: Value, target: Value, near: bool = False, stop: Value | None = None) -> Value:
-        return self.level.search(self.code, self.arrays, self.parent.start, start, stop or self.stop, target, near)
+    def search(self, start: Value, target: Value, near: bool = False) -> Value:
+        return self.level.search(self.code, self.arrays, self.parent.start, start, self.stop, target, near)
 
     def coordinate(self, position: Value) -> Value:
         return self.level.coordinate(self.arrays, self.parent.start, position)
@@ -66,12 +66,52 @@ class Fibre(Iterator):
     def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:
         if self.is_whole:
             with self.level.walk(self.code, self.arrays, self.name("p"), self.parent.start, note, unrolling) as found:
-                address = self.code.temporary(self.name("at"), found[0])
-                scope.cursors[self.path] = Cursor(address, address + 1)
+                scope.cursors[self.path] = self.cursors.at(self.name("at"), found[0])
                 yield found[1]
         else:
-            with self.code.count(
-                self.name("q" if hasattr(self, "position") else "p"), self.start, self.stop, note, unrolling
-            ) as at:
+            name = self.name("q" if hasattr(self, "position") else "p")
+            with self.code.count(name, self.start, self.stop, note, unrolling) as at:
                 scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, at)
                 yield self.coordinate(at)
+
+
+class Dedup(Fibre):
+    """For a non-unique level: a run of equal coordinates is one step, and becomes the child's range."""
+
+    walks = False
+
+    def step(self, front: Var, hit: Value, reads_ahead: bool) -> Ascending:
+        return super().step(front, hit, False)
+
+    def prepare(self, coordinate: Value) -> Value:
+        self.after = self.code.let(self.name("next"), self.search(self.position, coordinate + 1, near=True))
+        return self.after
+
+    def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
+        scope.cursors[self.path] = Cursor(self.position, self.after, hit)
+
+
+class Mirrored(Fibre):
+    """For negative coefficients and strides: from the end, with the coordinates negated. It stands before `stop`."""
+
+    walks = False
+
+    def narrow(self, low: Value | None, high: Value | None) -> None:
+        super().narrow(high and -high + 1, low and -low + 1)
+
+    def open(self) -> None:
+        self.start = self.code.let(self.name("start"), self.start)
+        self.stop = self.position = self.code.variable(self.name("after"), self.stop)
+
+    def seek(self, target: Value, end: Value) -> Value:
+        self.code.set(self.position, self.search(self.start, -target + 1))
+        return lazy_select(self.stop > self.start, -self.coordinate(self.stop - 1), end)
+
+    def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
+        scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, self.stop - 1, hit)
+
+
+class MirroredDedup(Mirrored):
+    def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
+        first = self.code.let(self.name("p"), self.search(self.start, -coordinate))
+        scope.cursors[self.path] = Cursor(first, self.stop, hit)

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from numsparse.ir.builder import Builder
-from numsparse.ir.statements import Ascending, Jump, Unrolling
+from numsparse.ir.statements import BREAK, Ascending, Unrolling
 from numsparse.ir.values import ONE, TRUE, Value, Var, ceil_div
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import Scope
@@ -42,7 +42,7 @@ class Strided(Iterator):
         with code.repeat(TRUE):
             found = code.let(f"{self.label}_found", self.inner.seek(self.stored(index), self.stored(end)))
             code.set(index, ceil_div(found - self.offset, self.stride))
-            code.leave(Jump.BREAK, when=self.stored(index).equals(found))
+            code.leave(BREAK, when=self.stored(index).equals(found))
         return index
 
     def prepare(self, coordinate: Value) -> Value | None:

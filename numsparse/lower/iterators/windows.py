@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Generator
 
-from numsparse.ir.statements import Jump
+from numsparse.ir.statements import BREAK
 from numsparse.ir.values import ONE, ZERO, Value, Var, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
@@ -47,7 +47,7 @@ class WindowStarts(Iterator):
 
     @contextlib.contextmanager
     def _parents(self, path: LevelPath) -> Generator[Cursor, None, None]:
-        """Loop over the places above a level that lie in their own windows."""
+        """Loop over the positions above a level that lie in their own windows."""
         parent, code, cursors = path.parent, self.code, self.cursors
         if parent is None or parent in self.scope.cursors:
             yield cursors.above(path, self.scope)
@@ -67,14 +67,10 @@ class WindowStarts(Iterator):
             with code.repeat(fibre.position < fibre.stop):
                 after = fibre.position + 1
                 if parent.tensor.format.repeats(parent.number):
-                    after = code.let(
-                        fibre.name("next"), fibre.search(after, fibre.coordinate(fibre.position) + 1, near=True)
-                    )
+                    beyond = fibre.coordinate(fibre.position) + 1
+                    after = code.let(fibre.name("next"), fibre.search(after, beyond, near=True))
                 yield Cursor(fibre.position, after)
                 code.set(fibre.position, after)
-
-    def narrow(self, low: Value | None, high: Value | None) -> None:
-        """`seek` is only ever asked for values in range."""
 
     def open(self) -> None:
         self.nearest = self.code.variable(f"{self.label}_nearest", -_NOWHERE)
@@ -88,7 +84,7 @@ class WindowStarts(Iterator):
                 code.set(nearest, _NOWHERE)
                 with self._parents(self.path) as parent:
                     self._approach(Fibre(self.cursors, self.path, parent), low)
-            code.leave(Jump.BREAK, when=nearest <= self.stride * index + self.last)
+            code.leave(BREAK, when=nearest <= self.stride * index + self.last)
             # The entry can fall between two windows, so the window that it gives is tested again.
             code.set(index, least(ceil_div(nearest - self.last, self.stride), end))
         return index

@@ -8,14 +8,15 @@ from collections.abc import Generator
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numsparse.algebra import Operation
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import BITMAP_WORDS, GALLOP, HASH_SLOT, HEAP_SORT, NEXT_STAMP, SEARCH, SORT_ROW
 from numsparse.ir.statements import Ascending, Status, Unrolling
 from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, cast, lazy_select, negate
-from numsparse.lower.arithmetic import Combine
+from numsparse.lower.arithmetic import combined
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import MaybeValue, Scope
-from numsparse.lower.symbols import Frame, index_stem
+from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Operand
 from numsparse.plan.nests import WorkspaceSpec
 
@@ -45,7 +46,7 @@ class Workspace:
             return coordinate
         return self.code.let("slot", HASH_SLOT(self.keys, self.marks, self.size, self.stamp, coordinate))
 
-    def update(self, coordinate: Value, value: Value, combine: Combine) -> None:
+    def update(self, coordinate: Value, value: Value, operation: Operation) -> None:
         """Fold a value in. A counting pass needs nothing inside the branch, and so has none."""
         code, slot = self.code, self.slot(coordinate)
         first = code.let("first", self.marks[slot].differs(self.stamp))
@@ -53,7 +54,7 @@ class Workspace:
             code.set(self.touched[self.count], coordinate)
             code.set(self.values[slot], cast(value, self.values.dtype))
         with code.otherwise():
-            code.set(self.values[slot], combine(self.values[slot], value))
+            code.set(self.values[slot], combined(operation, self.values[slot], value))
         code.set(self.marks[slot], self.stamp)
         code.add(self.count, first)
         if self.keys:
@@ -120,6 +121,6 @@ class RowIterator(Iterator):
     @contextlib.contextmanager
     def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:
         with self.code.count("row_q", self.start, self.stop, note, unrolling) as position:
-            coordinate = self.code.let(index_stem(self.workspace.row.index.name), self.workspace.touched[position])
+            coordinate = self.code.let(self.workspace.row.index.origin.identifier, self.workspace.touched[position])
             self.arrive(scope, coordinate, TRUE)
             yield coordinate

@@ -9,7 +9,7 @@ import numpy as np
 
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.values import ONE, ZERO, Value, cast, lazy_select
-from numsparse.lower.arithmetic import combiner, literal
+from numsparse.lower.arithmetic import combined, literal
 from numsparse.lower.scope import Scope
 from numsparse.lower.sinks.stores import DenseSink
 from numsparse.lower.symbols import Frame
@@ -41,7 +41,7 @@ class BlockedSink(DenseSink):
         with code.count("column", 0, self.width) as column:
             own, total = self.values[row * self.width + column], self.totals[slot * self.width + column]
             value = cast(own, self.wide)
-            both = combiner(None)(value, total)
+            both = combined(None, value, total)
             code.set(total, both if is_last else lazy_select(is_first, value, both))
             code.set(own, cast(total, self.dtype) if is_last else literal(0, self.dtype))
 

@@ -14,7 +14,7 @@ from numsparse.ir.types import Buffer, Use
 from numsparse.ir.values import ONE, TRUE, ZERO, Value, Var
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
-from numsparse.lower.symbols import Frame, index_stem
+from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Access, nodes
 from numsparse.plan.nests import paths
 from numsparse.plan.plan import Assembly, Stage
@@ -55,9 +55,8 @@ def _entries_before(frame: Frame, read: Access, coordinate: Value) -> Value:
     arrays = frame.arrays(top)
     position = coordinate
     if not top.level.full:
-        position = top.level.search(
-            frame.code, arrays, ZERO, *top.level.positions(arrays, ZERO, ONE), coordinate, near=False
-        )
+        start, stop = top.level.positions(arrays, ZERO, ONE)
+        position = top.level.search(frame.code, arrays, ZERO, start, stop, coordinate, near=False)
     for path in below:
         position = path.level.positions(frame.arrays(path), position, position)[0]
     return position
@@ -96,7 +95,7 @@ class AppendSink(Sink):
         self.pos = offsets_of(stage, frame)
         self.rows = (frame.lo, frame.hi) if stage.split else (ZERO, frame.size(stage.axes[0]))
 
-    def _first_place(self) -> Value:
+    def _first_position(self) -> Value:
         frame, stage = self.frame, self.stage
         if not stage.split:
             return ZERO
@@ -108,7 +107,7 @@ class AppendSink(Sink):
     def begin(self) -> None:
         code, spans, chunk = self.code, spans_of(self.frame), self.frame.chunk
         if self.stage.method is Assembly.BOUND:
-            self.count, self.stop = code.variable("n", self._first_place()), None
+            self.count, self.stop = code.variable("n", self._first_position()), None
             code.set(spans[chunk * 2], self.count)
         else:
             self.count, self.stop = code.variable("n", spans[chunk * 2]), code.let("n_stop", spans[chunk * 2 + 1])
@@ -159,7 +158,7 @@ class TopSink(Sink):
         self.limit = limit = top_limit(stage, frame)
         use, dtype = (stage.target, Purpose.TOP, Contents.ANYTHING), machine_dtype(stage.target.dtype)
         self.values = frame.scratch((stage.target, "top"), "top_vals", limit, dtype, use, indices=False)
-        self.places = frame.scratch((stage.target, "at"), "top_crd", limit, np.dtype(np.int64), use, indices=True)
+        self.indices = frame.scratch((stage.target, "at"), "top_crd", limit, np.dtype(np.int64), use, indices=True)
 
     def begin(self) -> None:
         self.inner.begin()
@@ -173,15 +172,15 @@ class TopSink(Sink):
                 return
             kept = self.kept = code.variable("kept", 0)
             yield
-            code.do(HEAP_SORT(self.places, self.values, kept, TRUE))
+            code.do(HEAP_SORT(self.indices, self.values, kept, TRUE))
             with code.count("top_p", 0, kept) as position:
-                row = Scope(indices=scope.indices | {last: code.let(index_stem(last.name), self.places[position])})
+                row = Scope(indices=scope.indices | {last: code.let(last.origin.identifier, self.indices[position])})
                 self.inner.write(MaybeValue(self.values[position]), row, False)
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         with self.code.when(point.present):
-            place = scope.indices[self.stage.axes[-1]]
-            self.code.set(self.kept, OFFER(self.values, self.places, self.kept, self.limit, point.value, place))
+            index = scope.indices[self.stage.axes[-1]]
+            self.code.set(self.kept, OFFER(self.values, self.indices, self.kept, self.limit, point.value, index))
 
     def end(self) -> None:
         self.inner.end()

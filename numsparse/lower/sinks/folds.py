@@ -1,4 +1,4 @@
-"""The sinks of folds: a scalar, the place of the best value, and a row workspace."""
+"""The sinks of folds: a scalar, the index of the best value, and a row workspace."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from numsparse import algebra
 from numsparse.ir.intrinsics import OUTRANKS, UNDERBIDS
 from numsparse.ir.values import FALSE, OR_ELSE, TRUE, ZERO, Value, any_of, cast, lazy_select, negate
-from numsparse.lower.arithmetic import combiner, literal
+from numsparse.lower.arithmetic import combined, literal
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.iterators.workspace import Workspace
 from numsparse.lower.scope import MaybeValue, Scope
@@ -47,10 +47,8 @@ class Accumulator(Sink):
             if adds_natively(node.operation, node.dtype):
                 self.add(point.value)
             else:
-                combined = combiner(node.operation)(self.total, point.value)
-                code.set(
-                    self.total, combined if node.operation.identity else lazy_select(self.seen, combined, point.value)
-                )
+                both = combined(node.operation, self.total, point.value)
+                code.set(self.total, both if node.operation.identity else lazy_select(self.seen, both, point.value))
             code.set(self.seen, TRUE)
 
     def result(self) -> Value:
@@ -62,11 +60,8 @@ class BlockedSum(Accumulator):
 
     def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
         super().__init__(evaluator, node)
-        wide = total_dtype(node.operation, self.dtype)
-        self.blocks, self.terms = (
-            self.code.variable("acc_blocks", literal(0, wide)),
-            self.code.variable("terms", 0),
-        )
+        self.blocks = self.code.variable("acc_blocks", literal(0, total_dtype(node.operation, self.dtype)))
+        self.terms = self.code.variable("terms", 0)
 
     def add(self, value: Value) -> None:
         code = self.code
@@ -83,8 +78,8 @@ class BlockedSum(Accumulator):
         return self.total
 
 
-class BestPlace(Sink):
-    """For argmax, argmin, and the first place that is not visited."""
+class BestIndex(Sink):
+    """For argmax, argmin, and the first index that is not visited."""
 
     starts_at_zero = True
 
@@ -98,16 +93,14 @@ class BestPlace(Sink):
         code, node = self.code, self.node
         assert node.arg_index
         with code.when(point.present):
-            place = self.evaluator.value(node.arg_index, scope.child())
+            index = self.evaluator.value(node.arg_index, scope.child())
             if node.operation == algebra.FIRST_GAP:
-                code.add(self.total, self.total.equals(place))
+                code.add(self.total, self.total.equals(index))
             else:
-                wins = (OUTRANKS if node.operation == algebra.ARGMAX else UNDERBIDS)(
-                    point.value, place, self.best, self.total
-                )
-                with code.when(OR_ELSE(negate(self.seen), wins)):
+                beats = OUTRANKS if node.operation == algebra.ARGMAX else UNDERBIDS
+                with code.when(OR_ELSE(negate(self.seen), beats(point.value, index, self.best, self.total))):
                     code.set(self.best, point.value)
-                    code.set(self.total, place)
+                    code.set(self.total, index)
             code.set(self.seen, TRUE)
 
     def result(self) -> Value:
@@ -116,9 +109,8 @@ class BestPlace(Sink):
 
 class RowSink(Sink):
     def __init__(self, node: ScheduledFold, workspace: Workspace) -> None:
-        self.code, self.workspace, self.combine = workspace.code, workspace, combiner(node.operation)
+        self.operation, self.workspace = node.operation, workspace
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
-        with self.code.when(point.present):
-            coordinate = scope.indices[self.workspace.row.own]
-            self.workspace.update(coordinate, point.value, self.combine)
+        with self.workspace.code.when(point.present):
+            self.workspace.update(scope.indices[self.workspace.row.own], point.value, self.operation)

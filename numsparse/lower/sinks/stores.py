@@ -6,7 +6,7 @@ from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import CLEAR, PART
 from numsparse.ir.types import FLAG, Buffer, Use
 from numsparse.ir.values import TRUE, ZERO, Load, Value, Var, lazy_select
-from numsparse.lower.arithmetic import combiner
+from numsparse.lower.arithmetic import combined
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
@@ -18,7 +18,7 @@ from numsparse.plan.search.cost import Chain
 
 
 def flags_of(stage: Stage, frame: Frame) -> Var | None:
-    """The array that says which places of a dense target have a value, if anything needs to know."""
+    """The array that says which elements of a dense target have a value, if anything needs to know."""
     if stage.flags:
         return frame.values(stage.flags)
     if stage.accumulates and stage.operation and not adds_natively(stage.operation, stage.target.dtype):
@@ -32,7 +32,7 @@ def fold_into(code: Builder, stage: Stage, cell: Load, seen: Load | None, value:
         code.add(cell, value)
     else:
         assert seen
-        code.set(cell, lazy_select(seen, combiner(stage.operation)(cell, value), value))
+        code.set(cell, lazy_select(seen, combined(stage.operation, cell, value), value))
     if seen:
         code.set(seen, TRUE)
 
