@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from numsparse import algebra
 from numsparse.errors import KernelError, Location, caller_location
 from numsparse.formats.format import MAX_RANK, Annotation, Dense, Format, Scalar
@@ -35,10 +37,6 @@ def annotated_subscripts(annotation: Annotation, what: str) -> tuple[Affine, ...
     return tuple(map(subscript_of, annotation.subscripts))
 
 
-def _is_plain_sum(node: Reduce) -> bool:
-    return node is Reduce(algebra.ADD, node.body, node.over)
-
-
 def define(annotation: object, expr: Expr, trace: Trace, what: str, location: Location | None = None) -> Definition:
     """`expr` in the annotated format, with its left-over indices summed."""
     if annotation is Scalar or annotation in PYTHON_NUMBERS:
@@ -57,6 +55,7 @@ def define(annotation: object, expr: Expr, trace: Trace, what: str, location: Lo
     if warning := broadcast_warning(written, used):
         trace.warnings.append((warning, location or caller_location()))
     axes: list[IndexVar] = []
+    conditions = []
     for subscript in subscripts:
         if subscript.bare and subscript.bare not in axes:
             axes.append(subscript.bare)
@@ -64,14 +63,11 @@ def define(annotation: object, expr: Expr, trace: Trace, what: str, location: Lo
             # The axis gets an index of its own, which the loops solve for.
             axes.append(IndexVar(result_axis(next(trace.serial))))
             trace.extents.append((axes[-1], subscript))
-    conditions = [
-        Apply(algebra.EQUAL, (axis, as_expr(subscript)))
-        for axis, subscript in zip(axes, subscripts, strict=True)
-        if axis is not subscript.bare
-    ]
+            conditions.append(Apply(algebra.EQUAL, (axes[-1], as_expr(subscript))))
     added = tuple(index for index in used if index not in axes)
-    if added and isinstance(expr, Reduce) and _is_plain_sum(expr) and set(used).isdisjoint(expr.over):
-        added, expr = (*added, *expr.over), expr.body
-    for condition in conditions:
-        expr = Select(expr, condition)
+    match expr:
+        case Reduce(algebra.ADD, body, over, where=None, initial=None, dtype=None):
+            if added and set(used).isdisjoint(over):
+                added, expr = (*added, *over), body
+    expr = functools.reduce(Select, conditions, expr)
     return Definition(annotation.format, tuple(axes), Reduce(algebra.ADD, expr, added) if added else expr)

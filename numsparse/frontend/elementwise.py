@@ -125,11 +125,11 @@ class Elementwise(UserFunction):
         except Exception as error:
             text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
             lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in")]
-            place = re.search(r'File "[^"]*", line (\d+)', text)
+            found = re.search(r'File "[^"]*", line (\d+)', text)
             raise UncompilableError(
                 f"Numba can't compile {self.name} for ({', '.join(map(str, dtypes))}): {' '.join(lines[:1])}. Use only "
                 "numbers, math and NumPy's scalar functions in it, and put its helpers under @ns.elementwise too",
-                Location(self.location.file, int(place[1])) if place else self.location,
+                Location(self.location.file, int(found[1])) if found else self.location,
             ) from None
         return as_dtype(numba.types.unliteral(result))
 
@@ -137,8 +137,8 @@ class Elementwise(UserFunction):
         """The function applied to each element, in plain Python."""
         points = np.broadcast_arrays(*arrays)
         result = np.zeros(points[0].shape, self.result_type(tuple(array.dtype for array in points)))
-        for place in np.ndindex(result.shape):
-            result[place] = np.asarray(self.original(*(array[place] for array in points))).astype(result.dtype)
+        for point in np.ndindex(result.shape):
+            result[point] = np.asarray(self.original(*(array[point] for array in points))).astype(result.dtype)
         return result
 
     def __call__(self, *args: object, **kwargs: object) -> Any:

@@ -101,12 +101,7 @@ def with_values(function: FunctionType, change: Callable[[object], object]) -> F
 
 def _referred(function: FunctionType) -> list[object]:
     found: list[object] = []
-
-    def note(value: object) -> object:
-        found.append(value)
-        return value
-
-    with_values(function, note)
+    with_values(function, found.append)
     return found
 
 

@@ -17,23 +17,10 @@ from numpy.typing import DTypeLike
 
 from numsparse import algebra
 from numsparse.errors import KernelError
+from numsparse.frontend import habits, traced
 from numsparse.frontend.definitions import define
 from numsparse.frontend.elementwise import Elementwise
-from numsparse.frontend.habits import indices_at
-from numsparse.frontend.habits import reduction as spelled_reduction
-from numsparse.frontend.traced import (
-    Index,
-    Temporary,
-    Traced,
-    TracedTensor,
-    active_trace,
-    apply,
-    argument_text,
-    current_trace,
-    expr_of,
-    habit_error,
-    is_number,
-)
+from numsparse.frontend.traced import Index, Temporary, Traced, TracedTensor, active_trace, apply, expr_of, is_number
 from numsparse.notation.expr import UNTYPED, Access, Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
 from numsparse.notation.show import call_text, choices, pasteable, show_indices
 
@@ -71,19 +58,16 @@ def _refuse_builtin_use(name: str, arguments: Sequence[object]) -> None:
     if not builtins.any(isinstance(value, Traced) for value in values):
         raise KernelError(f"{fault}; to get the builtin back, {choices(f'from builtins import {name}')}")
     if isinstance(first, Traced) and _is_index(rest):
-        cure = spelled_reduction(name, first.example, tuple(map(_index, rest)))
+        cure = habits.reduction(name, first.example, tuple(map(_index, rest)))
         raise KernelError(f"several indices go in one tuple; {choices(cure)}")
     if isinstance(first, Traced) and (name not in ("max", "min") or isinstance(rest[0], tuple | list)):
         return
     pairwise = functools.reduce(lambda *pair: Apply(_PAIRWISE[name], pair), map(expr_of, values))
-    if (
-        isinstance(first, Traced)
-        and len(rest) == 1
-        and isinstance(rest[0], int)
-        and 0 <= rest[0] < len(first.example.free)
-    ):
-        cures = choices(pasteable(pairwise), spelled_reduction(name, first.example, indices_at(first.example, rest[0])))
-        raise KernelError(f"{rest[0]} is not an index: {fault}; to compare values, or to reduce an axis, {cures}")
+    axis = rest[0] if len(rest) == 1 else None
+    if isinstance(first, Traced) and isinstance(axis, int) and 0 <= axis < len(first.example.free):
+        reduced = habits.reduction(name, first.example, habits.indices_at(first.example, axis))
+        cures = choices(pasteable(pairwise), reduced)
+        raise KernelError(f"{axis} is not an index: {fault}; to compare values, or to reduce an axis, {cures}")
     cure = f"({pasteable(pairwise)})" if name == "sum" else pasteable(pairwise)
     raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(cure)}")
 
@@ -96,20 +80,19 @@ def _over_indices(function: Callable[Arguments, Traced]) -> Callable[Arguments, 
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Traced:
         if name in _PAIRWISE and arguments:
             _refuse_builtin_use(name, arguments)
-        place = {"reduce": 2, "topk": 2}.get(name, 1)
-        over = keywords.get("axis", keywords.get("over", arguments[place] if len(arguments) > place else None))
+        position = 2 if name in ("reduce", "topk") else 1  # of `over`
+        over = keywords.get("axis", keywords.get("over", arguments[position] if len(arguments) > position else None))
         numbers = [n for n in (over if isinstance(over, tuple | list) else (over,)) if is_number(n)]
         if "axis" not in keywords and "keepdims" not in keywords and not numbers:
             return function(*arguments, **keywords)
         fault = f"ns.{name} takes indices in over=, and no axis= or keepdims=, as indices broadcast by name"
         fault = f"{numbers[0]} is not an index: {fault}" if numbers else fault
-        if place == 1:
+        if position == 1:
             options = keywords | {"axis": over, "over": None, "value": None}
-            raise habit_error(fault, name, next(iter(arguments), keywords.get("value")), (), options)
+            raise traced.habit_error(fault, name, next(iter(arguments), keywords.get("value")), (), options)
         value = next((argument for argument in arguments if isinstance(argument, Traced)), None)
-        indices = (
-            indices_at(value.example, over.expr if isinstance(over, Traced) else over) if value is not None else ()
-        )
+        axis = over.expr if isinstance(over, Traced) else over
+        indices = () if value is None else habits.indices_at(value.example, axis)
         raise KernelError(f"{fault}; {choices(f'over={show_indices(indices)}')}" if indices else fault)
 
     return checked
@@ -279,9 +262,8 @@ def reduce(
 def topk(value: object, count: object, over: object) -> Any:
     """The `count` largest entries along `over` that are not absent; ties go to the lower index."""
     limit = expr_of(count)
-    if not limit.constant or (
-        not isinstance(count, Traced) and not (isinstance(count, int | np.integer) and count >= 0)
-    ):
+    is_count = isinstance(count, Traced) or (isinstance(count, int | np.integer) and count >= 0)
+    if not (limit.constant and is_count):
         raise KernelError("the count of ns.topk must be a non-negative integer or an int parameter")
     if isinstance(over, tuple | list):
         if len(over) != 1:
@@ -292,10 +274,10 @@ def topk(value: object, count: object, over: object) -> Any:
 
 def let(annotation: object, value: object) -> Any:
     """Store `value` in a temporary of the given format, which can be read at other subscripts."""
-    trace = current_trace("ns.let")
+    trace = traced.current_trace("ns.let")
     definition = define(annotation, expr_of(value), trace, "ns.let")
     written = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
-    tensor = Temporary(call_text("ns.let", written, argument_text(value)), definition, trace)
+    tensor = Temporary(call_text("ns.let", written, traced.argument_text(value)), definition, trace)
     tensor.subscripts = tuple(map(bare, definition.axes))
     return tensor
 
@@ -313,12 +295,5 @@ def _numpy_where(condition: object, *branches: object) -> Traced:
     return where(condition, *branches)
 
 
-Traced.numpy_functions.update(
-    {
-        np.where: _numpy_where,
-        np.astype: cast,
-        np.clip: _clip,
-        np.real: operator.attrgetter("real"),
-        np.imag: operator.attrgetter("imag"),
-    }
-)
+Traced.numpy_functions |= {np.where: _numpy_where, np.astype: cast, np.clip: _clip}
+Traced.numpy_functions |= {np.real: operator.attrgetter("real"), np.imag: operator.attrgetter("imag")}

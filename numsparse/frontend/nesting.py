@@ -10,16 +10,7 @@ import numpy as np
 from numsparse import algebra
 from numsparse.errors import KernelError, caller_location, user_frames
 from numsparse.formats.format import Dense, Sparse
-from numsparse.frontend.traced import (
-    Temporary,
-    Trace,
-    Traced,
-    TracedTensor,
-    argument_text,
-    current_trace,
-    expr_of,
-    variable_name,
-)
+from numsparse.frontend.traced import Temporary, Trace, Traced, TracedTensor, argument_text, current_trace, expr_of
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Param, Select, Size, accesses, bare
 from numsparse.notation.origin import private, result_axis
 from numsparse.notation.program import Definition, Parameter, Program, rewriter
@@ -97,7 +88,7 @@ def _as_tensor(callee: Program, parameter: Parameter, value: object, trace: Trac
         expr = expr if wants_dense else Select(expr, expr)  # converting a dense array drops its zeros
     else:
         expr = expr_of(value)
-        axes, name = expr.free, variable_name(value, user_frames(trace.frame), trace)
+        axes, name = expr.free, trace.variable_name(value, user_frames(trace.frame))
         if len(axes) != rank:
             raise KernelError(f"{what} has {rank} axes, but its argument {show(expr)} has {len(axes)} indices")
         orders = {tuple(index for index in read.free if index in axes) for read in accesses(expr)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import sys
 from typing import Any
 
@@ -12,41 +11,35 @@ from numsparse.algebra import Operation, operation_named, user_operation
 from numsparse.errors import FormatError, Location
 from numsparse.frontend.elementwise import restore_elementwise
 from numsparse.notation import expr as e
+from numsparse.notation.node import field_defaults
 from numsparse.notation.program import Definition, NoDefault, Parameter, Program
 
 VERSION = 1
 
 # Pickles name `Index`, `restore_elementwise` and `_FrozenModule` by the modules that they were released in.
-sys.modules.update(
-    {
-        f"numsparse.notation.{name}": sys.modules[f"{__package__}.{name}"]
-        for name in ("traced", "elementwise", "freezing")
-    }
-)
+for _name in ("traced", "elementwise", "freezing"):
+    sys.modules[f"numsparse.notation.{_name}"] = sys.modules[f"{__package__}.{_name}"]
 
 # Each tag's class, and the stored names of its fields in their order. These never change, whatever the code calls
 # them. A later release may add a field that has a default.
-_KINDS: dict[str, tuple[type, list[str]]] = {
-    tag: (kind, fields.split())
-    for tag, kind, fields in (
-        ("IndexVar", e.IndexVar, "name tag"),
-        ("Const", e.Const, "value dtype"),
-        ("Param", e.Param, "name dtype"),
-        ("Size", e.Size, "name"),
-        ("Operand", e.Operand, "name dims format dtype view source"),
-        ("Affine", e.Affine, "terms constant atoms"),
-        ("Access", e.Access, "tensor subscripts padded"),
-        ("Apply", e.Apply, "operation operands dtype carriers"),
-        ("Where", e.Where, "condition yes no"),
-        ("Select", e.Select, "value keep"),
-        ("Stored", e.Stored, "value"),
-        ("Reduce", e.Reduce, "operation body over where initial dtype"),
-        ("TopK", e.TopK, "value count over"),
-        ("Definition", Definition, "format axes expr fusible"),
-        ("Parameter", Parameter, "name format tensor scalar default keyword_only"),
-        ("Program", Program, "name parameters results returns_tuple declared extents fixed location doc"),
-        ("Location", Location, "file line columns"),
-    )
+_KINDS: dict[str, tuple[type, str]] = {
+    "IndexVar": (e.IndexVar, "name tag"),
+    "Const": (e.Const, "value dtype"),
+    "Param": (e.Param, "name dtype"),
+    "Size": (e.Size, "name"),
+    "Operand": (e.Operand, "name dims format dtype view source"),
+    "Affine": (e.Affine, "terms constant atoms"),
+    "Access": (e.Access, "tensor subscripts padded"),
+    "Apply": (e.Apply, "operation operands dtype carriers"),
+    "Where": (e.Where, "condition yes no"),
+    "Select": (e.Select, "value keep"),
+    "Stored": (e.Stored, "value"),
+    "Reduce": (e.Reduce, "operation body over where initial dtype"),
+    "TopK": (e.TopK, "value count over"),
+    "Definition": (Definition, "format axes expr fusible"),
+    "Parameter": (Parameter, "name format tensor scalar default keyword_only"),
+    "Program": (Program, "name parameters results returns_tuple declared extents fixed location doc"),
+    "Location": (Location, "file line columns"),
 }
 _TAGS = {kind: tag for tag, (kind, _) in _KINDS.items()}
 
@@ -54,7 +47,7 @@ _TAGS = {kind: tag for tag, (kind, _) in _KINDS.items()}
 def _attributes(tag: str) -> dict[str, str]:
     """The attribute that each stored field stands for."""
     kind, stored = _KINDS[tag]
-    return dict(zip(stored, (field.name for field in dataclasses.fields(kind)), strict=True))
+    return dict(zip(stored.split(), field_defaults(kind), strict=True))
 
 
 def dump_program(program: Program) -> tuple[int, list[tuple[str, object]]]:

@@ -22,7 +22,7 @@ def sum_left_over(expr: Expr, kept: Indices) -> Expr:
     unclear: list[IndexVar] = []
 
     def outside(term: Expr, over: Indices) -> Expr:
-        unclear.extend(index for index in over if _places(term, index))
+        unclear.extend(index for index in over if _scopes(term, index))
         return Reduce(algebra.ADD, term, over)
 
     summed = _each_term(expr, kept, outside)
@@ -91,10 +91,10 @@ def _summed_inside(term: Expr, over: Indices) -> Expr:
     """`term` with each sum as far in as a reader might expect it."""
     sums: dict[Expr, Indices] = {}
 
-    def place(node: Expr, index: IndexVar) -> None:
-        inner = _places(node, index)
+    def assign(node: Expr, index: IndexVar) -> None:
+        inner = _scopes(node, index)
         for part in inner:
-            place(part, index)
+            assign(part, index)
         if not inner:
             sums[node] = distinct((*sums.get(node, ()), index))
 
@@ -104,7 +104,7 @@ def _summed_inside(term: Expr, over: Indices) -> Expr:
         return Reduce(algebra.ADD, body, sums[node]) if node in sums else body
 
     for index in over:
-        place(term, index)
+        assign(term, index)
     return visit(term)
 
 
@@ -119,12 +119,12 @@ def _passes_a_sum(node: Expr, child: int) -> bool:
     return isinstance(node, Select | Access) or (isinstance(node, Reduce) and node.operation == algebra.ADD)
 
 
-def _places(term: Expr, index: IndexVar) -> tuple[Expr, ...]:
+def _scopes(term: Expr, index: IndexVar) -> tuple[Expr, ...]:
     """The parts of a term where a reader might expect the sum over `index`; none if it plainly goes outside."""
 
     @functools.cache
     def covers(node: Expr, in_function: bool) -> tuple[tuple[Expr, bool], ...] | None:
-        """Each place and whether it is a product, if every use of the index lies in one."""
+        """Each such part and whether it is a product, if every use of the index lies in one."""
         users = [(n, child) for n, child in enumerate(node.children) if index in child.free]
         if isinstance(node, Access | IndexVar) or not users:
             return None
@@ -133,7 +133,7 @@ def _places(term: Expr, index: IndexVar) -> tuple[Expr, ...]:
         if in_function and _is_product_of_tensors(node):
             return ((node, True),)
         found = [covers(child, in_function or not _passes_a_sum(node, n)) for n, child in users]
-        return None if None in found else distinct(place for places in found for place in places or ())
+        return None if None in found else distinct(part for parts in found for part in parts or ())
 
-    places = covers(term, False) or ()
-    return tuple(node for node, _ in places) if sum(is_product for _, is_product in places) <= 1 else ()
+    parts = covers(term, False) or ()
+    return tuple(node for node, _ in parts) if sum(is_product for _, is_product in parts) <= 1 else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import inspect
 import sys
@@ -31,10 +32,8 @@ def _enclosing_names(function: FunctionType) -> dict[str, object]:
         if any(constant is code for constant in frame.f_code.co_consts):
             code, names = frame.f_code, dict(frame.f_locals) | names
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
+        with contextlib.suppress(ValueError):  # the cell is still empty
             names.setdefault(name, cell.cell_contents)
-        except ValueError:
-            continue
     return names
 
 
@@ -93,7 +92,7 @@ def _return_of(function: FunctionType) -> Location | None:
 
 
 def _check_limits(program: Program) -> None:
-    definitions = list(program.definitions())
+    definitions = program.definitions()
     for count, limit, what in (
         (len(program.parameters), MAX_PARAMETERS, "parameters"),
         (sum(len(accesses(d.expr)) for d in definitions), MAX_READS, "different reads"),

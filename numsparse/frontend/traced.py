@@ -48,6 +48,11 @@ class Trace:
                 f"index {origin_of(name)} is given two sizes, {self.fixed[name]} and {size}; rename one of them"
             )
 
+    def variable_name(self, value: object, frames: Sequence[FrameType]) -> str | None:
+        """The first variable of these frames that holds `value`. A prime keeps it apart from a parameter."""
+        name = next((name for frame in frames for name, held in frame.f_locals.items() if held is value), None)
+        return f"{name}'" if name in self.parameters else name
+
 
 active_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("active_trace", default=None)
 
@@ -115,25 +120,20 @@ def _refuse(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _plain(value: object) -> object:
-    return expr_of(value) if isinstance(value, Traced) else value
+def _plain(value: object, is_operand: bool) -> object:
+    return expr_of(value) if isinstance(value, Traced) or (is_operand and is_number(value)) else value
 
 
 def habit_error(
     fault: str, name: str, value: object, arguments: Sequence[object] = (), keywords: Mapping[str, object] = {}
 ) -> KernelError:
     """The error for a method, attribute or function of NumPy or SciPy on `value`, with its spelling if there is one."""
-    found = None
     if isinstance(value, Traced):
         # A number is an operand, unless it counts axes.
-        operands = [expr_of(a) if _is_operand(a) and name not in habits.WITH_AXES else _plain(a) for a in arguments]
-        named = {
-            key: expr_of(a) if key in ("initial", "where") and _is_operand(a) else _plain(a)
-            for key, a in keywords.items()
-        }
-        found = habits.spelling(name, value.example, operands, named)
-    if found:
-        return KernelError(f"{fault}; {choices(found)}")
+        operands = [_plain(argument, name not in habits.WITH_AXES) for argument in arguments]
+        named = {key: _plain(argument, key in ("initial", "where")) for key, argument in keywords.items()}
+        if found := habits.spelling(name, value.example, operands, named):
+            return KernelError(f"{fault}; {choices(found)}")
     if name in habits.ADVICE:
         return KernelError(f"{fault}; {habits.ADVICE[name]}")
     return KernelError(
@@ -211,8 +211,7 @@ class Traced:
     def __ne__(self, other: object) -> Any:
         return apply(algebra.NOT_EQUAL, self, other) if _is_operand(other) else NotImplemented
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         expr = self.expr
@@ -346,9 +345,8 @@ class TracedTensor(Traced):
         if rank > MAX_RANK:
             raise KernelError(f"a tensor has at most {MAX_RANK} axes, but {self.name} has {rank}")
         if self.tensor is None:
-            self.tensor = Operand(
-                self.name, tuple(IndexVar(argument_axis(self.name, n)) for n in range(rank)), self.format
-            )
+            dims = tuple(IndexVar(argument_axis(self.name, axis)) for axis in range(rank))
+            self.tensor = Operand(self.name, dims, self.format)
         return self.tensor
 
     def read(self, key: object, padded: bool = False) -> Access:
@@ -405,7 +403,7 @@ class Temporary(TracedTensor):
     @property
     def name(self) -> str:
         # A variable is bound only after the temporary is made, so the name waits for the first use.
-        return self.tensor.name if self.tensor else variable_name(self, self._frames, self._trace) or self._name
+        return self.tensor.name if self.tensor else self._trace.variable_name(self, self._frames) or self._name
 
     @property
     def rank(self) -> int:
@@ -416,12 +414,6 @@ class Temporary(TracedTensor):
             self.tensor = Operand(self.name, self._definition.axes, self.format, producer=self._definition)
             self._frames = []
         return super().operand(rank)
-
-
-def variable_name(value: object, frames: Sequence[FrameType], trace: Trace) -> str | None:
-    """The first variable of these frames that holds `value`. A prime keeps it apart from a parameter."""
-    name = next((name for frame in frames for name, held in frame.f_locals.items() if held is value), None)
-    return f"{name}'" if name in trace.parameters else name
 
 
 def argument_text(value: object) -> str:

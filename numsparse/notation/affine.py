@@ -16,22 +16,19 @@ def _integer(expr: Expr) -> int | None:
 
 
 def _parts(expr: Expr, scale: int) -> Iterator[tuple[Expr | None, int]]:
-    number = _integer(expr)
-    if number is not None:
+    operation = expr.operation if isinstance(expr, Apply) and (expr.dtype is None or expr.dtype == INT64) else None
+    numbers = [_integer(child) for child in expr.children]
+    if (number := _integer(expr)) is not None:
         yield None, scale * number
-        return
-    if isinstance(expr, Apply) and (expr.dtype is None or expr.dtype == INT64):
-        if signs := expr.operation.signs:
-            for operand, sign in zip(expr.operands, signs, strict=True):
-                yield from _parts(operand, scale * sign)
-            return
-        if expr.operation == MULTIPLY:
-            for factor, rest in (expr.operands, expr.operands[::-1]):
-                number = _integer(factor)
-                if number is not None:
-                    yield from _parts(rest, scale * number)
-                    return
-    yield expr, scale
+    elif operation and operation.signs:
+        for operand, sign in zip(expr.children, operation.signs, strict=True):
+            yield from _parts(operand, scale * sign)
+    elif operation == MULTIPLY and numbers[0] is not None:
+        yield from _parts(expr.children[1], scale * numbers[0])
+    elif operation == MULTIPLY and numbers[1] is not None:
+        yield from _parts(expr.children[0], scale * numbers[1])
+    else:
+        yield expr, scale
 
 
 def as_affine(expr: Expr, minus: Expr | None = None) -> Affine:

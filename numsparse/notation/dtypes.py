@@ -18,6 +18,7 @@ from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
 
+_CASTS = (algebra.CAST, algebra.BITCAST)
 _PYTHON_TYPES = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
 
 
@@ -138,18 +139,15 @@ class Typing:
 
     def _access(self, node: e.Access) -> Expr:
         def as_index(atom: Expr) -> Expr:
-            if self.visit(atom).dtype.kind == "b":
-                raise TypeError(
-                    f"the subscript {show(atom)} has dtype bool; it must be an integer, and a mask goes in "
-                    f"ns.select(..., {show(atom)})"
-                )
-            if self.visit(atom).dtype.kind not in "iu":
-                raise TypeError(f"the subscript {show(atom)} has dtype {self.visit(atom).dtype}; it must be an integer")
-            return cast(self.visit(atom), INT64)
+            typed = self.visit(atom)
+            if typed.dtype.kind not in "iu":
+                cure = f", and a mask goes in ns.select(..., {show(atom)})" if typed.dtype.kind == "b" else ""
+                raise TypeError(f"the subscript {show(atom)} has dtype {typed.dtype}; it must be an integer{cure}")
+            return cast(typed, INT64)
 
         if node.tensor not in self.tensors:
-            source = self.definition(node.tensor.definition)
-            typed = replace(node.tensor, format=source.format, dtype=source.expr.dtype, producer=source)
+            producer = self.definition(node.tensor.definition)
+            typed = replace(node.tensor, format=producer.format, dtype=producer.expr.dtype, producer=producer)
             self.tensors[node.tensor] = typed
         return replace(node.mapped(as_index), tensor=self.tensors[node.tensor])
 
@@ -165,9 +163,12 @@ class Typing:
 
     def _common(self, *parts: Expr) -> np.dtype:
         dtypes = [self.visit(part).dtype for part in parts]
-        if all(part in self._weak for part in parts):
-            return np.result_type(*dtypes)
-        return np.result_type(*(d.type(0).item() if p in self._weak else d for p, d in zip(parts, dtypes, strict=True)))
+        return np.result_type(*(dtypes if self._weak.issuperset(parts) else map(self._promotable, parts)))
+
+    def _promotable(self, node: Expr) -> np.dtype | complex:
+        """What stands for a node in `np.result_type`: a Python number, if it is weak."""
+        dtype = self.visit(node).dtype
+        return dtype.type(0).item() if node in self._weak else dtype
 
     def _signature(self, node: Apply) -> tuple[np.dtype, ...]:
         """The dtypes that the operands are converted to, and that of the result."""
@@ -181,18 +182,16 @@ class Typing:
             own[0].itemsize != node.dtype.itemsize or {own[0].kind, node.dtype.kind} & {"b", "c"}
         ):
             raise TypeError(f"ns.bitcast needs integers or floats of one width, not {own[0]} and {node.dtype}")
-        if operation in (algebra.CAST, algebra.BITCAST):
+        if operation in _CASTS:
             return own[0], node.dtype
         if not isinstance(operation.compute, np.ufunc):
             return own[0], np.asarray(operation.compute(np.zeros((), own[0]))).dtype
         weak = [operand in self._weak for operand in node.operands]
         # NumPy compares any integers exactly, whether or not one fits the other's dtype.
         exact = operation in algebra.COMPARISONS and all(dtype.kind in "biu" for dtype in own)
-        kinds = (
-            own if all(weak) or exact else [_PYTHON_TYPES[d.kind] if w else d for d, w in zip(own, weak, strict=True)]
-        )
+        as_python = [_PYTHON_TYPES[dtype.kind] if is_weak else dtype for dtype, is_weak in zip(own, weak, strict=True)]
         try:
-            return operation.compute.resolve_dtypes((*kinds, None))
+            return operation.compute.resolve_dtypes((*(own if all(weak) or exact else as_python), None))
         except TypeError:
             raise TypeError(
                 f"np.{operation.name} is not defined for {' and '.join(map(str, own))}, in {show(node)}; pass other "
@@ -202,20 +201,14 @@ class Typing:
     def _apply(self, node: Apply) -> Expr:
         *inputs, dtype = self._signature(node)
         operands = tuple(map(self._converted, node.operands, inputs))
-        if all(operand in self._weak for operand in node.operands) and node.operation not in (
-            algebra.CAST,
-            algebra.BITCAST,
-        ):
+        if self._weak.issuperset(node.operands) and node.operation not in _CASTS:
             self._weak.add(node)
         if node.operation == algebra.CAST:
             return cast(operands[0], dtype)
         typed = Apply(node.operation, operands, dtype)
         varying = tuple(n for n, operand in enumerate(operands) if not operand.constant)
-        if (
-            node.operation.absence is not Absence.ZEROS
-            or not varying
-            or any(never_absent(operands[n]) for n in varying)
-        ):
+        may_vanish = varying and not any(never_absent(operands[n]) for n in varying)
+        if node.operation.absence is not Absence.ZEROS or not may_vanish:
             return typed
         probe = at_zeros(typed)
         if any(isinstance(part, e.Param | e.Size) for part in e.nodes(probe)):
@@ -253,11 +246,9 @@ class Typing:
         if operation in (algebra.ADD, algebra.MULTIPLY):
             dtype = np.zeros(0, dtype).sum().dtype
         if node.initial:
-            start = self.visit(node.initial).dtype
-            dtype = np.result_type(dtype, start.type(0).item() if node.initial in self._weak else start)
+            dtype = np.result_type(dtype, self._promotable(node.initial))
         for _ in range(2):
-            pair = (Const(dtype.type(0)),) * 2
-            dtype = self._signature(Apply(operation, pair))[-1]
+            dtype = self._signature(Apply(operation, (Const(dtype.type(0)),) * 2))[-1]
         return dtype
 
     def _reduce(self, node: e.Reduce) -> Expr:

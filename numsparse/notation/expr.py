@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
 
 import numpy as np
@@ -28,14 +28,19 @@ def distinct(items: Iterable[Item]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(items))
 
 
-class Expr(Node):
-    """A value at each point of its `free` indices. `constant` ones depend on scalar arguments and sizes alone."""
+class _Summary:
+    """What an expression finds out about itself as it is made. These are not fields."""
 
     dtype: np.dtype
     children: tuple[Expr, ...]
     free: tuple[IndexVar, ...]
     depth: int
     constant: bool
+
+
+class Expr(Node, _Summary):
+    """A value at each point of its `free` indices. `constant` ones depend on scalar arguments and sizes alone."""
+
     child_fields: ClassVar[tuple[str, ...]] = ()  # each holds a child or None
     typed_like: ClassVar[str | None] = None  # the field whose dtype the node has
     can_be_constant: ClassVar[bool] = False
@@ -71,7 +76,6 @@ class Expr(Node):
         return self
 
 
-@dataclass(frozen=True, eq=False)
 class IndexVar(Expr):
     """A loop index, which is also an int64 value. Indices of one name have one size, whatever their `tag`."""
 
@@ -90,7 +94,6 @@ class IndexVar(Expr):
         return names.get(self, self)
 
 
-@dataclass(frozen=True, eq=False)
 class Const(Expr):
     value: Number
     dtype: np.dtype = UNTYPED
@@ -102,7 +105,6 @@ class Const(Expr):
         return type(fields[0]), repr(fields[0]), fields[1]
 
 
-@dataclass(frozen=True, eq=False)
 class Param(Expr):
     """A scalar argument."""
 
@@ -111,7 +113,6 @@ class Param(Expr):
     can_be_constant = True
 
 
-@dataclass(frozen=True, eq=False)
 class Size(Expr):
     """The size of the indices of this name."""
 
@@ -120,7 +121,6 @@ class Size(Expr):
     can_be_constant = True
 
 
-@dataclass(frozen=True, eq=False)
 class Absent(Expr):
     dtype: np.dtype
 
@@ -130,14 +130,12 @@ def with_spelled_format(fields: tuple[object, ...]) -> tuple[object, ...]:
     return *fields, *((type(field), field.name) for field in fields if isinstance(field, Format))
 
 
-@dataclass(frozen=True, eq=False)
 class Derived(Node):
     """The producer of a tensor that the planner makes from another, with no expression of its own."""
 
     of: Operand
 
 
-@dataclass(frozen=True, eq=False)
 class Operand(Node):
     """A tensor that is read or written. `dims` name the sizes of its axes.
 
@@ -165,7 +163,6 @@ class Operand(Node):
     identity = staticmethod(with_spelled_format)
 
 
-@dataclass(frozen=True, eq=False)
 class Affine(Node):
     """A subscript: indices times integers, a constant, and other integer expressions times integers."""
 
@@ -198,7 +195,6 @@ def bare(index: IndexVar) -> Affine:
     return Affine(((index, 1),))
 
 
-@dataclass(frozen=True, eq=False)
 class Access(Expr):
     """A read of a tensor. A `padded` one is absent outside the tensor."""
 
@@ -223,7 +219,6 @@ class Access(Expr):
         return replace(self, subscripts=tuple(changed))
 
 
-@dataclass(frozen=True, eq=False)
 class Apply(Expr):
     """An operation. Under `Absence.ZEROS` it is absent where all `presence_operands` are; with none, nowhere."""
 
@@ -248,7 +243,6 @@ class Apply(Expr):
         return type(self)(self.operation, tuple(children), self.dtype, self.presence_operands)
 
 
-@dataclass(frozen=True, eq=False)
 class Where(Expr):
     condition: Expr
     yes: Expr
@@ -257,7 +251,6 @@ class Where(Expr):
     child_fields = "condition", "yes", "no"
 
 
-@dataclass(frozen=True, eq=False)
 class Select(Expr):
     """`value` where `keep` holds, absent elsewhere."""
 
@@ -267,7 +260,6 @@ class Select(Expr):
     child_fields = "value", "keep"
 
 
-@dataclass(frozen=True, eq=False)
 class Stored(Expr):
     """True where `value` is not absent, absent elsewhere."""
 
@@ -276,7 +268,6 @@ class Stored(Expr):
     child_fields = ("value",)
 
 
-@dataclass(frozen=True, eq=False)
 class Reduce(Expr):
     """A reduction as the user means it: absent points count as zeros, unless `where` leaves them out."""
 
@@ -295,7 +286,6 @@ class Reduce(Expr):
         return replace(self, over=tuple(names.get(index, index) for index in self.over))
 
 
-@dataclass(frozen=True, eq=False)
 class TopK(Expr):
     """The `count` largest entries along `over`."""
 
@@ -327,10 +317,9 @@ def accesses(expr: Expr) -> tuple[Access, ...]:
 @per_node
 def can_raise(expr: Expr) -> bool:
     """Whether computing a typed expression where it doesn't count could do harm."""
-    functions = (getattr(node, "operation", None) for node in nodes(expr))
-    return any(isinstance(node, Apply) and node.can_raise for node in nodes(expr)) or any(
-        f and f.function for f in functions
-    )
+    operation = getattr(expr, "operation", None)  # a reduction has one too
+    own = expr.can_raise if isinstance(expr, Apply) else bool(operation and operation.function)
+    return own or any(map(can_raise, expr.children))
 
 
 def reduced_indices(node: Expr) -> tuple[IndexVar, ...]:
@@ -364,13 +353,14 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     return done[expr]
 
 
-def substitute(expr: Expr, replacements: Mapping[Part, Expr]) -> Expr:
-    """Replace whole nodes, outermost first."""
+def substitute(expr: Expr, replacements: Mapping[Part, Expr], tidy: Callable[[Expr], Expr] | None = None) -> Expr:
+    """Replace whole nodes, outermost first. `tidy` is applied to each node whose children have changed."""
     done: dict[Expr, Expr] = dict(replacements.items())
 
     def visit(node: Expr) -> Expr:
         if node not in done:
-            done[node] = node.mapped(visit)
+            changed = node.mapped(visit)
+            done[node] = tidy(changed) if tidy and changed is not node else changed
         return done[node]
 
     return visit(expr) if replacements else expr

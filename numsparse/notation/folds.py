@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from numsparse.algebra import Operation
 from numsparse.notation.expr import INT64, Expr, IndexVar, Reduce
 
 
-@dataclass(frozen=True, eq=False)
 class Fold(Expr):
     """A reduction of the points where `body` is present; it is absent if there are none.
 
@@ -37,17 +36,14 @@ class Fold(Expr):
 
 def rename_free(expr: Expr, names: Mapping[IndexVar, IndexVar]) -> Expr:
     """Replace indices where they are free."""
-    done: dict[Expr, Expr] = {}
 
+    @functools.cache
     def visit(node: Expr) -> Expr:
-        if node not in done:
-            bound = node.over if isinstance(node, Fold | Reduce) else ()
-            if not any(index in names for index in node.free):
-                done[node] = node
-            elif any(index in names for index in bound):
-                done[node] = rename_free(node, {old: new for old, new in names.items() if old not in bound})
-            else:
-                done[node] = node.mapped(visit).renamed(names)
-        return done[node]
+        bound = node.over if isinstance(node, Fold | Reduce) else ()
+        if not any(index in names for index in node.free):
+            return node
+        if any(index in names for index in bound):
+            return rename_free(node, {old: new for old, new in names.items() if old not in bound})
+        return node.mapped(visit).renamed(names)
 
     return visit(expr)

@@ -10,7 +10,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from typing import TypeVar, cast
+from typing import TypeVar, cast, dataclass_transform
 
 _pool: weakref.WeakValueDictionary[Hashable, object] = weakref.WeakValueDictionary()
 _pool_lock = threading.RLock()
@@ -45,8 +45,12 @@ class _Interning(type):
         return node
 
 
+@dataclass_transform(eq_default=False, frozen_default=True)
 class Node(metaclass=_Interning):
-    """The base of interned dataclasses. They compare and hash by identity."""
+    """Each subclass is a frozen, interned dataclass. Nodes compare and hash by identity."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
 
     @staticmethod
     def identity(fields: tuple[object, ...]) -> tuple[object, ...]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from numsparse import algebra
@@ -13,17 +12,14 @@ from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
 
 
-@dataclass(frozen=True, eq=False)
 class And(Node):
     parts: tuple[Formula, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Or(Node):
     parts: tuple[Formula, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Condition(Node):
     """A condition on values or indices."""
 
@@ -57,10 +53,6 @@ def some_of(parts: Iterable[Formula]) -> Formula:
     return _join(Or, And, parts)
 
 
-def can_be_absent(access: e.Access) -> bool:
-    return access.padded or not access.tensor.format.is_dense
-
-
 def opposite(condition: Expr) -> Expr:
     """The negation of a bool expression."""
     return Apply(algebra.LOGICAL_NOT, (condition,), BOOL)
@@ -73,7 +65,7 @@ def presence(expr: Expr) -> Formula:
         case Absent():
             return NEVER
         case e.Access():
-            return expr if can_be_absent(expr) else ALWAYS
+            return expr if expr.padded or not expr.tensor.format.is_dense else ALWAYS
         case Apply(operation, operands, _, presence_operands):
             if operation.needs:
                 return all_of(presence(operands[n]) for n in operation.needs)
@@ -89,12 +81,8 @@ def presence(expr: Expr) -> Formula:
             return presence(value)
         case Fold():
             inner = presence(expr.body)
-            own = set(expr.over)
-            return (
-                inner
-                if not expr.fills_row and all(own.isdisjoint(x.free) for x in leaves(inner))
-                else all_of((inner, expr))
-            )
+            varies = expr.fills_row or any(index in expr.over for leaf in leaves(inner) for index in leaf.free)
+            return all_of((inner, expr)) if varies else inner
         case e.TopK(value):
             return all_of((presence(value), expr))
     return ALWAYS
@@ -170,9 +158,8 @@ def remaining_term(node: Expr) -> Expr | None:
 
 def _simplified_apply(node: Apply) -> Expr:
     gone = [isinstance(operand, Absent) for operand in node.operands]
-    if any(gone[n] for n in node.operation.needs):
-        return Absent(node.dtype)
-    if node.presence_operands and all(gone[n] for n in node.presence_operands):
+    needed, sufficient = ([gone[n] for n in numbers] for numbers in (node.operation.needs, node.presence_operands))
+    if any(needed) or (sufficient and all(sufficient)):
         return Absent(node.dtype)
     rest = remaining_term(node) if node.presence_operands else None
     return rest if rest and not rest.constant else node
@@ -192,14 +179,7 @@ def simplified(node: Expr) -> Expr:
     return node
 
 
-def without(expr: Expr, gone: Iterable[Expr], settled: Container[Expr] = ()) -> Expr:
+def without(expr: Expr, gone: Iterable[Expr], settled: Iterable[Expr] = ()) -> Expr:
     """The expression where some nodes are absent. Nodes in `settled` are left as they are."""
-    done: dict[Expr, Expr] = {node: Absent(node.dtype) for node in gone}
-
-    def visit(node: Expr) -> Expr:
-        if node not in done:
-            changed = node if node in settled else node.mapped(visit)
-            done[node] = node if changed is node else simplified(changed)
-        return done[node]
-
-    return visit(expr) if done else expr
+    absent = {node: Absent(node.dtype) for node in gone}
+    return e.substitute(expr, {node: node for node in settled} | absent, simplified) if absent else expr

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from numsparse.errors import Location
 from numsparse.formats.format import Format
-from numsparse.notation.expr import Access, Affine, Expr, IndexVar, Operand, accesses, rewrite, with_spelled_format
-from numsparse.notation.node import Node
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Access, Affine, Expr, IndexVar, Operand, accesses, distinct, rewrite
+from numsparse.notation.node import Node, per_node
 
 
 class NoDefault:
@@ -30,7 +31,6 @@ class Parameter:
     keyword_only: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Definition(Node):
     """A result or temporary: `expr` at each point of `axes`. One that is `fusible` need not be stored."""
 
@@ -39,7 +39,7 @@ class Definition(Node):
     expr: Expr
     fusible: bool = False
 
-    identity = staticmethod(with_spelled_format)
+    identity = staticmethod(e.with_spelled_format)
 
 
 @dataclass(frozen=True)
@@ -64,21 +64,16 @@ class Program:
     def tensors(self) -> tuple[Operand, ...]:
         return tuple(parameter.tensor for parameter in self.parameters if parameter.tensor)
 
-    def definitions(self) -> Iterator[Definition]:
+    def definitions(self) -> tuple[Definition, ...]:
         """The temporaries, each before those that read it, and then the results."""
-        seen: set[Definition] = set()
+        temporaries = distinct(temporary for result in self.results for temporary in _temporaries(result))
+        return (*temporaries, *self.results)
 
-        def temporaries(definition: Definition) -> Iterator[Definition]:
-            for access in accesses(definition.expr):
-                source = access.tensor.producer
-                if isinstance(source, Definition) and source not in seen:
-                    seen.add(source)
-                    yield from temporaries(source)
-                    yield source
 
-        for result in self.results:
-            yield from temporaries(result)
-        yield from self.results
+@per_node
+def _temporaries(definition: Definition) -> tuple[Definition, ...]:
+    read = (access.tensor.producer for access in accesses(definition.expr))
+    return distinct(found for own in read if isinstance(own, Definition) for found in (*_temporaries(own), own))
 
     def reads(self) -> list[Access]:
         return [read for definition in self.definitions() for read in accesses(definition.expr)]
@@ -91,8 +86,8 @@ def rewriter(
 
     def of_tensor(tensor: Operand) -> Operand:
         if tensor not in tensors and tensor.producer:
-            source = of_definition(tensor.definition)
-            tensors[tensor] = replace(tensor, dims=source.axes, producer=source)
+            producer = of_definition(tensor.definition)
+            tensors[tensor] = replace(tensor, dims=producer.axes, producer=producer)
         return tensors.get(tensor, tensor)
 
     def of_node(node: Expr) -> Expr:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,23 +33,31 @@ def _masked(value: np.ndarray, present: np.ndarray) -> Grid:
     return Grid(np.where(present, value, value.dtype.type(0)), np.asarray(present))
 
 
+@dataclass
 class _Interpreter:
-    """Every array has one axis for each index of a definition, of length 1 where it doesn't vary.
+    """Every array has one axis for each of a definition's `indices`, of length 1 where it doesn't vary.
 
     `keeps_empty` says that the zero of a reduction over no points is present.
     """
 
-    def __init__(
-        self,
-        definition: Definition,
-        tensors: dict[str | Definition, Grid],
-        scalars: Mapping[str, e.Number],
-        sizes: Mapping[str, int],
-    ) -> None:
-        self.tensors, self.scalars, self.sizes, self.keeps_empty = tensors, scalars, sizes, True
-        found = [x for node in e.nodes(definition.expr) for x in (*node.free, *e.reduced_indices(node))]
-        self.indices = e.distinct((*definition.axes, *found))
-        self.done: dict[e.Expr, Grid] = {}
+    tensors: dict[str | Definition, Grid]
+    scalars: Mapping[str, e.Number]
+    sizes: Mapping[str, int]
+    indices: tuple[e.IndexVar, ...] = ()
+    keeps_empty: bool = True
+    done: dict[e.Expr, Grid] = field(default_factory=dict)
+
+    def definition(self, definition: Definition) -> Grid:
+        """A result or temporary, with `present` marking what its format stores."""
+        expr, format = definition.expr, definition.format
+        found = [x for node in e.nodes(expr) for x in (*node.free, *e.reduced_indices(node))]
+        own = _Interpreter(self.tensors, self.scalars, self.sizes, e.distinct((*definition.axes, *found)))
+        grid = own.visit(expr) if format.is_dense else own.without_empty_zeros(expr, _Interpreter.sparse_result)
+        shape = tuple(self.sizes[axis.name] for axis in definition.axes)
+        value, present = (np.broadcast_to(part, own.shape(definition.axes)).reshape(shape) for part in grid)
+        if format.is_dense:
+            return Grid(value.copy(), np.ones(shape, bool))
+        return _masked(value, present & (value != 0) if format.has_fill or value.dtype == bool else present)
 
     def shape(self, indices: tuple[e.IndexVar, ...]) -> tuple[int, ...]:
         shape = tuple(self.sizes[index.name] if index in indices else 1 for index in self.indices)
@@ -97,18 +105,18 @@ class _Interpreter:
         tensor = node.tensor
         key = tensor.definition if tensor.producer else tensor.name
         if key not in self.tensors:
-            self.tensors[key] = interpret_definition(tensor.definition, self.tensors, self.scalars, self.sizes)
+            self.tensors[key] = self.definition(tensor.definition)
         value, present = self.tensors[key]
-        inside, places = np.ones(wanted.shape, bool), []
+        inside, coordinates = np.ones(wanted.shape, bool), []
         for subscript, size in zip(node.subscripts, value.shape, strict=True):
             parts = (*subscript.terms, *subscript.atoms)
-            place = subscript.constant + sum(scale * self.visit(part, wanted).value for part, scale in parts)
-            places.append(np.broadcast_to(place, wanted.shape))
-            inside &= (place >= 0) & (place < size)
+            coordinate = subscript.constant + sum(scale * self.visit(part, wanted).value for part, scale in parts)
+            coordinates.append(np.broadcast_to(coordinate, wanted.shape))
+            inside &= (coordinate >= 0) & (coordinate < size)
         if not node.padded and (wanted & ~inside).any() and _can_raise(node):
             raise IndexError(f"{show(node)} reads outside {tensor.name}")
         found = Grid(np.zeros(inside.shape, value.dtype), np.zeros(inside.shape, bool))
-        picked = tuple(place[inside] for place in places)
+        picked = tuple(coordinate[inside] for coordinate in coordinates)
         found.value[inside], found.present[inside] = value[picked], present[picked]
         return found
 
@@ -117,12 +125,10 @@ class _Interpreter:
         flags = np.broadcast_arrays(*(operand.present for operand in operands))
         if node.operation.absence in (Absence.EITHER, Absence.FIRST):
             present = np.all(flags, axis=0) if node.operation.absence is Absence.EITHER else flags[0]
+        elif node.presence_operands:
+            present = np.any([flags[n] for n in node.presence_operands], axis=0)
         else:
-            present = (
-                np.any([flags[n] for n in node.presence_operands], axis=0)
-                if node.presence_operands
-                else np.ones_like(flags[0])
-            )
+            present = np.ones_like(flags[0])
         counted = wanted & present
         value = np.zeros(counted.shape, node.dtype)
         value[counted] = compute(node, [np.broadcast_to(part.value, counted.shape)[counted] for part in operands])
@@ -146,16 +152,16 @@ class _Interpreter:
         running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
         start = self.visit(node.initial, wanted).value if node.initial else _identity(node)
         result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
-        for place in np.ndindex(result.shape):
-            points = np.flatnonzero(mask[place] & wanted[place])
+        for cell in np.ndindex(result.shape):
+            points = np.flatnonzero(mask[cell] & wanted[cell])
             if len(points) and node.operation in algebra.PLACE_REDUCTIONS:
-                result[place] = points[node.operation.compute(values[place][points])]
+                result[cell] = points[node.operation.compute(values[cell][points])]
             elif len(points):
-                row = list(values[place][points])
-                total = result[place] if node.initial else row.pop(0)
+                row = list(values[cell][points])
+                total = result[cell] if node.initial else row.pop(0)
                 for value in row:
                     total = compute(e.Apply(node.operation, (), running), [np.asarray(total, running), value])
-                result[place] = compute(e.Apply(algebra.CAST, (), node.dtype), [total])
+                result[cell] = compute(e.Apply(algebra.CAST, (), node.dtype), [total])
         met = mask.any(axis=-1)
         has_mask = offered.any(axis=-1) | (node.where is None or never_absent(node.where))
         counts = (present & mask).any(axis=-1) | (result != 0) | (~met & has_mask & self.keeps_empty)
@@ -172,17 +178,14 @@ class _Interpreter:
         value, present = grid = read(self, expr)
         if not (self.keeps_empty and any(isinstance(node, e.Reduce) for node in e.nodes(expr))):
             return grid
-        plain = copy.copy(self)
-        plain.keeps_empty, plain.done = False, {}
+        plain = replace(self, keeps_empty=False, done={})
         return Grid(value, present & (read(plain, expr).present | (value != 0)))
 
     def top(self, node: e.TopK) -> Grid:
         axis, shape = self.indices.index(node.over), self.shape(node.free)
-        value, present = (
-            np.broadcast_to(part, shape) for part in self.without_empty_zeros(node.value, _Interpreter.visit)
-        )
-        place = np.broadcast_to(self.visit(node.over).value, shape)
-        order = np.lexsort((-place, value, present), axis=axis)
+        grid = self.without_empty_zeros(node.value, _Interpreter.visit)
+        value, present, index = (np.broadcast_to(part, shape) for part in (*grid, self.visit(node.over).value))
+        order = np.lexsort((-index, value, present), axis=axis)
         rank = shape[axis] - 1 - np.argsort(order, axis=axis)
         return _masked(value, present & (rank < self.visit(node.count).value))
 
@@ -198,30 +201,8 @@ def _can_raise(node: e.Expr) -> bool:
     return isinstance(node, e.Apply) and (bool(node.operation.function) or node.operation == algebra.POWER)
 
 
-def interpret_definition(
-    definition: Definition,
-    tensors: dict[str | Definition, Grid],
-    scalars: Mapping[str, e.Number],
-    sizes: Mapping[str, int],
-) -> Grid:
-    """A result or temporary, with `present` marking what its format stores."""
-    interpreter = _Interpreter(definition, tensors, scalars, sizes)
-    expr, format = definition.expr, definition.format
-    grid = (
-        interpreter.visit(expr)
-        if format.is_dense
-        else interpreter.without_empty_zeros(expr, _Interpreter.sparse_result)
-    )
-    shape = tuple(sizes[axis.name] for axis in definition.axes)
-    value, present = (np.broadcast_to(part, interpreter.shape(definition.axes)).reshape(shape) for part in grid)
-    if format.is_dense:
-        return Grid(value.copy(), np.ones(shape, bool))
-    return _masked(value, present & (value != 0) if format.has_fill or value.dtype == bool else present)
-
-
 def interpret(
     program: Program, tensors: Mapping[str, Grid], scalars: Mapping[str, e.Number], sizes: Mapping[str, int]
 ) -> list[Grid]:
     """Each result of a typed program."""
-    known: dict[str | Definition, Grid] = dict(tensors.items())
-    return [interpret_definition(result, known, scalars, sizes) for result in program.results]
+    return list(map(_Interpreter(dict(tensors.items()), scalars, sizes).definition, program.results))

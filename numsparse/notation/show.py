@@ -58,6 +58,10 @@ def _symbol(node: e.Expr) -> str:
     return node.operation.symbol if isinstance(node, e.Apply) else ""
 
 
+def _read(name: str, subscripts: tuple[e.Affine, ...], shown: Callable[[e.Expr], str]) -> str:
+    return f"{name}[{', '.join(show_subscript(subscript, shown) for subscript in subscripts)}]" if subscripts else name
+
+
 def _show_apply(node: e.Apply, texts: dict[e.Expr, str]) -> str:
     symbol = _symbol(node)
     if node.operation in (CAST, FILL):
@@ -88,7 +92,7 @@ def _show_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
             return f"size({origin_of(name).label})"
         case e.Access(tensor, subscripts, padded):
             name = f"pad({tensor.name})" if padded and not any(s.gathers for s in subscripts) else tensor.name
-            return f"{name}[{', '.join(map(show_subscript, subscripts))}]" if subscripts else name
+            return _read(name, subscripts, show)
         case e.Apply():
             return _show_apply(node, texts)
         case e.TopK(value, count, over):
@@ -101,12 +105,9 @@ def _show_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
 
 
 def _written_constant(value: e.Number) -> str:
-    text = str(value)
-    if not np.isfinite(complex(value)):
-        text = (
-            f'complex("{text}")' if np.iscomplexobj(value) else text.replace("inf", "np.inf").replace("nan", "np.nan")
-        )
-    return text
+    if np.iscomplexobj(value) and not np.isfinite(complex(value)):
+        return f'complex("{value!s}")'
+    return str(value).replace("inf", "np.inf").replace("nan", "np.nan")
 
 
 def _written_reduction(node: e.Reduce, texts: dict[e.Expr, str]) -> str:
@@ -125,14 +126,9 @@ def _written_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
             text = _written_constant(value)
             return f"np.{type(value).__name__}({text})" if isinstance(value, np.generic) and dtype is None else text
         case e.Access(tensor, subscripts, padded):
-            name = written_name(tensor.name)
+            name = f"ns.pad({written_name(tensor.name)})" if padded else written_name(tensor.name)
             # Brackets keep a factor from binding to a part of an atom, as in 2*(i % 3).
-            parts = (
-                show_subscript(s, lambda a: f"({texts[a]})" if _symbol(a) else texts.get(a) or show(a))
-                for s in subscripts
-            )
-            name = f"ns.pad({name})" if padded else name
-            return f"{name}[{', '.join(parts)}]" if subscripts else name
+            return _read(name, subscripts, lambda a: f"({texts[a]})" if _symbol(a) else texts.get(a) or show(a))
         case e.Apply(algebra.CAST | algebra.BITCAST, (operand,), dtype):
             return f"ns.{node.operation.name}({texts[operand]}, np.{dtype.type.__name__})"
         case e.Apply(algebra.POWER, (e.Const() as base, _)) if texts[base].startswith("-"):

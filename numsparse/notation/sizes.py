@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,24 +18,17 @@ NOT_FROM_THE_END = "subscripts don't count from the end: the last column of A[i,
 _LARGEST = 2**62
 
 
-@dataclass(frozen=True)
-class _Read:
-    """One axis of one access."""
+class _Read(NamedTuple):
+    """One axis of one access. `dim` names the axis's size."""
 
     access: e.Access
     axis: int
+    subscript: e.Affine
+    dim: str
 
-    @property
-    def subscript(self) -> e.Affine:
-        return self.access.subscripts[self.axis]
 
-    @property
-    def dim(self) -> str:
-        return self.access.tensor.dims[self.axis].name
-
-    @property
-    def place(self) -> str:
-        return f"in {self.access.tensor.name} (axis {self.axis})"
+def _reads(access: e.Access) -> list[_Read]:
+    return [_Read(access, axis, own, access.tensor.dims[axis].name) for axis, own in enumerate(access.subscripts)]
 
 
 class SizeRules:
@@ -43,12 +36,12 @@ class SizeRules:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        definitions = list(program.definitions())
+        definitions = program.definitions()
         everything = e.distinct(node for definition in definitions for node in e.nodes(definition.expr))
         body = [node for node in everything if isinstance(node, e.Access)]
         padded = {e.Access(read.tensor, read.subscripts) for read in body if read.padded} - set(body)
         declared = [read for read in program.declared if read not in padded or all(s.bare for s in read.subscripts)]
-        reads = [_Read(a, axis) for a in e.distinct((*declared, *body)) for axis in range(len(a.subscripts))]
+        reads = [read for access in e.distinct((*declared, *body)) for read in _reads(access)]
         shifted = {
             (read.access.tensor, index)
             for read in reads
@@ -56,15 +49,10 @@ class SizeRules:
             for index, _ in read.subscript.terms
         }
         plain = [read for read in reads if read.subscript.bare]
-        self.ties = [
-            read
-            for read in plain
-            if read.access in declared
-            or not (read.access.padded or (read.access.tensor, read.subscript.bare) in shifted)
-        ]
-        self.owners = {
-            dim: f"{read.tensor.name}'s" for read in body if read.tensor.producer for dim in read.tensor.dims
-        }
+        loose = [read for read in plain if read.access.padded or (read.access.tensor, read.subscript.bare) in shifted]
+        self.ties = [read for read in plain if read not in loose or read.access in declared]
+        temporaries = [read.tensor for read in body if read.tensor.producer]
+        self.owners = {dim: f"{tensor.name}'s" for tensor in temporaries for dim in tensor.dims}
         self.hints = [read for read in plain if read.access.padded]
         self.ranged = [r for r in reads if not (r in self.ties or r.access.padded or r.subscript.gathers)]
         self.padded = [read for read in reads if read.access.padded and not read.subscript.gathers]
@@ -99,7 +87,7 @@ class SizeRules:
             if not (isinstance(size, int | np.integer) and 0 <= size <= _LARGEST):
                 raise ShapeError(f"sizes= must give {name} a non-negative integer up to 2**62, not {size!r}")
             solver.settle(name, int(size), "in sizes=")
-        while solver.tie(self.ties) or solver.extend() or solver.widen() or solver.guess():
+        while solver.tie(self.ties) or solver.extend() or solver.widen() or solver.last_resort():
             pass
         missing = [name for name in self.names if name not in solver.sizes]
         if missing and suggested and missing[0] in suggested:
@@ -134,10 +122,10 @@ class _Solver:
         for read in reads:
             name = read.subscript.free[0].name
             if read.dim in self.sizes and (strict or name not in self.sizes):
-                changed |= self.settle(name, self.sizes[read.dim], read.place)
+                changed |= self.settle(name, self.sizes[read.dim], f"in {read.access.tensor.name} (axis {read.axis})")
         return changed
 
-    def guess(self) -> bool:
+    def last_resort(self) -> bool:
         """As a last resort, size an index by a padded read, or a temporary's axis by the index that reads it."""
         if self.tie(self.rules.hints, strict=False):
             return True

@@ -16,7 +16,6 @@ from numsparse.notation.program import Definition
 SizeName = Callable[[IndexVar], str]  # gives one name for all indices and axes that must have the same size
 
 
-@dataclass(frozen=True, eq=False)
 class LevelPath(Node):
     """The way down to one level of a tensor. Accesses that start the same way share a cursor."""
 
@@ -111,7 +110,6 @@ class Loop:
     erratic: bool = False  # so does a lone stream, as its steps may give nothing
 
 
-@dataclass(frozen=True, eq=False)
 class ScheduledFold(Fold):
     """A fold with its loops, run as soon as the indices it needs are bound. It gives a scalar, or fills a `row`.
 
@@ -136,17 +134,14 @@ class ScheduledFold(Fold):
         return (*outer, self.row.index) if self.row else outer
 
 
-@dataclass(frozen=True, eq=False)
 class Intermediate(Definition):
     """A temporary that the planner introduced. Unlike one from `ns.let`, it remembers where it is absent."""
 
 
-@dataclass(frozen=True, eq=False)
 class PresenceFlags(Derived):
     """The producer of the flags that say where a dense intermediate is present."""
 
 
-@dataclass(frozen=True, eq=False)
 class Transposed(Derived):
     """The producer of a copy whose levels suit the loop order."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +34,6 @@ _FLOAT = np.dtype(np.float64)
 _MOST_EXCLUSIONS = 3  # each doubles the counts to make
 
 
-@dataclass(frozen=True, eq=False)
 class Repeat(Expr):
     """`value` combined with itself `count` times, for a positive count."""
 
