@@ -69,14 +69,14 @@ class Program:
         temporaries = distinct(temporary for result in self.results for temporary in _temporaries(result))
         return (*temporaries, *self.results)
 
+    def reads(self) -> list[Access]:
+        return [read for definition in self.definitions() for read in accesses(definition.expr)]
+
 
 @per_node
 def _temporaries(definition: Definition) -> tuple[Definition, ...]:
     read = (access.tensor.producer for access in accesses(definition.expr))
     return distinct(found for own in read if isinstance(own, Definition) for found in (*_temporaries(own), own))
-
-    def reads(self) -> list[Access]:
-        return [read for definition in self.definitions() for read in accesses(definition.expr)]
 
 
 def rewriter(

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from support.golden import assert_golden
 from support.scripts import TESTS
 from support.unjitted import unjitted
 
@@ -48,10 +49,7 @@ CALLS = {
 
 @pytest.mark.parametrize("kernel", CALLS, ids=lambda kernel: kernel.__name__)
 def test_golden_source(kernel):
-    path = Path(__file__).parent / "golden" / f"{kernel.__name__}.txt"
-    if os.environ.get("NUMSPARSE_UPDATE_GOLDEN"):
-        path.write_text(kernel.source)
-    assert kernel.source == path.read_text()
+    assert_golden(kernel.source, Path(__file__).parent / "golden" / f"{kernel.__name__}.txt")
     arguments, expected = CALLS[kernel]
     with unjitted():
         result = kernel(*arguments)

@@ -1,4 +1,4 @@
-"""Temporaries share an array with their last reader, and the driver lets go of what it has finished with."""
+"""Temporaries share an array with their last reader, and the host lets go of what it has finished with."""
 
 import re
 

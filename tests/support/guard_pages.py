@@ -50,6 +50,6 @@ def guarded(operand):
 
 @contextlib.contextmanager
 def guarded_allocation():
-    """Let the results and scratch arrays of drivers end at guard pages, and poison those that start unwritten."""
+    """Let the results and scratch arrays of hosts end at guard pages, and poison those that start unwritten."""
     with mock.patch.object(memory, "np", _GuardedNumPy()), mock.patch.object(assembly, "np", _GuardedNumPy()):
         yield

@@ -1,4 +1,4 @@
-"""Telling which tuned paths some calls really ran, from the lines that Python executed under their drivers."""
+"""Telling which tuned paths some calls really ran, from the lines that Python executed under their hosts."""
 
 import contextlib
 import linecache
