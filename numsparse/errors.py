@@ -16,7 +16,7 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 @dataclass(frozen=True)
 class Location:
-    """A place in the user's code."""
+    """A line of the user's code."""
 
     file: str
     line: int

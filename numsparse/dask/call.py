@@ -78,9 +78,9 @@ def _computed(job: Job, definition: Definition, meta: Chunk | None = None) -> da
     """A result or a temporary as a Dask array."""
     for read in e.accesses(definition.expr):
         if read.tensor not in job.sources:
-            source = _without_fill(read.tensor.definition)
-            job.typing.visit(source.expr)
-            job.sources[read.tensor] = BlockSource(_computed(job, source), source.format)
+            temporary = _without_fill(read.tensor.definition)
+            job.typing.visit(temporary.expr)
+            job.sources[read.tensor] = BlockSource(_computed(job, temporary), temporary.format)
     grid = job.grid_for(definition.expr)
     return stage(job, grid, Splitter(job, grid, definition).split(), meta=meta)
 

@@ -16,7 +16,7 @@ from dask.highlevelgraph import HighLevelGraph
 from numsparse.dask.tasks import Chunk, cut, stack
 
 Edges = tuple[int, ...]  # where the blocks of one axis start, and where the last ends
-Task = Callable[[tuple[int, ...]], object]  # from the place of a block to the task that makes it
+Task = Callable[[tuple[int, ...]], object]  # from the position of a block in its grid to the task that makes it
 FAN_IN = 8
 
 
@@ -33,9 +33,9 @@ def refined(*several: Edges) -> Edges:
 
 
 def layer(name: str, grid: Sequence[Edges], task: Task, reads: list[da.Array], meta: Chunk | None = None) -> da.Array:
-    """The Dask array whose block at each place is `task(place)`. Only a result needs a true `meta`."""
-    places = itertools.product(*(range(len(edges) - 1) for edges in grid))
-    graph = HighLevelGraph.from_collections(name, {(name, *place): task(place) for place in places}, reads)
+    """The Dask array whose block at each position is `task(position)`. Only a result needs a true `meta`."""
+    positions = itertools.product(*(range(len(edges) - 1) for edges in grid))
+    graph = HighLevelGraph.from_collections(name, {(name, *position): task(position) for position in positions}, reads)
     chunks = tuple(tuple(stop - start for start, stop in itertools.pairwise(edges)) for edges in grid)
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(grid)) if meta is None else meta)
 
@@ -46,9 +46,9 @@ def aligned(value: da.Array | Chunk, grid: Sequence[Edges]) -> da.Array:
     if is_lazy and own == list(grid):
         return value
 
-    def piece(place: tuple[int, ...]) -> object:
+    def piece(position: tuple[int, ...]) -> object:
         chunk, window = [], []
-        for old, new, number in zip(own, grid, place, strict=True):
+        for old, new, number in zip(own, grid, position, strict=True):
             chunk.append(min(bisect.bisect_right(old, new[number]), len(old) - 1) - 1)
             window.append(slice(new[number] - old[chunk[-1]], new[number + 1] - old[chunk[-1]]))
         if isinstance(value, da.Array):
@@ -64,8 +64,8 @@ def grouped(parts: da.Array, leading: int) -> da.Array:
     count = math.ceil(len(origins) / FAN_IN)
     groups = tuple(len(origins) * number // count for number in range(count + 1))
 
-    def group(place: tuple[int, ...]) -> object:
-        members = origins[groups[place[0]] : groups[place[0] + 1]]
-        return stack, *((parts.name, *origin, *place[1:]) for origin in members)
+    def group(position: tuple[int, ...]) -> object:
+        members = origins[groups[position[0]] : groups[position[0] + 1]]
+        return stack, *((parts.name, *origin, *position[1:]) for origin in members)
 
     return layer(f"stack-{tokenize(parts, leading)}", [groups, *edges_of(parts)[leading:]], group, [parts])

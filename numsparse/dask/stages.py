@@ -167,8 +167,8 @@ def stage(
     names = [index.name for index in (*over, *definition.axes)]
     finish = None if meta is None or definition.format.is_dense else type(meta)
 
-    def task(place: tuple[int, ...]) -> object:
-        at = dict(zip(names, place, strict=True))
+    def task(position: tuple[int, ...]) -> object:
+        at = dict(zip(names, position, strict=True))
         blocks = {name: range(*edges[at.get(name, 0) :][:2]) for name, edges in grid.items()}
         numbers = tuple(local.number(name, blocks) for name in local.known)
         call = BlockCall(recipe, numbers, {name: len(block) for name, block in blocks.items()}, finish)

@@ -27,8 +27,8 @@ def _edges(stage: Stage, loops: Sequence[str]) -> dict[tuple[str, str], list[Ope
     """The tensors that put one loop above another, as they are stored before any transpose."""
     found: dict[tuple[str, str], list[Operand]] = {}
     for read in (*accesses(stage.body), written(stage.target)):
-        source = read.tensor.producer
-        original = replace(read, tensor=source.of) if isinstance(source, Transposed) else read
+        producer = read.tensor.producer
+        original = replace(read, tensor=producer.of) if isinstance(producer, Transposed) else read
         for edge in edges_of(original):
             outer, inner = index_label(edge.outer), index_label(edge.inner)
             if outer != inner and outer in loops and inner in loops:
@@ -81,7 +81,7 @@ def _hasse_diagram(points: Sequence[Point], texts: Sequence[tuple[str, str]], de
     for upper, lower in arrows:
         depths[lower] = max(depths[lower], depths[upper] + 1)
     ranks = [[n for n, own in enumerate(depths) if own == depth] for depth in range(max(depths, default=0) + 1)]
-    widths, shown, places = {}, {}, {}
+    widths, shown, tops = {}, {}, {}
     for rank in ranks:
         for n in rank:
             shown[n] = [svg.shortened(text, max(min(_LINE_BUDGET // len(rank) - 4, 56), 12)) for text in texts[n]]
@@ -91,14 +91,14 @@ def _hasse_diagram(points: Sequence[Point], texts: Sequence[tuple[str, str]], de
     for depth, rank in enumerate(ranks):
         left = (width - rank_widths[depth]) / 2 + 5
         for n in rank:
-            places[n] = (left + widths[n] / 2, 2 + depth * _RANK_HEIGHT)
+            tops[n] = (left + widths[n] / 2, 2 + depth * _RANK_HEIGHT)
             left += widths[n] + 10
     shapes = []
     for upper, lower in arrows:
-        (x, y), (to_x, to_y) = places[upper], places[lower]
+        (x, y), (to_x, to_y) = tops[upper], tops[lower]
         lean = max(-16, min(16, (to_x - x) / 6))
         shapes.append(svg.arrow((x + lean, y + _POINT_HEIGHT), (to_x - lean, to_y)))
-    for n, (x, y) in places.items():
+    for n, (x, y) in tops.items():
         shapes.append(svg.box(x - widths[n] / 2, y, widths[n], _POINT_HEIGHT, BLUE if points[n].streams else GREY))
         shapes += [svg.label(x, y + 11, shown[n][0], bold=True), svg.label(x, y + 27, shown[n][1])]
     return svg.drawing(width, (len(ranks) - 1) * _RANK_HEIGHT + _POINT_HEIGHT + 4, description, shapes)

@@ -49,7 +49,7 @@ def order_label(order: tuple[IndexVar, ...]) -> str:
 
 
 def written(target: Operand) -> Access:
-    """The place that a stage writes."""
+    """The element that a stage writes."""
     return Access(target, tuple(map(e.bare, target.dims)))
 
 
@@ -77,13 +77,13 @@ class Labels:
 
         return show(e.rewrite(expr, named))
 
-    def storage(self, source: LevelPath | WorkspaceSpec) -> str:
+    def storage(self, fibre: LevelPath | WorkspaceSpec) -> str:
         """A fibre as a slice, such as `A[i, :]`, with a dot for each axis that is stored further down."""
-        if isinstance(source, WorkspaceSpec):
-            return str(source)
-        known = dict(zip(source.tensor.format.order, map(show_subscript, source.subscripts), strict=False))
-        known[source.axis] = ":"
-        return f"{self.tensor(source.tensor)}[{', '.join(known.get(n, '.') for n in range(len(source.tensor.dims)))}]"
+        if isinstance(fibre, WorkspaceSpec):
+            return str(fibre)
+        known = dict(zip(fibre.tensor.format.order, map(show_subscript, fibre.subscripts), strict=False))
+        known[fibre.axis] = ":"
+        return f"{self.tensor(fibre.tensor)}[{', '.join(known.get(n, '.') for n in range(len(fibre.tensor.dims)))}]"
 
     def stream(self, stream: Stream) -> str:
         return ("windows of " if stream.windowed else "") + self.storage(stream.storage)

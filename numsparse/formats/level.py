@@ -42,7 +42,7 @@ class Packing(NamedTuple):
 
 @dataclass(frozen=True)
 class Level:
-    """One axis of a tensor's storage. A position names a node of the level; a coordinate is its place on the axis.
+    """One axis of a tensor's storage. A position names a node of the level; a coordinate says where on the axis.
 
     `unique` and `ordered` are what the format promises to others. What numsparse packs is always sorted, and repeats
     a coordinate only above a singleton level. A level must define `positions`, `pack` and `spans`; the other methods

@@ -181,7 +181,7 @@ def scan_entries(
 ) -> tuple[int, int, int, int]:
     """Fill `coords[axis, entry]`, counted from 0, and the bits of `values[entry, part]`.
 
-    A float that 64 bits cannot round gets the offset of its text as its value and a place in `undecided`.
+    A float that 64 bits cannot round gets the offset of its text as its value and is listed in `undecided`.
     Returns the status, the number of complete entries, the failing field and the number of undecided floats.
     """
     rank, parts = len(shape), values.shape[1]

@@ -152,7 +152,7 @@ register_model(KernelType)(models.OpaqueModel)
 
 
 @unbox(KernelType)
-def _unbox(kind: KernelType, source: ir.Value, c: UnboxContext) -> NativeValue:
+def _unbox(kind: KernelType, boxed: ir.Value, c: UnboxContext) -> NativeValue:
     return NativeValue(c.context.get_dummy_value())
 
 

@@ -28,6 +28,7 @@ from numsparse.runtime.compat import (
     cgutils,
     check_numba,
     lower_constant,
+    struct_value,
 )
 from numsparse.storage.tensor import Tensor
 
@@ -89,34 +90,34 @@ def _ndim(tensor: NumbaTensor) -> Callable[..., object]:
 
 
 @unbox(NumbaTensor)
-def _unbox(tensor: NumbaTensor, source: ir.Value, c: UnboxContext) -> NativeValue:
+def _unbox(tensor: NumbaTensor, boxed: ir.Value, c: UnboxContext) -> NativeValue:
     value = cgutils.create_struct_proxy(tensor)(c.context, c.builder)
     failed = cgutils.alloca_once_value(c.builder, cgutils.true_bit)
     function = c.pyapi.unserialize(c.pyapi.serialize_object(_fields))
-    fields = c.pyapi.call_function_objargs(function, [source])
+    fields = c.pyapi.call_function_objargs(function, [boxed])
     c.pyapi.decref(function)
     with c.builder.if_then(cgutils.is_not_null(c.builder, fields)):
         unboxed = c.unbox(tensor.fields, fields)
         c.pyapi.decref(fields)
-        value.fields, value.object = unboxed.value, c.builder.bitcast(source, cgutils.voidptr_t)
-        value.owner = c.pyapi.nrt_meminfo_new_from_pyobject(value.object, source)
+        value.fields, value.object = unboxed.value, c.builder.bitcast(boxed, cgutils.voidptr_t)
+        value.owner = c.pyapi.nrt_meminfo_new_from_pyobject(value.object, boxed)
         c.builder.store(unboxed.is_error, failed)
-    return NativeValue(value._getvalue(), is_error=c.builder.load(failed))
+    return NativeValue(struct_value(value), is_error=c.builder.load(failed))
 
 
 @box(NumbaTensor)
 def _box(tensor: NumbaTensor, value: ir.Value, c: BoxContext) -> ir.Value:
     held = cgutils.create_struct_proxy(tensor)(c.context, c.builder, value)
-    source = c.builder.bitcast(held.object, c.pyapi.pyobj)
-    c.pyapi.incref(source)
+    boxed = c.builder.bitcast(held.object, c.pyapi.pyobj)
+    c.pyapi.incref(boxed)
     c.context.nrt.decref(c.builder, tensor, value)
-    return source
+    return boxed
 
 
 @lower_constant(NumbaTensor)
-def _constant(context: Context, builder: ir.IRBuilder, tensor: NumbaTensor, source: Tensor) -> ir.Value:
-    _captured[id(source)] = source
+def _constant(context: Context, builder: ir.IRBuilder, tensor: NumbaTensor, boxed: Tensor) -> ir.Value:
+    _captured[id(boxed)] = boxed
     value = cgutils.create_struct_proxy(tensor)(context, builder)
-    value.object = context.add_dynamic_addr(builder, id(source), info="Tensor")
-    value.fields = context.get_constant_generic(builder, tensor.fields, _fields(source))
-    return value._getvalue()
+    value.object = context.add_dynamic_addr(builder, id(boxed), info="Tensor")
+    value.fields = context.get_constant_generic(builder, tensor.fields, _fields(boxed))
+    return struct_value(value)

@@ -64,6 +64,7 @@ def _needed(name: str) -> Any:
 # Generating code. Numba has no public route to any of this, so each way into compiling calls `check_numba` first.
 
 cgutils = _needed("numba.core.cgutils")
+struct_value = _needed("numba.core.cgutils._StructProxy._getvalue")
 _CPUDispatcher = _needed("numba.core.registry.CPUDispatcher")
 _target = _needed("numba.core.registry.cpu_target")
 _AbstractTemplate = _needed("numba.core.typing.templates.AbstractTemplate")

@@ -26,14 +26,14 @@ def _table(path: Path) -> dict[str, int]:
 
 def _container_headroom() -> Iterator[int]:
     for line in _OWN_CGROUPS.read_text().splitlines():
-        _, controllers, place = line.split(":", 2)
+        _, controllers, group = line.split(":", 2)
         if not controllers:
             root, limit, usage, cached = _CGROUPS, "memory.max", "memory.current", ""
         elif "memory" in controllers.split(","):
             root, limit, usage, cached = _CGROUPS / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
         else:
             continue
-        own = root / place.lstrip("/")
+        own = root / group.lstrip("/")
         for folder in (own, *own.parents):
             with contextlib.suppress(OSError, ValueError):
                 if folder.is_relative_to(root):
@@ -80,10 +80,10 @@ def require(count: float | np.integer, bytes_each: float) -> None:
             )
 
 
-def taken(array: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """`array[places]`, if it fits."""
-    require(len(places), array.itemsize)
-    return array[places]
+def taken(array: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """`array[positions]`, if it fits."""
+    require(len(positions), array.itemsize)
+    return array[positions]
 
 
 def copied(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:

@@ -66,6 +66,6 @@ def transpose_rows(
     for row in range(len(pos) - 1):
         for p in range(np.uint64(pos[row]), np.uint64(pos[row + 1])):
             slot = np.uint64(crd[p] + 1)
-            place = np.uint64(new_pos[slot])
+            position = np.uint64(new_pos[slot])
             new_pos[slot] += 1
-            new_crd[place], new_vals[place] = row, vals[p]
+            new_crd[position], new_vals[position] = row, vals[p]

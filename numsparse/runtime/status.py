@@ -35,7 +35,7 @@ def _too_many() -> MemoryError:
 
 
 class MiscountedError(StoppedError):
-    """A result does not fit the places reserved for it."""
+    """A result does not fit the room reserved for it."""
 
 
 class NarrowIndexError(StoppedError):

@@ -1,1 +1,1 @@
-"""Tensors, checking, adapters for other libraries, and files."""
+"""Tensors, checking, and adapters for other libraries."""

@@ -26,8 +26,8 @@ def _is_canonical(tensor: Packed) -> bool:
 
 def _check_range(array: np.ndarray, size: int, name: str) -> None:
     if len(array) and (array.min() < 0 or array.max() >= size):
-        place = int(np.argmax((array < 0) | (array >= size)))
-        raise FormatError(f"{name}[{place}] is {array[place]}, outside an axis of length {size}")
+        first = int(np.argmax((array < 0) | (array >= size)))
+        raise FormatError(f"{name}[{first}] is {array[first]}, outside an axis of length {size}")
 
 
 def _check_structure(tensor: Packed, name: str) -> None:

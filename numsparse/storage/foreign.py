@@ -36,7 +36,7 @@ def _from_gcxs(array: Any, shape: tuple[int, ...], name: str) -> Packed:
     matrix = compressed_rows(CSR, tuple(map(math.prod, sides)), array.indptr, array.indices, array.data, name)
     (rows, columns), values = entries(canonical(matrix, name))
     coords = [*np.unravel_index(rows, sides[0]), *np.unravel_index(columns, sides[1])]
-    return coordinate_list(shape, [coords[place] for place in np.argsort(major + minor)], values, name)
+    return coordinate_list(shape, [coords[number] for number in np.argsort(major + minor)], values, name)
 
 
 def _from_pydata(array: Any, name: str) -> Packed | np.ndarray:

@@ -15,14 +15,14 @@ from numsparse.storage.tensor import as_packed_view
 
 
 def _aligned(first: Packed, second: Packed) -> tuple[np.ndarray, np.ndarray]:
-    """The values of both, at each place where either has an entry."""
+    """The values of both, wherever either has an entry."""
     if first.format.is_dense or second.format.is_dense:
         return dense_array(first).ravel(), dense_array(second).ravel()
     listed = COO.of_rank(len(first.shape))
     (here, left), (there, right) = (entries(convert(tensor, listed)) for tensor in (first, second))
     if all(map(np.array_equal, here, there)):
         return left, right
-    # Each gets a zero at the other's places, and packing sums what falls together.
+    # Each gets a zero at the other's entries, and packing sums what falls together.
     columns = [np.concatenate(pair) for pair in zip(here, there, strict=True)]
     padded = np.pad(left, (0, len(right))), np.pad(right, (len(left), 0))
     left, right = (pack(listed, first.shape, columns, values, np.int32).values for values in padded)

@@ -155,10 +155,10 @@ def compare(
         if not (isinstance(number, numbers.Real) and number > 0) or (name == "seconds" and math.isinf(number)):
             raise ValueError(f"{name} must be a positive number of seconds, not {number!r}")
     combinations = choices.listed(kernel, lists) if lists else choices.sensible(kernel)
-    rival = None if baseline is None else _baseline_call(baseline, args, kwargs or {})
+    baseline_call = None if baseline is None else _baseline_call(baseline, args, kwargs or {})
     with naming(kernel.__name__):
         kernel.variant_for(**values)[1].checked()
-    trials, rows, rival_row = _Trials(kernel, values, time_limit), [], None
+    trials, rows, baseline_row = _Trials(kernel, values, time_limit), [], None
     # Poor variants are tried on purpose, and their rows say what they cost.
     quiet = warnings.catch_warnings(action="ignore", category=EfficiencyWarning)
     with quiet, progress_bar(len(combinations) + 1, progress) as show:
@@ -166,11 +166,11 @@ def compare(
             show(done, f"compiling {choices.label(options)}")
             rows.append(trials.add(options))
         show(len(combinations), "timing")
-        if rival and trials.runnable:
-            rival_row = _blank_row({}, "baseline")
-            trials.admit(rival_row, rival, rival())
+        if baseline_call and trials.runnable:
+            baseline_row = _blank_row({}, "baseline")
+            trials.admit(baseline_row, baseline_call, baseline_call())
         trials.time(seconds)
     for row, _ in trials.runnable:
         if not row["agrees"]:
             warnings.warn(f"{kernel.__name__}: {row['label']} {row['note']}", RuntimeWarning, stacklevel=2)
-    return Comparison(kernel.__name__, rows, rival_row, thread_count())
+    return Comparison(kernel.__name__, rows, baseline_row, thread_count())

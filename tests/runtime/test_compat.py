@@ -75,7 +75,9 @@ def test_this_numba_has_every_name():
 
 
 def test_no_other_module_uses_a_private_name():
-    private = re.compile(r"numba\.(core|np|cpython)\b|\._shape\b|\b_nrt\b|object\.__new__|insert_user_function")
+    private = re.compile(
+        r"numba\.(core|np|cpython)\b|\._(shape|getvalue)\b|\b_nrt\b|object\.__new__|insert_user_function"
+    )
     users = [path.name for path in Path(ns.__file__).parent.rglob("*.py") if private.search(path.read_text())]
     assert users == ["compat.py"]
 

@@ -50,9 +50,9 @@ def mark(words: np.ndarray, byte: int) -> None:
 def _emit_take(builder: ir.IRBuilder, call: Call) -> ir.Value:
     block = ir.VectorType(_BYTE, 64)
     first = builder.gep(builder.bitcast(call.args[0], _BYTE.as_pointer()), [call.args[1]])
-    place = builder.bitcast(first, block.as_pointer())
-    marks = builder.load(place, align=8)
-    builder.store(block(None), place, align=8)
+    pointer = builder.bitcast(first, block.as_pointer())
+    marks = builder.load(pointer, align=8)
+    builder.store(block(None), pointer, align=8)
     return builder.bitcast(builder.icmp_signed("<", marks, block(None)), WORD)
 
 

@@ -97,7 +97,7 @@ def within(value: int, start: int, stop: int) -> bool:
 
 @primitive(lambda word: (types.int64,) * 2, lambda builder, call: builder.cttz(call.args[0], ir.IntType(1)(1)))
 def lowest_bit(word: int) -> int:
-    """The place of the lowest set bit of a non-zero word."""
+    """The number of the lowest set bit of a non-zero word."""
     return (int(word) & -int(word)).bit_length() - 1
 
 

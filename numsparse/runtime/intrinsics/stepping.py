@@ -28,10 +28,8 @@ class _StepsModel(models.StructModel):
 
 
 def _emit_steps(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    state = call.context.make_helper(builder, call.result)
-    state.next, state.stop = cgutils.alloca_once_value(builder, call.args[0]), call.args[1]
-    state.step = call.args[2] if len(call.args) > 2 else WORD(1)
-    return state._getvalue()
+    start, stop, step, *_ = *call.args, WORD(1)
+    return cgutils.make_anonymous_struct(builder, [cgutils.alloca_once_value(builder, start), stop, step])
 
 
 @primitive(lambda *bounds: (_Steps("steps", types.int64), *(types.int64,) * len(bounds)), _emit_steps)

@@ -89,13 +89,13 @@ def clear(buffer: np.ndarray, start: int, stop: int) -> None:
 
 
 def _emit_move(builder: ir.IRBuilder, call: Call) -> None:
-    _, _, source, start, count = call.args
-    width = call.context.get_abi_sizeof(source.type.pointee)
-    cgutils.raw_memmove(builder, address(builder, call), builder.gep(source, [start]), count, width)
+    _, _, origin, start, count = call.args
+    width = call.context.get_abi_sizeof(origin.type.pointee)
+    cgutils.raw_memmove(builder, address(builder, call), builder.gep(origin, [start]), count, width)
 
 
-@primitive(lambda target, to, source, *_: (types.none, target, types.intp, source, types.intp, types.intp), _emit_move)
-def move(target: np.ndarray, to: int, source: np.ndarray, start: int, count: int) -> None:
+@primitive(lambda target, to, origin, *_: (types.none, target, types.intp, origin, types.intp, types.intp), _emit_move)
+def move(target: np.ndarray, to: int, origin: np.ndarray, start: int, count: int) -> None:
     """Copy `count` elements between buffers of one dtype."""
     for offset in range(count):
-        target[to + offset] = source[start + offset]
+        target[to + offset] = origin[start + offset]
