@@ -19,6 +19,7 @@ from numsparse.formats.format import MAX_RANK, Dense, Format, Scalar, Sparse
 from numsparse.frontend import functions
 from numsparse.frontend.traced import Index, Traced
 from numsparse.kernel import Kernel, sparse_kernel
+from numsparse.storage.arrays import machine_dtype
 from numsparse.storage.tensor import as_packed_view
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order that the sublist form numbers them
@@ -168,7 +169,7 @@ def einsum(spec: object, /, *operands: object, format: Format | None = None) -> 
         _broadcast(inputs, [operand.shape for operand in found]),
         tuple(operand.is_sparse for operand in found),
         output,
-        np.dtype(np.float32) if dtype == np.float16 else dtype,
+        machine_dtype(dtype),
         _result_format(format, output, on_sparse),
     )
     # A scalar goes in as an array of one element, so that its dtype counts as it does in NumPy.

@@ -21,6 +21,7 @@ from numsparse.formats.format import Dense, Format, Host, Sparse
 from numsparse.notation import expr as e
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Definition, Parameter
+from numsparse.storage.arrays import machine_dtype
 from numsparse.storage.tensor import as_packed_view
 
 _CLASSES = {Host.CSR: (sp.csr_array, sp.csr_matrix), Host.CSC: (sp.csc_array, sp.csc_matrix)}
@@ -95,7 +96,7 @@ def _meta(format: Format, rank: int, dtype: np.dtype, as_matrix: bool) -> Chunk:
             f"a {format} result with {rank} axes can't be a Dask array, since Dask can't join such chunks; declare it "
             "Dense, Scalar, CSR or CSC, or compute the arguments first"
         )
-    return _CLASSES[host][as_matrix]((0, 0), dtype=np.float32 if dtype == np.float16 else dtype)
+    return _CLASSES[host][as_matrix]((0, 0), dtype=machine_dtype(dtype))
 
 
 def call_in_blocks(

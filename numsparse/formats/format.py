@@ -16,6 +16,7 @@ from numsparse.formats.level import LEVELS, Level
 from numsparse.formats.levels.blocked import BlockedLevel
 
 MAX_RANK = 12
+_identity = operator.attrgetter("levels", "order", "host")
 _PROPERTIES = {"nonunique": "unique", "nonordered": "ordered"}
 
 
@@ -69,6 +70,7 @@ class Format:
             if below.one_per_parent and not parsed[n].full:
                 parsed[n] = replace(parsed[n], unique=False)
         self.levels = tuple(parsed)
+        self.rank: int | None = len(parsed)  # None for a format of any rank
         try:
             self.order = tuple(range(len(parsed)) if order is None else map(operator.index, order))
         except TypeError:
@@ -82,11 +84,6 @@ class Format:
         copy = Format(*self.levels, order=self.order)
         copy.name, copy.host = name, host
         return copy
-
-    @property
-    def rank(self) -> int | None:
-        """The number of axes, or None for a format of any rank."""
-        return len(self.levels)
 
     def of_rank(self, rank: int) -> Format:
         """This format for a tensor with `rank` axes."""
@@ -142,13 +139,8 @@ class Format:
     def __iter__(self) -> NoReturn:
         raise TypeError(f"{self} is one format, not a list of them")
 
-    def _key(self) -> tuple[object, ...]:
-        return self.levels, self.order, self.host
-
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Family):
-            return NotImplemented
-        return isinstance(other, Format) and self._key() == other._key()
+        return isinstance(other, Format) and _identity(self) == _identity(other)
 
     def __hash__(self) -> int:
         return hash((self.order, self.host))
@@ -172,15 +164,8 @@ class Family(Format):
 
     def __init__(self, name: str, member: Callable[[int], Format], rank: int | None = None) -> None:
         super().__init__()
-        self.name, self._member, self._rank = name, functools.cache(member), rank
-
-    @property
-    def rank(self) -> int | None:
-        return self._rank
-
-    @property
-    def is_dense(self) -> bool:  # type: ignore[override]
-        return self._member(2).is_dense
+        self.name, self._member, self.rank = name, functools.cache(member), rank
+        self.is_dense = self._member(2).is_dense
 
     def of_rank(self, rank: int) -> Format:
         return self._member(rank)
