@@ -1,7 +1,5 @@
 """Show a kernel and its generated loop, then check and time a few kernels beside SciPy."""
 
-from __future__ import annotations
-
 import argparse
 import functools
 import inspect

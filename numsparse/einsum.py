@@ -1,7 +1,5 @@
 """`einsum`: NumPy's subscript grammar, compiled to a kernel."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import operator

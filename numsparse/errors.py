@@ -1,7 +1,5 @@
 """Error types, and the user's line that an error points at."""
 
-from __future__ import annotations
-
 import linecache
 import os
 import sys

@@ -1,7 +1,5 @@
 """`foreach`: a Numba function called for each stored entry."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

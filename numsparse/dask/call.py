@@ -1,7 +1,5 @@
 """From a call with Dask arrays among its arguments to lazy results."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

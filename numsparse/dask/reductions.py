@@ -4,8 +4,6 @@ Partial results are stacked along a new index, so each level of the tree is agai
 means what it does in one piece.
 """
 
-from __future__ import annotations
-
 import enum
 from dataclasses import replace
 

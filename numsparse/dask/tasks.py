@@ -1,7 +1,5 @@
 """What runs on a worker: cutting a chunk, calling a kernel on one block, and stacking partial results."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """How a kernel and a `Tensor` look in a notebook."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.calls.variants import Variant

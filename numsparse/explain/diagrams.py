@@ -1,7 +1,5 @@
 """Drawings of a stage's iteration graph and of its loops' merge lattices."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """How one call's work falls on threads: the host's own teams and cuts, weighed by the arguments' entries."""
 
-from __future__ import annotations
-
 import functools
 import heapq
 import math

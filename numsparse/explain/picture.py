@@ -1,7 +1,5 @@
 """Sparsity pictures, in time and memory that follow the entries and never the shape."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`Report`: what `kernel.explain()` gives."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from numsparse.calls.binding import Arguments

@@ -1,7 +1,5 @@
 """The head of a kernel's card or report: its formula, its options, and its tensors' formats and levels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from numsparse.explain.document import Block, facts, formula, note, table, title

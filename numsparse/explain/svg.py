@@ -1,7 +1,5 @@
 """A few SVG shapes. Text takes the page's colour, and nothing has an id, so drawings can share a page."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from html import escape

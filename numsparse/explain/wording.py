@@ -1,7 +1,5 @@
 """Numbers, indices and tensors as a reader would name them."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Sequence
 from dataclasses import replace

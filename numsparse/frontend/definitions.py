@@ -1,7 +1,5 @@
 """Turning an annotation and an expression into a result or a temporary."""
 
-from __future__ import annotations
-
 import functools
 
 from numsparse import algebra

@@ -3,8 +3,6 @@
 A spelling must be right wherever it is pasted. Where that depends on the rest of the kernel, the message only explains.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A kernel called inside a kernel: its arguments bind by axis, and its indices stay private."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Running a function once on symbolic values, which gives its `Program`."""
 
-from __future__ import annotations
-
 import contextlib
 import dis
 import inspect

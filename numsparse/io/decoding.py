@@ -1,7 +1,5 @@
 """From the bytes on disk to text: compression and encoding are told by content, not by name."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import io

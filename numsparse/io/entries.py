@@ -1,7 +1,5 @@
 """The body of a file: runs the scanner over its blocks, words the errors and joins the pieces."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import warnings

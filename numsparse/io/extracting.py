@@ -1,7 +1,5 @@
 """The entries of whatever `write` is given, taken without changing it or trusting its index arrays."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.errors import FormatError

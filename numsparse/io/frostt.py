@@ -1,7 +1,5 @@
 """The FROSTT format: one entry a line, with no header, with our comment, or with two lines of sizes."""
 
-from __future__ import annotations
-
 import itertools
 import re
 

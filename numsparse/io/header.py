@@ -1,7 +1,5 @@
 """What both file formats declare: the kind of value, the shape and the number of entries."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

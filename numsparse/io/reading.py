@@ -1,7 +1,5 @@
 """`read`: opens a file and finds out which format it holds."""
 
-from __future__ import annotations
-
 import os
 from pathlib import PurePath
 

@@ -1,7 +1,5 @@
 """Replacing a file in one step, so that no reader sees half of it."""
 
-from __future__ import annotations
-
 import errno
 import os
 import secrets

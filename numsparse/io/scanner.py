@@ -3,8 +3,6 @@
 Every loop stops at a newline and the text ends in one, so no read needs a bounds check.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A file as numbered lines with one spelling of line ends and blanks."""
 
-from __future__ import annotations
-
 import functools
 import io
 import re

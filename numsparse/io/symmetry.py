@@ -1,7 +1,5 @@
 """Matrices of which a file stores one triangle."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`write`: arrays to text that reads back exactly."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io

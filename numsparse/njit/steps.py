@@ -1,7 +1,5 @@
 """Letting compiled callers form teams. They always use our own pool, which is safe within a `prange`."""
 
-from __future__ import annotations
-
 import numba
 import numpy as np
 from llvmlite import ir

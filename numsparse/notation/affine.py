@@ -1,7 +1,5 @@
 """Reading an integer expression as a linear combination, and writing one back."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Evaluating expressions that depend on scalar arguments and sizes alone."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

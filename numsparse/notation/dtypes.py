@@ -1,7 +1,5 @@
 """Giving each node NumPy's dtype, with explicit casts, and finding which operations keep absence."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

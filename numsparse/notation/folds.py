@@ -1,7 +1,5 @@
 """`Fold`: a reduction that visits present points only, which is what each `Reduce` is rewritten into."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 

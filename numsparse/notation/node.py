@@ -1,7 +1,5 @@
 """Interned, immutable nodes: equal nodes are one object, so shared sub-expressions cost nothing to find."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

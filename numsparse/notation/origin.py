@@ -6,8 +6,6 @@ place'3       the third index that tracing or Dask made up
 i'4'inner     any of those, private to call 4 of the kernel `inner`
 """
 
-from __future__ import annotations
-
 import enum
 import functools
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`Program`: what tracing a kernel gives, and all that later steps know of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

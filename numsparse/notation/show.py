@@ -1,7 +1,5 @@
 """Expressions as text, for errors, comments and `explain`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Finding the size of each index from the arguments, and refusing reads that could leave their array."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 Each chunk writes its entries to its own span of the buffers; `spans` holds the start and stop of each.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

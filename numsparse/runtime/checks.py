@@ -1,7 +1,5 @@
 """Flat, vectorised passes that tell whether index arrays are safe to loop over."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Allocation that refuses, before anything is filled, what this machine or container can't hold."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

@@ -1,7 +1,5 @@
 """Stable sorts of coordinate lists, in time linear in the entries whatever the shape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ Allocating both anew each time makes the C allocator hand pages back to the syst
 cost more than the loops. At most `_MOST_BYTES` stay.
 """
 
-from __future__ import annotations
-
 import collections
 
 import numpy as np

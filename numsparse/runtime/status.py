@@ -1,7 +1,5 @@
 """What a compiled loop returns to say why it stopped."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from numsparse.runtime.memory import describe_bytes, memory_ceiling

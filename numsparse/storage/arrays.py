@@ -1,7 +1,5 @@
 """Turning whatever arrays people hold into the native, aligned, contiguous ones that compiled code reads."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

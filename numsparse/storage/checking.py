@@ -1,7 +1,5 @@
 """The thorough check of a caller's arrays: it names what is corrupt, and sorts a copy of what is merely untidy."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.errors import FormatError

@@ -1,7 +1,5 @@
 """Operands from pandas, pydata/sparse and PyTorch. A library is only looked at if the user has imported it."""
 
-from __future__ import annotations
-
 import math
 import sys
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading SciPy's formats. No flag of theirs is trusted, and none of their methods sees unchecked arrays."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`Packed`: the arrays of one tensor, and conversion to and from a list of entries."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What generated hosts call to check, copy and pack whole tensors. They give the level arrays and then the values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Wrapping finished arrays as SciPy objects, without the constructors' checks and copies."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

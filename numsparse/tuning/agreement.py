@@ -1,7 +1,5 @@
 """Whether two results are the same up to rounding, in memory that follows their stored entries."""
 
-from __future__ import annotations
-
 import math
 from typing import cast
 

@@ -1,7 +1,5 @@
 """The combinations of options that a comparison tries."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping, Sequence
 

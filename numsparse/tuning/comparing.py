@@ -1,7 +1,5 @@
 """`compare`: run a kernel's variants on one call, check them against each other, and time them."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """A progress bar for notebooks and terminals. It erases itself, and is silent in a log."""
 
-from __future__ import annotations
-
 import contextlib
 import html
 import sys

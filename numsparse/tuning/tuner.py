@@ -1,7 +1,5 @@
 """`tune`: the fastest variant for such data, found once."""
 
-from __future__ import annotations
-
 import hashlib
 import platform
 from collections.abc import Mapping

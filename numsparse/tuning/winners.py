@@ -1,7 +1,5 @@
 """The winners of `tune` on disk. Each has a file of its own, so that processes never overwrite each other's."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from pathlib import Path

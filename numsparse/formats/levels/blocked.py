@@ -4,8 +4,6 @@ Storage is a compressed level over `(i // height, j // width)` with a dense bloc
 the row `i`, and each stored block stands for `width` consecutive positions.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass

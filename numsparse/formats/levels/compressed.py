@@ -1,7 +1,5 @@
 """The compressed level: `crd[pos[p]:pos[p + 1]]` are the coordinates under parent `p`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """The dense level: every coordinate has a position, which is computed and not stored."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 

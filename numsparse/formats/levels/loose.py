@@ -1,7 +1,5 @@
 """The loose compressed level: each parent has its own start and stop, `pos[2 * p]` and `pos[2 * p + 1]`."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 

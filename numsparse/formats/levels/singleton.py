@@ -1,7 +1,5 @@
 """The singleton level: one coordinate for each position of its parent."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 

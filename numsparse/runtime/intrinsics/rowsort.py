@@ -1,7 +1,5 @@
 """Sorting the distinct coordinates of one row without comparisons that branch."""
 
-from __future__ import annotations
-
 import numpy as np
 from llvmlite import ir
 from numba import types

@@ -1,7 +1,5 @@
 """Scalar steps of the loops: choices without branches, index arithmetic, bits and rankings."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Searching sorted coordinates."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.runtime.intrinsics.scalar import choose, least

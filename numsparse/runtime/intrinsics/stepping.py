@@ -4,8 +4,6 @@ LLVM unrolls a counted loop eight times and adds a remainder loop. On a sparse r
 place of one, so this counter passes through an empty assembly statement that hides the trip count.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from llvmlite import ir

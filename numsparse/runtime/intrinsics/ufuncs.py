@@ -1,7 +1,5 @@
 """NumPy's ufuncs on scalars, where Numba lacks one, traps on it, or computes it differently."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.runtime.jit.compiling import inlined

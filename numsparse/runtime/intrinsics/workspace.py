@@ -1,7 +1,5 @@
 """Row workspaces: stamps instead of clearing, hashing for huge axes, and top-k heaps."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.errors import ShapeError

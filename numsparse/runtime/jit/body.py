@@ -1,7 +1,5 @@
 """A loop body with its parameter types, compiled at its first launch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Compiling with Numba through our disk cache, and the two kinds of runtime helper."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import linecache

@@ -1,7 +1,5 @@
 """Compiled loops see arrays as bare pointers: no negative-index wrap-around, no reference counts."""
 
-from __future__ import annotations
-
 import operator
 
 import numpy as np

@@ -4,8 +4,6 @@ Python runs its signal handlers only between bytecodes. During a launch that may
 code stand in for its SIGINT handler and raise a flag, which every loop around another loop polls.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

@@ -1,7 +1,5 @@
 """Launching a body: on how many threads, on which, and in batches if it is long."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import threading

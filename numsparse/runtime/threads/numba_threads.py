@@ -1,7 +1,5 @@
 """Numba's threads: their count rules every launch, and the named `parallel` strategies run on them with `prange`."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

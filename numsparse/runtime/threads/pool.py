@@ -1,7 +1,5 @@
 """Our own threads, which share nothing with OpenMP, BLAS or Numba's pool. `pool_code.py` has what they do."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

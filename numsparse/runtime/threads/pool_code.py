@@ -8,8 +8,6 @@ Locks are CPython's own, which work on every platform and need no GIL. Each serv
 waits on it goes on when another thread releases it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """How many workers and chunks a loop gets, and where the chunks are cut. Compiled callers run this same code."""
 
-from __future__ import annotations
-
 import enum
 from typing import NamedTuple
 
