@@ -75,7 +75,7 @@ class Operation:
     @property
     def ignores_zero(self) -> bool:
         """Whether folding in a zero changes nothing, so that a reduction needn't count absent points."""
-        return self.identity in (_zero, _false)
+        return self.identity is _zero
 
     def __repr__(self) -> str:
         return self.name
@@ -96,16 +96,8 @@ def _highest(dtype: np.dtype) -> complex:
     return True if dtype.kind == "b" else np.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
-def _all_bits(dtype: np.dtype) -> complex:
-    return (~dtype.type(0)).item()
-
-
 def _zero(dtype: np.dtype) -> complex:
     return 0
-
-
-def _false(dtype: np.dtype) -> complex:
-    return False
 
 
 def _same(value: np.ndarray) -> np.ndarray:
@@ -133,8 +125,8 @@ POWER = _row(np.power, cost=8, symbol="**", refuses_negative=True)
 NEGATIVE = _row(np.negative, symbol="-", signs=(-1,), linear=(0,))
 POSITIVE = _row(np.positive, linear=(0,))
 ABSOLUTE = _row(np.absolute, keeps_zero=True)
-AND = _row(np.bitwise_and, absence=Absence.EITHER, identity=_all_bits, idempotent=True, symbol="&",
-           associative=True)
+AND = _row(np.bitwise_and, absence=Absence.EITHER, identity=lambda dtype: (~dtype.type(0)).item(),
+           idempotent=True, symbol="&", associative=True)
 OR = _row(np.bitwise_or, identity=_zero, idempotent=True, symbol="|", associative=True, keeps_zero=True)
 XOR = _row(np.bitwise_xor, identity=_zero, symbol="^", associative=True)
 INVERT = _row(np.invert, symbol="~")
@@ -147,8 +139,8 @@ GREATER_EQUAL = _row(np.greater_equal, symbol=">=")
 EQUAL = _row(np.equal, symbol="==")
 NOT_EQUAL = _row(np.not_equal, symbol="!=")
 LOGICAL_AND = _row(np.logical_and, identity=lambda dtype: True, idempotent=True, associative=True)
-LOGICAL_OR = _row(np.logical_or, identity=_false, idempotent=True, associative=True)
-LOGICAL_XOR = _row(np.logical_xor, identity=_false, associative=True)
+LOGICAL_OR = _row(np.logical_or, identity=_zero, idempotent=True, associative=True)
+LOGICAL_XOR = _row(np.logical_xor, identity=_zero, associative=True)
 LOGICAL_NOT = _row(np.logical_not)
 MAXIMUM = _row(np.maximum, identity=_lowest, idempotent=True, associative=True)
 MINIMUM = _row(np.minimum, identity=_highest, idempotent=True, associative=True)
@@ -163,18 +155,13 @@ _row(np.sign)
 _row(np.fmod, cost=4)
 _row(np.gcd, cost=20, associative=True)
 _row(np.lcm, cost=20, associative=True)
-_row(np.expm1, cost=6)
-_row(np.ldexp, cost=6)
-_row(np.tan, cost=6)
-_row(np.tanh, cost=6)
-_row(np.arccosh, cost=6)
 _row(np.fabs)
 _row(np.logaddexp, cost=6, associative=True)
 _row(np.logaddexp2, cost=6, associative=True)
 _row(np.hypot, cost=6, associative=True)
 for _name in (
-    "exp exp2 log log2 log10 log1p cbrt float_power reciprocal "
-    "sin cos arcsin arccos arctan arctan2 sinh cosh arcsinh arctanh deg2rad rad2deg degrees radians "
+    "exp exp2 expm1 ldexp log log2 log10 log1p cbrt float_power reciprocal "
+    "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh deg2rad rad2deg degrees radians "
     "floor ceil trunc rint copysign nextafter spacing signbit isnan isinf isfinite"
 ).split():
     _row(getattr(np, _name), cost=6)
@@ -198,7 +185,6 @@ EXTREME_OF = {ARGMAX: MAXIMUM, ARGMIN: MINIMUM}  # the value whose place each gi
 
 
 def operation_named(name: str) -> Operation:
-    """The row of the table with this name."""
     return _TABLE[name]
 
 

@@ -41,9 +41,8 @@ PASSES: tuple[Pass, ...] = (
     free_arrays,
 )
 # Without the passes that only tune, the loops read more easily.
-PLAIN_PASSES = tuple(
-    own for own in PASSES if own not in (collapse_loops, unroll_and_jam, vectorise, poll_for_interrupts)
-)
+_TUNING = (collapse_loops, unroll_and_jam, vectorise, poll_for_interrupts)
+PLAIN_PASSES = tuple(own for own in PASSES if own not in _TUNING)
 
 
 def compile_program(

@@ -249,11 +249,10 @@ def _advice(plan: Plan, waste: Waste) -> str:
         if isinstance(node, Apply) and show(node) in conditions:
             return f"`{pasteable(node)}` is tested at each point; {_condition_cure(program, node, new)}"
     rare = pasteable(waste.rare[0])
-    if plan.options.as_keywords():
+    if plan.model.options.as_keywords():
         return f"`{rare}` is mostly absent there; leave out the options, so that the planner may choose the loops"
-    return (
-        f"`{rare}` is mostly absent there; store it with ns.let in a sparse format whose last axis is the scanned one"
-    )
+    cure = "store it with ns.let in a sparse format whose last axis is the scanned one"
+    return f"`{rare}` is mostly absent there; {cure}"
 
 
 def _waste_warning(plan: Plan, waste: Waste) -> str:

@@ -88,7 +88,7 @@ class Caller:
     def prepare(self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, retries: int = 0) -> Ready:
         """`retries` counts how often a hashed workspace has filled up."""
         variant, capacity = self.variants.for_call(arguments, sizes, wide), FIRST_HASH_CAPACITY * HASH_GROWTH**retries
-        variant.plan.facts.check(sizes)  # these sizes go to the host, at this call and at each that finds it ready
+        variant.plan.model.facts.check(sizes)  # the host gets these sizes, now and at each call that finds it ready
         finish = finisher(variant.plan.results, self.program.returns_tuple, sizes, arguments.as_matrix)
         return Ready(variant, sizes, capacity, variant.loaded.host, variant.tail(sizes, capacity), finish)
 

@@ -29,16 +29,9 @@ def _compressed(matrix: SparseArray) -> Probed:
     pos, crd, values = matrix.indptr, matrix.indices, matrix.data
     count = len(values)
     key = (
-        type(matrix),
-        shape_of(matrix),
-        len(pos),
-        count == len(crd),
-        count.bit_length(),
-        pos.dtype,
-        crd.dtype,
-        values.dtype,
-        type(values),
-    )
+        type(matrix), shape_of(matrix), len(pos), count == len(crd), count.bit_length(),
+        pos.dtype, crd.dtype, values.dtype, type(values),
+    )  # fmt: skip
     return key, (pos, crd, values, False)
 
 

@@ -72,8 +72,6 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True)
 class Variant:
-    """One plan and its source."""
-
     signature: Signature
     plan: Plan
     source: PrintedModule
@@ -91,7 +89,7 @@ class Variant:
     @remembered
     def work(self) -> tuple[float, ...]:
         """The expected work of each launch; nothing, for a small call."""
-        return tuple(launch.work * self.plan.estimates.measured for launch in self.plan.launches)
+        return tuple(launch.work * self.plan.model.estimates.measured for launch in self.plan.launches)
 
     def tail(self, sizes: Mapping[str, int], capacity: int, rows: Mapping[int, np.ndarray] = {}) -> tuple[object, ...]:
         """The host's arguments after the operands. `rows` has the row positions of the results that are known."""
@@ -142,7 +140,6 @@ class Variants:
         return _remembered(self._typings, (signature, filling), make)
 
     def typed(self, signature: Signature, scalars: Mapping[str, complex], sizes: Mapping[str, int]) -> Program:
-        """The typed program for these scalar arguments."""
         _, typing = self.typing(signature)
         for scalar, dtype in typing.narrowed:
             if not np.iinfo(dtype).min <= (value := int(evaluate(scalar, scalars, sizes).real)) <= np.iinfo(dtype).max:

@@ -6,8 +6,9 @@ from numsparse.calls.variants import Variant
 from numsparse.explain.document import Block, as_html, facts, figures, formula, listing, note, table, title
 from numsparse.explain.picture import sparsity_figures
 from numsparse.explain.summary import format_name, kernel_summary
-from numsparse.explain.wording import Labels, counted, held_bytes, in_bytes
+from numsparse.explain.wording import Labels, counted, held_bytes
 from numsparse.notation.node import deep_stack
+from numsparse.runtime.memory import in_bytes
 from numsparse.storage.packed import Packed
 from numsparse.storage.tensor import Tensor
 

@@ -67,11 +67,8 @@ def iteration_figure(stage: Stage, labels: Labels) -> Figure:
 def _covering(points: Sequence[Point]) -> list[tuple[int, int]]:
     """The pairs of points where the second has fewer iterators, and no point lies between."""
     sets = [frozenset(point.streams) for point in points]
-    return [
-        (upper, lower)
-        for upper, lower in itertools.combinations(range(len(sets)), 2)
-        if sets[lower] < sets[upper] and not any(sets[lower] < between < sets[upper] for between in sets)
-    ]
+    pairs = (pair for pair in itertools.combinations(range(len(sets)), 2) if sets[pair[1]] < sets[pair[0]])
+    return [(upper, lower) for upper, lower in pairs if not any(sets[lower] < own < sets[upper] for own in sets)]
 
 
 def _hasse_diagram(points: Sequence[Point], texts: Sequence[tuple[str, str]], description: str) -> str:
@@ -115,8 +112,6 @@ def lattice_figure(site: Site, labels: Labels) -> Figure:
         caption = f"Merge lattice of {name}: {counted(len(points), 'case')}{guarded}"
     texts = [(" & ".join(map(labels.stream, p.streams)) or f"any other {name}", labels.expr(p.expr)) for p in points]
     heads = [svg.shortened(head, 40) for head, _ in texts]
-    lines = [
-        svg.shortened(f"{head:<{max(map(len, heads))}}  =>  {value}", 96)
-        for head, (_, value) in zip(heads, texts, strict=True)
-    ]
+    width = max(map(len, heads), default=0)
+    lines = [svg.shortened(f"{head:<{width}}  =>  {value}", 96) for head, (_, value) in zip(heads, texts, strict=True)]
     return Figure(caption, _hasse_diagram(points, texts, caption), lines)

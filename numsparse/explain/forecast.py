@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from numsparse.explain.document import Block, facts, figures, heading, note, table
 from numsparse.explain.dry_run import DryRun
 from numsparse.explain.load import load_figure
-from numsparse.explain.wording import Labels, about, counted, held_bytes, in_bytes
+from numsparse.explain.wording import Labels, about, counted, held_bytes
 from numsparse.plan.nests import shown_name
 from numsparse.plan.plan import Launch
 from numsparse.plan.sites import sites_of
+from numsparse.runtime.memory import in_bytes
 from numsparse.runtime.threads.count import thread_count
 from numsparse.runtime.threads.team import Team, Threads
 
@@ -45,7 +46,7 @@ def _facts(run: DryRun) -> Iterator[tuple[str, str]]:
     for name, found, used in arguments.converted:
         yield "conversion", f"{name} comes as {found}, so each call converts it to {used}"
     steps = sum(site.iterations(run.estimates) for stage in plan.stages for site in sites_of(stage))
-    small = "" if plan.estimates.measured else "; a call this small runs the plan made for typical sizes"
+    small = "" if plan.model.estimates.measured else "; a call this small runs the plan made for typical sizes"
     yield "predicted work", f"{about(steps)} loop steps{small}"
     converted = sum(held_bytes(arguments.tensors[name]) for name, _, _ in arguments.converted)
     allocated = converted + sum(made.bytes for made in run.made.values())

@@ -27,25 +27,22 @@ _STRATEGIES = {
 
 
 def _order_facts(stage: Stage, plan: Plan) -> Iterator[tuple[str, str]]:
-    request, order = plan.options.loop_order, order_label(stage.order)
+    request, order = plan.model.options.loop_order, order_label(stage.order)
     if not isinstance(request, str):
         yield "order", f"{order}: as loop_order={request} asks"
     elif request != "auto":
         yield "order", f"{order}: loop_order={request!r} sorts the iteration graph, taking {_STRATEGIES[request]}"
     else:
-        sizes = "sizes like these" if plan.estimates.measured else "typical sizes"
+        sizes = "sizes like these" if plan.model.estimates.measured else "typical sizes"
         why = "the cost model's choice" if stage.alternatives else "the only candidate"
         yield "order", f"{order}: {why}, with an estimated cost of {about(stage.cost)} at {sizes}"
         cheapest: dict[str, float] = {}
         for chain, cost in stage.alternatives:
             cheapest.setdefault(order_label(tuple(filter(shown_name, chain)) or chain), cost)
-        alternatives = [
-            f"({name}){' in another form' * (name == order)} {_compared(cost, stage.cost)}"
-            for name, cost in cheapest.items()
-        ]
-        if alternatives:
-            more = f"; and {len(alternatives) - _MOST_RIVALS} more" if len(alternatives) > _MOST_RIVALS else ""
-            yield "rivals", "; ".join(alternatives[:_MOST_RIVALS]) + more
+        rivals = [f"({o}){' in another form' * (o == order)} {_compared(c, stage.cost)}" for o, c in cheapest.items()]
+        if rivals:
+            more = f"; and {len(rivals) - _MOST_RIVALS} more" if len(rivals) > _MOST_RIVALS else ""
+            yield "rivals", "; ".join(rivals[:_MOST_RIVALS]) + more
 
 
 def _compared(cost: float, chosen: float) -> str:

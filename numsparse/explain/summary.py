@@ -66,6 +66,6 @@ def kernel_summary(plan: Plan, labels: Labels, sizes: Mapping[str, int] = {}) ->
     if summary := (program.doc or "").strip().partition("\n")[0]:
         yield note(summary)
     yield _formulas(plan, labels)
-    if options := plan.options.as_keywords():
+    if options := plan.model.options.as_keywords():
         yield facts(("options", ", ".join(f"{name}={value!r}" for name, value in options.items())))
     yield _tensor_table(plan, labels, sizes)

@@ -22,12 +22,6 @@ def held_bytes(tensor: Packed) -> int:
     return sum(array.nbytes for array in (*tensor.arrays, tensor.values))
 
 
-def in_bytes(count: float) -> str:
-    units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
-    power = next((n for n in range(len(units)) if count < 1000 * 1024**n), len(units) - 1)
-    return f"{count / 1024**power:.3g} {units[power]}"
-
-
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -128,10 +128,8 @@ class Format:
         """Each sparse level and its number, with the arrays and axes of it and of the singleton levels below it."""
         ends = [0, *itertools.accumulate(len(level.arrays) for level in self.levels)]
         tops = [number for number, level in enumerate(self.levels) if not level.one_per_parent]
-        runs = itertools.pairwise([*tops, len(self.levels)])
-        return [
-            (n, self.levels[n], slice(ends[n], ends[m]), self.order[n:m]) for n, m in runs if not self.levels[n].full
-        ]
+        runs = (run for run in itertools.pairwise([*tops, len(self.levels)]) if not self.levels[run[0]].full)
+        return [(n, self.levels[n], slice(ends[n], ends[m]), self.order[n:m]) for n, m in runs]
 
     def __getitem__(self, subscripts: object) -> Any:  # it stands where a user's type checker expects a type
         return Annotation(self, subscripts if isinstance(subscripts, tuple) else (subscripts,))
@@ -193,7 +191,6 @@ class BlockFamily(Family):
 
 
 def block_format(height: int, width: int) -> Format:
-    """Block compressed rows."""
     if not all(hasattr(side, "__index__") and side > 0 for side in (height, width)):
         raise KernelError(f"BSR({height!r}, {width!r}): the sides of a block are positive integers")
     level = BlockedLevel(height=int(height), width=int(width))

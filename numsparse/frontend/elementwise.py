@@ -99,7 +99,6 @@ class Elementwise(UserFunction):
         return dispatcher_of(renamed(function, name), no_cpython_wrapper=True, boundscheck=True)
 
     def result_type(self, dtypes: tuple[np.dtype, ...]) -> np.dtype:
-        """The dtype of the result for arguments of these dtypes."""
         natural = self.natural_type(dtypes)
         return natural if self.dtype is None else self.dtype
 

@@ -24,15 +24,9 @@ from numsparse.frontend.traced import Index, Temporary, Traced, TracedTensor, ac
 from numsparse.notation.expr import UNTYPED, Access, Apply, IndexVar, Reduce, Select, Size, Stored, TopK, Where, bare
 from numsparse.notation.show import call_text, choices, pasteable, show_indices
 
-_PYTHON_OPERATORS: dict[object, np.ufunc] = {
-    builtins.min: np.minimum,
-    builtins.max: np.maximum,
-    operator.add: np.add,
-    operator.mul: np.multiply,
-    operator.and_: np.bitwise_and,
-    operator.or_: np.bitwise_or,
-    operator.xor: np.bitwise_xor,
-}
+_PYTHON_OPERATORS: dict[object, np.ufunc] = {builtins.min: np.minimum, builtins.max: np.maximum}
+_PYTHON_OPERATORS |= {operator.add: np.add, operator.mul: np.multiply}
+_PYTHON_OPERATORS |= {operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor}
 _PAIRWISE = {"sum": algebra.ADD, "max": algebra.MAXIMUM, "min": algebra.MINIMUM}
 _PAIRWISE |= {"any": algebra.LOGICAL_OR, "all": algebra.LOGICAL_AND}
 Arguments = ParamSpec("Arguments")
@@ -190,12 +184,7 @@ def binary(first: object, second: object, overlap: object = None, left: object =
 
 
 def _reduce(
-    operation: algebra.Operation,
-    value: object,
-    over: object,
-    where: object,
-    initial: object,
-    dtype: np.dtype = UNTYPED,
+    operation: algebra.Operation, value: object, over: object, where: object, initial: object, dtype: np.dtype = UNTYPED
 ) -> Traced:
     body = expr_of(value)
     listed = over if isinstance(over, tuple | list) else (over,)
@@ -236,12 +225,7 @@ argmin = _reduction(algebra.ARGMIN, "argmin", "The first place of the smallest v
 
 @_over_indices
 def reduce(
-    function: Callable[..., object],
-    value: object,
-    over: object = None,
-    identity: object = None,
-    *,
-    where: object = None,
+    function: Callable, value: object, over: object = None, identity: object = None, *, where: object = None
 ) -> Any:
     """Reduce with any associative, commutative function: a NumPy ufunc, or a scalar function of two arguments."""
     if not callable(function):

@@ -15,6 +15,8 @@ from numsparse.notation.program import Definition, Parameter, Program, rewriter
 from numsparse.notation.show import call_text, choices, pasteable, show, written_name
 from numsparse.notation.sizes import SizeRules
 
+_UNCLEAR = "the order of {}'s axes is unclear"
+
 
 class _Private(dict[IndexVar, IndexVar]):
     """Gives each index of the callee a name that no user can write."""
@@ -33,10 +35,8 @@ def _refuse_transposed(name: str, expr: Expr, trace: Trace) -> None:
         usual = annotated.get(read.tensor, read.free)
         if set(usual) == set(read.free) == set(expr.free) and usual != read.free:
             transposed = _let(read.tensor.format.is_dense, [index.name for index in usual], read)
-            raise KernelError(
-                f"the order of {name}'s axes is unclear; pass {read.tensor.name} without subscripts, or to transpose "
-                f"it, {transposed}"
-            )
+            cure = f"pass {read.tensor.name} without subscripts, or to transpose it, {transposed}"
+            raise KernelError(f"{_UNCLEAR.format(name)}; {cure}")
 
 
 def _let(is_dense: bool, axes: Sequence[str], expr: Expr) -> str:
@@ -92,9 +92,7 @@ def _as_tensor(callee: Program, parameter: Parameter, value: object, trace: Trac
         orders = {tuple(index for index in read.free if index in axes) for read in accesses(expr)}
         if rank > 1 and {order for order in orders if len(order) > 1} != {axes}:
             cure = choices(_let(wants_dense, sorted(map(show, axes)), expr))
-            raise KernelError(
-                f"the order of {parameter.name}'s axes is unclear; with them in the order you mean, {cure}"
-            )
+            raise KernelError(f"{_UNCLEAR.format(parameter.name)}; with them in the order you mean, {cure}")
         _refuse_transposed(parameter.name, expr, trace)
         _warn_if_untransposed(callee, parameter, expr, trace)
     definition = Definition(Dense if wants_dense else Sparse, axes, expr, fusible=True)

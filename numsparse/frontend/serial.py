@@ -78,7 +78,6 @@ def dump_program(program: Program) -> tuple[int, list[tuple[str, object]]]:
 
 
 def load_program(stored: tuple[int, Any]) -> Program:
-    """The program that `dump_program` stored."""
     version, rows = stored
     if version != VERSION:
         raise FormatError(f"this kernel was pickled in format {version}, by a newer numsparse; upgrade to read it")

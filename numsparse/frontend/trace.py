@@ -67,10 +67,7 @@ def _symbol(name: str, annotation: object, trace: Trace) -> Traced:
 def _run_body(function: FunctionType, signature: inspect.Signature, symbols: dict[str, Traced]) -> object:
     by_name = {name for name, spec in signature.parameters.items() if spec.kind is spec.KEYWORD_ONLY}
     try:
-        return function(
-            *(symbol for name, symbol in symbols.items() if name not in by_name),
-            **{name: symbols[name] for name in by_name},
-        )
+        return function(*(symbols[n] for n in symbols if n not in by_name), **{n: symbols[n] for n in by_name})
     except (KernelError, Warning):
         raise
     except Exception as error:

@@ -58,7 +58,6 @@ active_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("act
 
 
 def current_trace(what: str) -> Trace:
-    """The trace that is running."""
     trace = active_trace.get()
     if trace is None:
         raise KernelError(f"{what} works only inside a function under @sparse_kernel")
@@ -93,7 +92,6 @@ def apply(operation: algebra.Operation, *operands: object, dtype: np.dtype = UNT
 
 
 def subscript_of(value: object) -> Affine:
-    """One subscript of a read or an annotation."""
     if not isinstance(value, Traced | int | np.integer):
         raise KernelError(
             f"{value!r} is not a subscript; write an index for each axis, as in A[i, j] or x[2*i + 1], and slice "

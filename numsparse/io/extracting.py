@@ -1,10 +1,15 @@
 """The entries of whatever `write` is given, taken without changing it or trusting its index arrays."""
 
+import copy
+
 import numpy as np
 
 from numsparse.errors import FormatError
 from numsparse.io.header import COMPLEX, INTEGER, REAL, UNSIGNED, Field
 from numsparse.runtime.compat import SparseArray
+from numsparse.storage.arrays import index_array
+from numsparse.storage.checking import check_range, check_structure
+from numsparse.storage.from_scipy import from_scipy
 
 Coordinates = tuple[np.ndarray, ...]
 
@@ -34,40 +39,15 @@ def dense_entries(array: np.ndarray) -> tuple[Coordinates, np.ndarray]:
 
 def sparse_entries(data: SparseArray) -> tuple[Coordinates, np.ndarray]:
     if data.format in ("csr", "csc", "bsr"):
-        coords, values = _compressed_entries(data)
-    else:
-        coo = data if data.format == "coo" else data.tocoo()
-        coords, values = tuple(coo.coords), coo.data
-    if len(coords) != data.ndim or any(axis.shape != (values.size,) for axis in (*coords, values)):
+        # SciPy's `tocoo` writes out of bounds if these are corrupt. The values may be of a dtype that kernels lack.
+        pattern = copy.copy(data)
+        pattern.data = np.empty(data.data.shape, bool)
+        check_structure(from_scipy(pattern, "data"), "data")
+        pattern.indptr, count = data.indptr.astype(np.int64), int(data.indptr[-1])
+        pattern.indices, pattern.data, data = data.indices[:count].astype(np.int64), data.data[:count], pattern
+    coo = data.tocoo(copy=False)
+    if len(coo.coords) != data.ndim or any(axis.shape != (coo.data.size,) for axis in (*coo.coords, coo.data)):
         raise FormatError("data has coordinate and value arrays of different lengths")
-    for axis, size in zip(coords, data.shape, strict=True):
-        _check_coordinates(axis, size)
-    return coords, values
-
-
-def _check_coordinates(axis: np.ndarray, size: int) -> None:
-    if axis.size and (axis.dtype.kind not in "iu" or axis.min() < 0 or int(axis.max()) >= size):
-        raise FormatError(f"data has coordinates that are not integers from 0 to {size - 1}")
-
-
-def _compressed_entries(data: SparseArray) -> tuple[Coordinates, np.ndarray]:
-    # SciPy's `tocoo` writes out of bounds when `indptr` is corrupt.
-    height, width = data.blocksize if data.format == "bsr" else (1, 1)
-    slices = 1 if data.ndim == 1 else data.shape[data.format == "csc"] // height
-    indptr = data.indptr.astype(np.int64)
-    if (
-        indptr.shape != (slices + 1,)
-        or indptr[0] != 0
-        or (indptr[1:] < indptr[:-1]).any()
-        or indptr[-1] > min(len(data.indices), len(data.data))
-    ):
-        raise FormatError("data has an indptr that does not match its shape and entries")
-    outer = np.repeat(np.arange(slices), np.diff(indptr))
-    inner, values = data.indices[: indptr[-1]], data.data[: indptr[-1]]
-    if data.format == "bsr":
-        _check_coordinates(inner, data.shape[1] // width)
-        rows, columns = np.indices((height, width)).reshape(2, -1)
-        outer = (outer[:, None] * height + rows).ravel()
-        inner = (inner.astype(np.int64)[:, None] * width + columns).ravel()
-        values = values.ravel()
-    return ((inner,) if data.ndim == 1 else (inner, outer) if data.format == "csc" else (outer, inner)), values
+    for number, (axis, size) in enumerate(zip(coo.coords, data.shape, strict=True)):
+        check_range(index_array(axis, f"data.coords[{number}]"), size, f"data.coords[{number}]")
+    return tuple(coo.coords), coo.data

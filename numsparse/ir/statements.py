@@ -242,7 +242,6 @@ def walk(block: Block) -> Iterator[Statement]:
 
 
 def assigned(block: Block) -> set[Var]:
-    """The variables that a block sets."""
     return {var for statement in walk(block) for var in statement.sets}
 
 

@@ -195,7 +195,6 @@ def lift(value: Value | int) -> Value:
 
 
 def typed_literal(value: complex | np.generic, dtype: np.dtype) -> Literal:
-    """A number of exactly this dtype."""
     return Literal(dtype.type(value).item(), number(dtype))
 
 
@@ -271,12 +270,10 @@ def subvalues(*values: Value) -> Iterator[Value]:
 
 
 def variables(*values: Value) -> list[Var]:
-    """The variables that some values read."""
     return [part for part in subvalues(*values) if isinstance(part, Var)]
 
 
 def substitute(value: Value, replacements: Mapping[Var, Value]) -> Value:
-    """The value with some variables replaced."""
     if isinstance(value, Var):
         return replacements.get(value, value)
     operands = tuple(substitute(operand, replacements) for operand in value.operands)

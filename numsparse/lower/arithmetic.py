@@ -32,7 +32,6 @@ def _power(base: Value, exponent: complex) -> Value | None:
 
 
 def operated(operation: Operation, values: Sequence[Value], dtype: np.dtype) -> Value:
-    """An operation that gives `dtype`."""
     dtype, first, last = machine_dtype(dtype), values[0], values[-1]
     if operation in (algebra.FILL, algebra.CAST):
         return cast(first, dtype)

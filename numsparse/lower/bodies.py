@@ -91,11 +91,8 @@ def merging_body(symbols: Symbols, stage: Stage) -> Procedure:
     """Folds the private copies of a dense target into it, always in the same order."""
     frame = Frame(symbols, (stage.target, stage.flags))
     code, values, flags = frame.code, frame.values(stage.target), flags_of(stage, frame)
-    with (
-        code.block() as body,
-        code.count("copy", 0, frame.scalar("copies")) as copy,
-        code.count("p", frame.lo, frame.hi) as position,
-    ):
+    copies = code.count("copy", 0, frame.scalar("copies"))
+    with code.block() as body, copies as copy, code.count("p", frame.lo, frame.hi) as position:
         at = code.temporary("at", copy * frame.of_tensor(stage.target, "stride") + position)
         with code.when(frame.partials(flags)[at] if flags else TRUE):
             fold_into(code, stage, values[position], flags[position] if flags else None, frame.partials(values)[at])

@@ -65,7 +65,7 @@ class Cursors:
 
     def spans_axis(self, path: LevelPath) -> bool:
         """Whether the subscript is an index that runs over exactly its axis."""
-        return path.whole_index(lambda index: self.frame.plan.size_names[index.name]) is not None
+        return path.whole_index(lambda index: self.frame.plan.model.size_names[index.name]) is not None
 
     def above(self, path: LevelPath, scope: Scope) -> Cursor:
         cursor = self.resolve(path.parent, scope) if path.parent else _ROOT

@@ -28,11 +28,9 @@ class Evaluator:
 
     def is_costly(self, expr: e.Expr, scope: Scope) -> bool:
         """Whether a part of an expression that is still to be computed is worth a branch to avoid."""
-        is_costly = self.stage.is_costly
-        found = e.outermost(
-            expr, lambda node: node in scope.known or isinstance(node, ScheduledFold) or is_costly(node)
-        )
-        return any(node not in scope.known and is_costly(node) for node in found)
+        is_costly, known = self.stage.is_costly, scope.known
+        found = e.outermost(expr, lambda node: node in known or isinstance(node, ScheduledFold) or is_costly(node))
+        return any(node not in known and is_costly(node) for node in found)
 
     def known(self, node: e.Expr, scope: Scope) -> MaybeValue:
         if node not in scope.known:

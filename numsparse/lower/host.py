@@ -43,7 +43,9 @@ class _Host:
                 yield from (Parameter(var, Role.FIELD, name, number) for number, var in enumerate(fields))
             elif parameter.format is None:
                 yield Parameter(frame.parameter(Param(name, self.plan.types.scalars[name])), Role.SCALAR, name)
-        yield from (Parameter(frame.size(name), Role.SIZE, name) for name in distinct(self.plan.size_names.values()))
+        yield from (
+            Parameter(frame.size(name), Role.SIZE, name) for name in distinct(self.plan.model.size_names.values())
+        )
 
     def view(self, tensor: Operand) -> tuple[tuple[Var, ...], ...]:
         return tuple(self.frame.view(tensor, axis) for axis in range(len(tensor.view)))
@@ -192,8 +194,7 @@ class _Host:
             count = NestBuilder(frame, first).evaluator.value(first.top, Scope())
             self.code.set(top_limit(first, frame), intrinsics.TOP_COUNT(count, frame.size(first.axes[-1])))
         extent = self.form_team(launch, number)
-        counts = first.method in (Assembly.COUNT, Assembly.SORT)
-        counter, counter_setup = bodies.loop_body(self.symbols, launch, counting=True) if counts else (None, {})
+        counter, counter_setup = bodies.loop_body(self.symbols, launch, True) if first.counts_first else (None, {})
         body, setup = bodies.loop_body(self.symbols, launch)
         self.emit(*(statement for block in (counter_setup | setup).values() for statement in block))
         if first.method is Assembly.DENSE:

@@ -69,7 +69,7 @@ class Frame:
         return self.var(name, name, type)
 
     def size(self, index: IndexVar | str) -> Var:
-        name = self.plan.size_names[index if isinstance(index, str) else index.name]
+        name = self.plan.model.size_names[index if isinstance(index, str) else index.name]
         return self.var(("size", name), f"{origin_of(name).identifier}_size", huge=name in self.plan.huge_sizes)
 
     def volume(self, indices: Iterable[IndexVar]) -> Value:
@@ -79,7 +79,6 @@ class Frame:
         return self.var(("parameter", node.name), node.name, number(node.dtype))
 
     def of_tensor(self, tensor: Operand, field: str, type: Type = INDEX) -> Var:
-        """Something that goes with a tensor."""
         return self.var((tensor, field), f"{self.symbols.stem(tensor)}_{field}", type)
 
     def format(self, tensor: Operand) -> Var:

@@ -43,9 +43,7 @@ class _Call:
         self.extra = {name: kind for name, kind in passed.items() if name not in [p.name for p in parameters]}
         self.is_direct = not self.extra
         self.defaults: dict[str, complex] = {}
-        tensors = tuple(
-            (p.name, self._tensor(p, p.format, len(p.tensor.dims))) for p in parameters if p.tensor and p.format
-        )
+        tensors = tuple((p.name, self._tensor(p, p.tensor.format, len(p.tensor.dims))) for p in parameters if p.tensor)
         scalars = tuple((p.name, self._scalar(p)) for p in parameters if p.format is None)
         self.signature = Signature(tensors, scalars)
 

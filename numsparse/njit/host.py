@@ -61,7 +61,7 @@ class _NjitPrinter(Printer):
             self.lengths[self.size(name)].append(f"np.int64({size})")
 
     def size(self, name: str) -> str:
-        return self.sizes[self.plan.size_names[name]]
+        return self.sizes[self.plan.model.size_names[name]]
 
     def step(self, statement: h.HostStatement) -> str:
         match statement:
@@ -81,10 +81,7 @@ class _NjitPrinter(Printer):
             case h.Check() | h.Free():  # a Tensor was checked when it was made, and Numba frees after the last use
                 return "pass"
             case h.Finish(_, results):
-                shaped = [
-                    self._shaped(result, self.value(own))
-                    for result, (own,) in zip(self.plan.results, results, strict=True)
-                ]
+                shaped = map(self._shaped, self.plan.results, (self.value(own) for (own,) in results))
                 return f"return {', '.join(shaped)}{',' * self.plan.program.returns_tuple}"
         return super().step(statement)
 
@@ -102,7 +99,7 @@ class _NjitPrinter(Printer):
 
     def _work(self, stage: Stage) -> str:
         """A stage's typical work, scaled by the entries of its sparse arguments and the sizes of its other loops."""
-        typical = self.plan.estimates
+        typical = self.plan.model.estimates
         reads = [read for read in e.accesses(stage.body) if read.tensor.name in typical.stored]
         shares = [
             f"len({self._fields(tensor.name)[len(tensor.format.array_names)]}) / {max(typical.stored[tensor.name], 1)}"
@@ -133,10 +130,8 @@ class _NjitPrinter(Printer):
 
     def source(self) -> str:
         lines = [f"{_INDENT}{own.var.name} = {self._argument(own)}" for own in self.module.parameters]
-        lines += [
-            f"{_INDENT}if not ({' & '.join(self._conditions()) or True}): break",
-            *self.block(self.module.host, _INDENT),
-        ]
+        lines.append(f"{_INDENT}if not ({' & '.join(self._conditions()) or True}): break")
+        lines += self.block(self.module.host, _INDENT)
         head = self.import_lines(), "def kernel__(arguments__):", "    while True:"
         return "\n".join((*head, *lines, "    return interpreted__(arguments__)"))
 

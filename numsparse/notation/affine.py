@@ -40,7 +40,6 @@ def as_affine(expr: Expr, minus: Expr | None = None) -> Affine:
 
 
 def as_expr(subscript: Affine) -> Expr:
-    """A subscript as an int64 expression."""
     parts = [
         part if scale == 1 else Apply(MULTIPLY, (Const(scale, INT64), part), INT64)
         for part, scale in (*subscript.terms, *subscript.atoms)

@@ -191,7 +191,6 @@ class Affine(Node):
 
 
 def bare(index: IndexVar) -> Affine:
-    """The subscript that is just this index."""
     return Affine(((index, 1),))
 
 

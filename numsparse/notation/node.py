@@ -13,9 +13,8 @@ from typing import TypeVar, cast, dataclass_transform
 _pool: weakref.WeakValueDictionary[Hashable, object] = weakref.WeakValueDictionary()
 _pool_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child would inherit the lock from a thread that it doesn't have
-    os.register_at_fork(
-        before=_pool_lock.acquire, after_in_parent=_pool_lock.release, after_in_child=_pool_lock.release
-    )
+    _release = _pool_lock.release
+    os.register_at_fork(before=_pool_lock.acquire, after_in_parent=_release, after_in_child=_release)
 _STACK_DEPTH = 6000
 _outer_limits: list[int] = []
 Owner = TypeVar("Owner")

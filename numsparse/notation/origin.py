@@ -47,7 +47,6 @@ class Origin:
 
 @functools.lru_cache(maxsize=4096)
 def origin_of(name: str) -> Origin:
-    """The origin of the indices of this name."""
     label, *marks = name.split("'")
     owner = next((mark for mark in marks if not mark.isdigit()), None)
     if marks and (len(marks) == 1 or marks[1].isdigit()):  # the number of a call has its kernel's name after it

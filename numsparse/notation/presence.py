@@ -54,7 +54,6 @@ def some_of(parts: Iterable[Formula]) -> Formula:
 
 
 def opposite(condition: Expr) -> Expr:
-    """The negation of a bool expression."""
     return Apply(algebra.LOGICAL_NOT, (condition,), BOOL)
 
 
@@ -90,7 +89,6 @@ def presence(expr: Expr) -> Formula:
 
 @per_node
 def true_where(condition: Expr) -> Formula:
-    """Where a bool expression is true."""
     match condition:
         case e.Const(value):
             return ALWAYS if value else NEVER
@@ -114,7 +112,6 @@ def required(where: Formula) -> tuple[Leaf, ...]:
 
 @per_node
 def leaves(where: Formula) -> tuple[Leaf, ...]:
-    """All leaves of a formula."""
     return distinct(leaf for part in where.parts for leaf in leaves(part)) if isinstance(where, And | Or) else (where,)
 
 

@@ -204,5 +204,4 @@ def _can_raise(node: e.Expr) -> bool:
 def interpret(
     program: Program, tensors: Mapping[str, Grid], scalars: Mapping[str, e.Number], sizes: Mapping[str, int]
 ) -> list[Grid]:
-    """Each result of a typed program."""
     return list(map(_Interpreter(dict(tensors.items()), scalars, sizes).definition, program.results))

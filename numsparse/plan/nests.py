@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from numsparse.formats.level import Level
 from numsparse.ir.statements import Unrolling, VectorHint
-from numsparse.notation.expr import Access, Affine, Derived, IndexVar, Operand
+from numsparse.notation.expr import Access, Affine, Derived, Expr, IndexVar, Operand
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
 from numsparse.notation.origin import Kind
@@ -140,6 +140,10 @@ class Intermediate(Definition):
 
 class PresenceFlags(Derived):
     """The producer of the flags that say where a dense intermediate is present."""
+
+
+def reads_flags(node: Expr) -> bool:
+    return isinstance(node, Access) and isinstance(node.tensor.producer, PresenceFlags)
 
 
 class Transposed(Derived):

@@ -13,16 +13,10 @@ from numsparse.errors import KernelError
 from numsparse.formats.format import Format
 from numsparse.frontend.traced import Index
 
+_PRANGE_STRATEGIES = ("dense-outer-loop", "any-storage-outer-loop", "dense-any-loop", "any-storage-any-loop")
 CHOICES = {
     "loop_order": ("auto", "mlir-default", "dense-outer", "sparse-outer", "loop-use-outer", "loop-use-inner"),
-    "parallel": (
-        "auto",
-        "none",
-        "dense-outer-loop",
-        "any-storage-outer-loop",
-        "dense-any-loop",
-        "any-storage-any-loop",
-    ),
+    "parallel": ("auto", "none", *_PRANGE_STRATEGIES),
     "partition": ("balanced", "block", "cyclic"),
     "affine": ("auto", "slice", "filter", "scatter"),
     "merge": ("auto", "lattice", "guarded"),

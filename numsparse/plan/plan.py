@@ -13,11 +13,7 @@ from numsparse.algebra import POWER, Operation
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, distinct, nodes
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
-from numsparse.plan.estimates import Estimates
-from numsparse.plan.facts import Facts
-from numsparse.plan.machine import Machine
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, shown_name
-from numsparse.plan.options import Options
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.search import flat_order
 from numsparse.runtime.threads.team import Threads
@@ -114,10 +110,8 @@ class Stage:
     @property
     def splittable_loops(self) -> tuple[Loop, ...]:
         """The loops whose range may be shared out: the stage's own, and those of its own fold."""
-        inner = (
-            self.body.loops if self.operation and isinstance(self.body, ScheduledFold) and self.body_is_own_fold else ()
-        )
-        row = self.body.row if isinstance(self.body, ScheduledFold) else None
+        fold = self.body if isinstance(self.body, ScheduledFold) and self.body_is_own_fold else None
+        inner, row = (fold.loops, fold.row) if fold else ((), None)
         if row and inner:
             return (*self.loops[:-1], *(loop for loop in inner if loop.index is not row.own), self.loops[-1])
         return (*(self.loops[:-1] if self.top else self.loops), *inner)
@@ -138,6 +132,10 @@ class Stage:
         """Whether two chunks can write to one place of a dense target, so that each needs its own copy."""
         by_position = self.split is not None and self.split.cut is Partition.POSITIONS
         return self.method is Assembly.DENSE and (by_position or not set(self.shared_indices) <= set(self.axes))
+
+    @property
+    def counts_first(self) -> bool:
+        return self.method in (Assembly.COUNT, Assembly.SORT)
 
     @property
     def copied_axes(self) -> Chain:
@@ -218,26 +216,6 @@ class Plan:
     step_threads: Threads  # for checks, and for the steps between the stages' loops
 
     @property
-    def machine(self) -> Machine:
-        return self.model.machine
-
-    @property
-    def options(self) -> Options:
-        return self.model.options
-
-    @property
-    def estimates(self) -> Estimates:
-        return self.model.estimates
-
-    @property
-    def facts(self) -> Facts:
-        return self.model.facts
-
-    @property
-    def size_names(self) -> Mapping[str, str]:
-        return self.model.size_names
-
-    @property
     def stages(self) -> list[Stage]:
         return [stage for launch in self.launches for stage in launch.stages]
 
@@ -254,6 +232,4 @@ class Plan:
     @property
     def parallel_loop(self) -> str | None:
         split = self.main.split
-        if split is None or split.threads is Threads.NEVER:
-            return None
-        return split.index.origin.label
+        return split.index.origin.label if split and split.threads is not Threads.NEVER else None

@@ -63,11 +63,8 @@ def _with_merges(stage: Stage, options: Options, program: Program, strict: bool)
             return stage
         except TooManyCasesError:
             if options.merge == "lattice" and strict:
-                raise KernelError(
-                    f'merge="lattice" would need more than {_MOST_BODIES["lattice"]} loop bodies here; use "auto" or '
-                    '"guarded", which grow linearly',
-                    program.location,
-                ) from None
+                fault = f'merge="lattice" would need more than {_MOST_BODIES["lattice"]} loop bodies here'
+                raise KernelError(f'{fault}; use "auto" or "guarded", which grow linearly', program.location) from None
     return _with_loops(stage, lambda loop, _: replace(loop, guarded=bool(loop.streams)))
 
 
@@ -100,10 +97,8 @@ class _Stages:
     def stage(self, target: Operand, values: Definition) -> Stage:
         choice = self.search.choose(values)
         body, cost, apart, loops, _ = choice.placed
-        axes = level_axes(values)
-        return Stage(
-            target, axes, loops, body, choice.operation, cost - apart, choice.alternatives, choice.top, cost=cost
-        )
+        axes, work = level_axes(values), cost - apart
+        return Stage(target, axes, loops, body, choice.operation, work, choice.alternatives, choice.top, cost=cost)
 
 
 def _target(name: str, definition: Definition) -> Operand:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from numsparse.notation.expr import Access, Expr, IndexVar, nodes
+from numsparse.notation.expr import Access, Expr, IndexVar, accesses, nodes
 from numsparse.notation.node import per_node
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream, paths
 from numsparse.transform.bounds import unbound_terms
@@ -13,12 +13,8 @@ from numsparse.transform.bounds import unbound_terms
 @per_node
 def iterables(expr: Expr) -> tuple[Expr, ...]:
     """The sparse reads and the workspaces in an expression."""
-    return tuple(
-        node
-        for node in nodes(expr)
-        if (isinstance(node, Access) and not node.tensor.format.is_dense)
-        or (isinstance(node, ScheduledFold) and node.row)
-    )
+    sparse = {read for read in accesses(expr) if not read.tensor.format.is_dense}
+    return tuple(node for node in nodes(expr) if node in sparse or (isinstance(node, ScheduledFold) and node.row))
 
 
 def is_bound(path: LevelPath, bound: Container[IndexVar]) -> bool:

@@ -92,9 +92,8 @@ def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
 def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
     """Whether a loop is dense only for a case that ordinary numbers don't meet, which it tests for as it runs."""
     where = presence(site.body)
-    return any(
-        leaf.free and estimates.points(leaf, leaf.free) <= 1 for leaf in leaves(where) if leaf not in required(where)
-    )
+    optional = (leaf for leaf in leaves(where) if leaf.free and leaf not in required(where))
+    return any(estimates.points(leaf, leaf.free) <= 1 for leaf in optional)
 
 
 def _sure_entries(result: Operand, estimates: Estimates) -> float:
@@ -107,7 +106,7 @@ def _sure_entries(result: Operand, estimates: Estimates) -> float:
 
 def waste_of(plan: Plan) -> Waste | None:
     """The plan's worst scan, if it has one that matters."""
-    estimates = plan.estimates
+    estimates = plan.model.estimates
     if not estimates.measured:
         return None
     entries = sum(map(estimates.entries, plan.program.tensors))
@@ -131,11 +130,6 @@ def waste_of(plan: Plan) -> Waste | None:
             matters = steps >= max(_FEWEST_STEPS, _STEPS_PER_ENTRY * entries)
             if matters and stage.target in tests:
                 found.append(Waste(site.loop.index, (), steps, entries, tests[stage.target]))
-            elif (
-                matters
-                and scans
-                and not _scans_on_condition(site, estimates)
-                and (rare := tuple(_rare(site, estimates)))
-            ):
-                found.append(Waste(site.loop.index, rare, steps, entries))
-    return max(found, key=lambda waste: waste.steps, default=None)
+            elif matters and scans and not _scans_on_condition(site, estimates):
+                found.append(Waste(site.loop.index, tuple(_rare(site, estimates)), steps, entries))
+    return max((waste for waste in found if waste.rare or waste.gather), key=lambda waste: waste.steps, default=None)

@@ -20,6 +20,7 @@ from numsparse.runtime.threads.team import FEW_WORKERS, Team, serialised
 
 NARROW_LIMIT = 2**31 - 1
 _WORTH_KEEPING = 1 << 14
+Arrays = Sequence[np.ndarray]
 
 
 def reserve(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
@@ -88,21 +89,16 @@ _GATHER_ROWS = SharedBody(_gather_rows, written=(2, 3, 4, 5, 6))
 
 
 def _gather(
-    team: Team,
-    spans: np.ndarray,
-    packed: np.ndarray,
-    pos: np.ndarray | None,
-    old: Sequence[np.ndarray],
-    new: Sequence[np.ndarray],
+    team: Team, spans: np.ndarray, packed: np.ndarray, pos: np.ndarray | None, old: Arrays, new: Arrays
 ) -> None:
     if pos is None:
-        for pair in zip(old, new, strict=True):
+        for pair in zip(old, to, strict=True):
             launch(_GATHER_SPANS, team, 0, spans, packed, *pair)
     else:
-        launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *old, pos, *new)
+        launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *old, pos, *to)
 
 
-def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Sequence[np.ndarray]) -> list[np.ndarray]:
+def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arrays) -> list[np.ndarray]:
     """Close the gaps between the chunks' spans, and give the entries, in buffers at most twice as long."""
     if team.chunks == 1:
         total = int(spans[1])
@@ -122,7 +118,7 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Sequ
     return exact
 
 
-def sort_entries(sizes: tuple[int, ...], buffers: Sequence[np.ndarray]) -> list[np.ndarray]:
+def sort_entries(sizes: tuple[int, ...], buffers: Arrays) -> list[np.ndarray]:
     """Sort coordinate columns and their values. Gives the distinct coordinates, the values, and where runs start."""
     *columns, values = buffers
     order = sorting_order(columns, sizes)

@@ -117,7 +117,6 @@ def ascending(columns: Sequence[np.ndarray], strictly: int) -> bool:
 
 
 def check_coordinates(columns: tuple[np.ndarray, ...], sizes: tuple[int, ...], ordered: bool) -> None:
-    """Check a coordinate list."""
     for column, size in zip(columns, sizes, strict=True):
         launch(_check_axis, form_team(0), len(column), column, size)
     if ordered and not ascending(read_only(columns), 1):

@@ -119,7 +119,6 @@ def declare(function: object, typer: Callable[..., Sequence[types.Type] | None],
 
 
 def call_signature(function: types.Type, arguments: tuple[types.Type, ...]) -> Signature:
-    """How Numba types a call."""
     return _target.typing_context.resolve_function_type(function, arguments, {})
 
 
@@ -148,7 +147,6 @@ def raise_if_failed(context: Context, builder: ir.IRBuilder, code: ir.Value, err
 
 
 def as_dtype(number: types.Type) -> np.dtype:
-    """The dtype of one of Numba's types of numbers or booleans."""
     return np.dtype(types.unliteral(number).name)
 
 

@@ -59,13 +59,10 @@ def memory_ceiling() -> int:
     return 1 << 50
 
 
-def describe_bytes(count: float) -> str:
-    """A size for people to read."""
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
-        if count < 1024:
-            return f"{count:.4g} {unit}"
-        count /= 1024
-    return f"{count:.4g} EiB"
+def in_bytes(count: float) -> str:
+    units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    power = next((n for n in range(len(units)) if count < 1000 * 1024**n), len(units) - 1)
+    return f"{count / 1024**power:.3g} {units[power]}"
 
 
 def require(count: float | np.integer, bytes_each: float) -> None:
@@ -73,9 +70,7 @@ def require(count: float | np.integer, bytes_each: float) -> None:
     if count * bytes_each >= _WORTH_CHECKING:
         needed, available = count * bytes_each, min(available_bytes(), 2**62)
         if needed > available:
-            raise MemoryError(
-                f"{count:,} elements need {describe_bytes(needed)}, but {describe_bytes(available)} are available"
-            )
+            raise MemoryError(f"{count:,} elements need {in_bytes(needed)}, but {in_bytes(available)} are available")
 
 
 def taken(array: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -27,7 +27,6 @@ def take_spare(count: int, dtype: DTypeLike) -> np.ndarray | None:
 
 
 def drop_spares() -> None:
-    """Give the kept buffers back."""
     _spares.clear()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from numsparse.runtime.memory import describe_bytes, memory_ceiling
+from numsparse.runtime.memory import in_bytes, memory_ceiling
 
 DONE = 0
 SUSPECT = 1  # an operand is unsorted or corrupt
@@ -29,7 +29,7 @@ class BystanderError(StoppedError):
 
 
 def _too_many() -> MemoryError:
-    return MemoryError(f"the result needs more than {describe_bytes(memory_ceiling())}, which is all there is")
+    return MemoryError(f"the result needs more than {in_bytes(memory_ceiling())}, which is all there is")
 
 
 class MiscountedError(StoppedError):

@@ -22,16 +22,16 @@ def _is_canonical(tensor: Packed) -> bool:
     return True
 
 
-def _check_range(array: np.ndarray, size: int, name: str) -> None:
+def check_range(array: np.ndarray, size: int, name: str) -> None:
     if len(array) and (array.min() < 0 or array.max() >= size):
         first = int(np.argmax((array < 0) | (array >= size)))
         raise FormatError(f"{name}[{first}] is {array[first]}, outside an axis of length {size}")
 
 
-def _check_structure(tensor: Packed, name: str) -> None:
+def check_structure(tensor: Packed, name: str) -> None:
     if is_coordinate_list(tensor.format):
         for axis, column in enumerate(tensor.arrays[1:]):
-            _check_range(column, tensor.shape[axis], f"{name}.coords[{axis}]")
+            check_range(column, tensor.shape[axis], f"{name}.coords[{axis}]")
         return
     pos, crd = tensor.arrays
     if pos[0] != 0:
@@ -41,7 +41,7 @@ def _check_structure(tensor: Packed, name: str) -> None:
         raise FormatError(f"{name}.indptr decreases at [{falls[0] + 1}], from {pos[falls[0]]} to {pos[falls[0] + 1]}")
     if (end := pos[-1]) > len(crd):
         raise FormatError(f"{name}.indptr ends at {end}, but {name}.indices and {name}.data hold {len(crd)} entries")
-    _check_range(crd[:end], _minor_size(tensor), f"{name}.indices")
+    check_range(crd[:end], _minor_size(tensor), f"{name}.indices")
 
 
 def _without_slack(tensor: Packed) -> Packed:
@@ -59,7 +59,7 @@ def canonical(tensor: Packed, name: str) -> Packed:
         return tensor
     if _is_canonical(tensor):
         return _without_slack(tensor)._replace(checked=True)
-    _check_structure(tensor, name)
+    check_structure(tensor, name)
     if is_compressed_rows(tensor.format) and _minor_size(tensor) <= 4 * len(tensor.values):
         # Two counting passes sort the rows faster than a general sort would.
         other = CSC if tensor.format.order == CSR.order else CSR

@@ -66,12 +66,10 @@ def _from_torch(tensor: Any, name: str) -> Packed | np.ndarray:
         return array(tensor)
     if tensor.layout == torch.sparse_coo and shape and not tensor.dense_dim():
         return coordinate_list(shape, list(array(tensor._indices())), array(tensor._values()), name)
-    if tensor.layout == torch.sparse_csr and len(shape) == 2:
-        parts = tensor.crow_indices(), tensor.col_indices(), tensor.values()
-        return compressed_rows(CSR, shape, array(parts[0]), array(parts[1]), array(parts[2]), name)
-    if tensor.layout == torch.sparse_csc and len(shape) == 2:
-        parts = tensor.ccol_indices(), tensor.row_indices(), tensor.values()
-        return compressed_rows(CSC, shape, array(parts[0]), array(parts[1]), array(parts[2]), name)
+    if len(shape) == 2 and (format := {torch.sparse_csr: CSR, torch.sparse_csc: CSC}.get(tensor.layout)):
+        pos = tensor.crow_indices() if format is CSR else tensor.ccol_indices()
+        crd = tensor.col_indices() if format is CSR else tensor.row_indices()
+        return compressed_rows(format, shape, array(pos), array(crd), array(tensor.values()), name)
     raise TypeError(f"{name} has a block, batch or hybrid layout; pass a sparse COO, CSR or CSC tensor without them")
 
 

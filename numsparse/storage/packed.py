@@ -43,7 +43,6 @@ class Packed(NamedTuple):
         return np.result_type(np.int32, *self.arrays)
 
     def levels(self) -> Iterator[tuple[Level, int, tuple[np.ndarray, ...]]]:
-        """Each level with its axis and arrays."""
         first = 0
         for level, axis in zip(self.format.levels, self.format.order, strict=True):
             yield level, axis, self.arrays[first : first + len(level.arrays)]

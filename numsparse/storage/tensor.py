@@ -116,10 +116,8 @@ class Tensor:
 def _restore_tensor(version: int, *state: Any) -> Tensor:
     if version != PICKLE_VERSION:
         raise FormatError(f"this tensor was pickled in format {version}, by a newer numsparse; upgrade to read it")
-    format, stored_shape, data, shape, view = state
-    held = (
-        as_packed_view(data, "tensor") if format.is_dense else coordinate_list(stored_shape, data[0], data[1], "tensor")
-    )
+    format, whole, data, shape, view = state
+    held = as_packed_view(data, "tensor") if format.is_dense else coordinate_list(whole, data[0], data[1], "tensor")
     packed = convert(canonical(held, "tensor"), format)
     return Tensor(packed._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)))
 

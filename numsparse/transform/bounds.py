@@ -11,13 +11,8 @@ from numsparse.notation.expr import INT64, Affine, Apply, Const, Expr, IndexVar
 from numsparse.notation.node import per_node
 from numsparse.notation.presence import Condition, Formula, leaves, required
 
-_NEGATED = {
-    algebra.LESS: algebra.GREATER_EQUAL,
-    algebra.LESS_EQUAL: algebra.GREATER,
-    algebra.GREATER: algebra.LESS_EQUAL,
-    algebra.GREATER_EQUAL: algebra.LESS,
-    algebra.NOT_EQUAL: algebra.EQUAL,
-}
+_NEGATED = {algebra.LESS: algebra.GREATER_EQUAL, algebra.GREATER: algebra.LESS_EQUAL, algebra.NOT_EQUAL: algebra.EQUAL}
+_NEGATED |= {negated: operation for operation, negated in _NEGATED.items()}
 
 
 @dataclass(frozen=True)

@@ -85,9 +85,8 @@ class EmptyZeros:
                 cases = matters if number in presence_operands else ()
                 scales = operation.needs and node.dtype.kind in "fc"
                 if number in presence_operands and scales and self._holds_such(own):
-                    cases = e.distinct(
-                        (*cases, *spoils_zero(operation, self.restored(node.operands[1 - number], (), of)))
-                    )
+                    partner = self.restored(node.operands[1 - number], (), of)
+                    cases = e.distinct((*cases, *spoils_zero(operation, partner)))
                 return self.restored(own, cases, of)
 
             return replace(node, operands=tuple(itertools.starmap(operand, enumerate(node.operands))))

@@ -8,6 +8,7 @@ import math
 from types import ModuleType
 from typing import TYPE_CHECKING, TypedDict
 
+from numsparse.explain.wording import counted
 from numsparse.kernel import Kernel
 from numsparse.tuning import chart
 from numsparse.tuning.tables import html_table, text_table
@@ -85,8 +86,7 @@ class Comparison:
 
     def _summary(self) -> str:
         timed = sum(row["agrees"] is not None and not row["same_as"] for row in self.rows)
-        counts = ((len(self.rows), "variant"), (timed, "plan"), (self.threads, "thread"))
-        variants, plans, threads = (f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
+        variants, plans, threads = map(counted, (len(self.rows), timed, self.threads), ("variant", "plan", "thread"))
         verdict = "none ran" if not timed else "all results agree" if self.agree else "THE RESULTS DIFFER"
         return f"{self.name}: {variants}, {plans} timed, up to {threads}; {verdict}"
 
@@ -126,11 +126,8 @@ class Comparison:
     def to_pandas(self) -> DataFrame:
         """`rows` as a data frame, indexed by label, with a column for each option that was set."""
         left_out = ("options", "kernel", "label")
-        records = [
-            row["options"]
-            | {"loops" if key == "loop_order" else key: cell for key, cell in row.items() if key not in left_out}
-            for row in self.rows
-        ]
+        columns = {key: key.replace("loop_order", "loops") for key in self.rows[0] if key not in left_out}
+        records = [row["options"] | {columns[key]: dict(row)[key] for key in columns} for row in self.rows]
         return _optional("pandas").DataFrame(records, index=[row["label"] for row in self.rows])
 
     def plot(self, ax: Axes | None = None) -> Axes:

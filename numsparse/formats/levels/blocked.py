@@ -65,10 +65,8 @@ class BlockedLevel(CompressedLevel, named=False):
         self, code: Builder, arrays: LevelArrays, name: str, parent: Value, note: str, unrolling: Unrolling
     ) -> Iterator[tuple[Value, Value]]:
         band, row = code.let("band", parent // self.height), code.let("row", parent % self.height)
-        with (
-            code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note) as block,
-            code.count("column", 0, Literal(self.width)) as column,
-        ):
+        blocks = code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note)
+        with blocks as block, code.count("column", 0, Literal(self.width)) as column:
             yield (block * self.height + row) * self.width + column, arrays["crd"][block] * self.width + column
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from numsparse.notation.expr import Access, Affine, Expr, IndexVar, accesses
 from numsparse.plan.nests import shown_name
@@ -15,8 +15,7 @@ _KIND_RANKS = {
 }
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     """`access` stores `outer` at the level above `inner`."""
 
     outer: IndexVar
@@ -42,12 +41,6 @@ def edges_of(access: Access) -> list[Edge]:
     return found
 
 
-def iteration_graph(body: Expr, result: Access | None, indices: Sequence[IndexVar]) -> list[Edge]:
-    """The edges among `indices` of each read, and of the result."""
-    everything = (*accesses(body), *([result] if result else []))
-    return [edge for access in everything for edge in edges_of(access) if {edge.outer, edge.inner} <= set(indices)]
-
-
 def _level_kind(index: IndexVar, uses: Sequence[Access]) -> str:
     kinds = [
         "compressed" if level.offsets else level.kind
@@ -59,9 +52,8 @@ def _level_kind(index: IndexVar, uses: Sequence[Access]) -> str:
 
 
 def _picker(
-    strategy: str, body: Expr, result: Access | None, indices: Sequence[IndexVar]
+    strategy: str, reads: Sequence[Access], result: Access | None, indices: Sequence[IndexVar]
 ) -> Callable[[list[IndexVar]], IndexVar]:
-    reads = accesses(body)
     if strategy in _KIND_RANKS:
         uses = (*reads, *([result] if result else []))
         ranks = {x: (_KIND_RANKS[strategy].get(_level_kind(x, uses), 3), indices.index(x)) for x in indices}
@@ -95,7 +87,8 @@ def strategy_order(
     weight: Callable[[Access], float],
 ) -> tuple[IndexVar, ...]:
     """Sort the loops. On a cycle, drop the edges of dense operands, then those of the lightest sparse inputs."""
-    pick, edges = _picker(strategy, body, result, indices), iteration_graph(body, result, indices)
+    uses, pick = (*accesses(body), *filter(None, [result])), _picker(strategy, accesses(body), result, indices)
+    edges = [edge for access in uses for edge in edges_of(access) if {edge.outer, edge.inner} <= set(indices)]
     sparse = [edge for edge in edges if not edge.access.tensor.format.is_dense]
     inputs = sorted(dict.fromkeys(edge.access for edge in sparse[::-1] if edge.access is not result), key=weight)
     dropped = [[access] for access in inputs] + [inputs[:count] for count in range(2, len(inputs) + 1)]

@@ -9,18 +9,14 @@ from numsparse.notation.expr import Expr
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import per_node
 from numsparse.notation.presence import Condition, Leaf, presence, required, true_where
-from numsparse.plan.nests import PresenceFlags
+from numsparse.plan.nests import reads_flags
 from numsparse.plan.search.cost import direct_nodes
 
 
 def _is_plain(leaf: Leaf) -> bool:
     """Whether a leaf is cheap enough to test twice."""
     parts = e.nodes(leaf.condition if isinstance(leaf, Condition) else leaf)
-    return not any(
-        isinstance(part, Fold | e.TopK)
-        or (isinstance(part, e.Access) and isinstance(part.tensor.producer, PresenceFlags))
-        for part in parts
-    )
+    return not any(isinstance(part, Fold | e.TopK) or reads_flags(part) for part in parts)
 
 
 @per_node

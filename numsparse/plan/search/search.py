@@ -192,11 +192,8 @@ class Search:
             last = [index for index in node.free if index not in chain[: count - 1]]
             # A workspace ahead of all loops runs on one thread, which suits only work that is sparse on its axis.
             serial = count == 1 and self.automatic and self.effort(node) > self.estimates.volume(node.free)
-            if (
-                len(last) == 1
-                and not (node.arg_index or serial)
-                and self.follows(chain[: count - 1], (*node.over, *last))
-            ):
+            has_row = len(last) == 1 and not (node.arg_index or serial)
+            if has_row and self.follows(chain[: count - 1], (*node.over, *last)):
                 row = self.inline(node, Setting(chain[: count - 1], setting.masks), last[0])
                 yield row._replace(cost=row.cost * self.machine.one_thread) if count == 1 and self.automatic else row
         yield self.stored(node, setting)
@@ -205,9 +202,8 @@ class Search:
         """Whether a fold has several readers, and storing what they need of it takes no undue memory."""
         if node.over not in self.shared:
             return False
-        return self.shared[node.over] or self.estimates.affordable(
-            self.estimates.present(with_masks(node, setting.masks), node.free)
-        )
+        entries = self.estimates.present(with_masks(node, setting.masks), node.free)
+        return self.shared[node.over] or self.estimates.affordable(entries)
 
     def follows(self, outer: Chain, inner: Chain) -> bool:
         """Whether an explicit order allows these loops inside those."""
@@ -302,11 +298,8 @@ class Search:
 
     def lane_axes(self, definition: Definition, order: Chain) -> Chain:
         """The axis of a dense result that may run in lanes. Threads share the outermost loop, so not that one."""
-        return (
-            level_axes(definition)[-1:]
-            if definition.format.is_dense and order[:1] != level_axes(definition)[-1:]
-            else ()
-        )
+        last = level_axes(definition)[-1:]
+        return last if definition.format.is_dense and order[:1] != last else ()
 
     def folding(self, node: Fold, order: Chain, definition: Definition) -> Candidate:
         """A definition that is one fold, with its own loops among those of the result."""
@@ -332,9 +325,8 @@ class Search:
         if definition.format.is_dense:
             cells = self.estimates.volume(axes) * self.machine.dense_cell
             strided = order[-1:] != axes[-1:] and not any(loop.lanes for loop in placed.loops)
-            writes = placed.points * (
-                (len(order) > len(axes)) * self.machine.accumulate + strided * self.machine.strided_load
-            )
+            each = (len(order) > len(axes)) * self.machine.accumulate + strided * self.machine.strided_load
+            writes = placed.points * each
             narrow = isinstance(definition.expr, Fold) and is_narrow(definition.expr.operation, placed.expr.dtype)
             if narrow and order[-1:] != axes[-1:] and not has_few_terms(definition, self.model.facts):
                 writes *= self.machine.wide_totals
@@ -342,9 +334,8 @@ class Search:
             if axes and order[0] not in axes:  # threads that share a reduction each need a copy of the result
                 spent, cells = spent * self.machine.private_work, cells * self.machine.private_cells
             return placed._replace(cost=spent + cells + writes)
-        return placed._replace(
-            cost=placed.cost + placed.points * (self.machine.append if order == axes else self.machine.sort)
-        )
+        each = self.machine.append if order == axes else self.machine.sort
+        return placed._replace(cost=placed.cost + placed.points * each)
 
 
 def flat_order(loops: tuple[Loop, ...], body: Expr) -> Chain:
@@ -353,8 +344,7 @@ def flat_order(loops: tuple[Loop, ...], body: Expr) -> Chain:
     found = [order]
     for inner in e.outermost_of(body, ScheduledFold):
         depth = max((order.index(index) + 1 for index in inner.needs if index in order), default=0)
-        inside = [
-            inner.row.index if inner.row and x is inner.row.own else x for x in flat_order(inner.loops, inner.body)
-        ]
+        row = {inner.row.own: inner.row.index} if inner.row else {}
+        inside = [row.get(index, index) for index in flat_order(inner.loops, inner.body)]
         found.append(e.distinct((*order[:depth], *inside, *order[depth:])))
     return max(found, key=lambda chain: len({index.name for index in chain}))

@@ -32,11 +32,8 @@ def worth_tabulating(body: e.Expr, where: Formula, chain: Chain, model: CostMode
             return False
         own, depth = direct_nodes(node), max(map(chain.index, node.free)) + 1
         each = sum(part.operation.cost for part in own if isinstance(part, e.Apply) and not part.constant)
-        if (
-            depth == len(node.free)
-            or each < machine.worth_a_table
-            or not all(_is_tabulable(p, unconditional) for p in own)
-        ):
+        is_cheap = depth == len(node.free) or each < machine.worth_a_table
+        if is_cheap or not all(_is_tabulable(part, unconditional) for part in own):
             return False
         table = estimates.volume(node.free) * (each + 4 * machine.load) + machine.launch
         return estimates.points(where, chain[:depth]) * each > table

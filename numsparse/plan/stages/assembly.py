@@ -62,9 +62,8 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
         once, volume = _writes_all_once(stage), model.estimates.volume(stage.axes)
         by_rows = split is not None and split.cut is not Partition.CYCLIC and stage.axes[:1] == (split.index,)
         small = not model.estimates.measured or volume <= model.machine.cleared_by_workers
-        return replace(
-            stage, writes_all_once=once, clears_by_chunk=by_rows and small and not (once or stage.is_private)
-        )
+        clears = by_rows and small and not (once or stage.is_private)
+        return replace(stage, writes_all_once=once, clears_by_chunk=clears)
     where = presence(stage.body)
     if not accumulates and not stage.top and isinstance(where, Access) and _has_pattern_of(where, stage, model):
         return replace(stage, method=Assembly.PATTERN, pattern_reads=(where,))

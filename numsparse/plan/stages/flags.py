@@ -11,7 +11,7 @@ from numsparse.algebra import Absence
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr, Operand, Select
 from numsparse.notation.presence import implies, presence, true_where
-from numsparse.plan.nests import PresenceFlags
+from numsparse.plan.nests import reads_flags
 from numsparse.plan.plan import Stage
 from numsparse.transform.reductions import Count
 
@@ -27,19 +27,13 @@ def _is_positive(node: Expr) -> bool:
 
 def _as_values(node: Expr, signless: bool = False) -> Expr:
     """A node for a reader that takes absence as zero. A `signless` one can't tell -0.0 from it either."""
-    if (
-        isinstance(node, Select)
-        and isinstance(node.keep, Access)
-        and isinstance(node.keep.tensor.producer, PresenceFlags)
-    ):
+    if isinstance(node, Select) and isinstance(node.keep, Access) and reads_flags(node.keep):
         return node.value if node.value == replace(node.keep, tensor=node.keep.tensor.original) else node
     if isinstance(node, Select):
         return Select(_as_values(node.value, signless), node.keep)
-    if (
-        not isinstance(node, Apply)
-        or node.depth >= _DEEPEST
-        or (node.dtype.kind == "c" and not node.operation.keeps_zero)
-    ):
+    if not isinstance(node, Apply) or node.depth >= _DEEPEST:
+        return node
+    if node.dtype.kind == "c" and not node.operation.keeps_zero:
         return node
     operation, last = node.operation, node.operands[-1]
     squares = operation == algebra.POWER and isinstance(last, e.Const) and last.value == 2
@@ -65,11 +59,7 @@ def _without_idle_flags(node: Expr) -> Expr:
 
 
 def _flags_read(body: Expr) -> dict[Operand, Operand]:
-    return {
-        read.tensor.original: read.tensor
-        for read in e.accesses(body)
-        if isinstance(read.tensor.producer, PresenceFlags)
-    }
+    return {read.tensor.original: read.tensor for read in e.accesses(body) if reads_flags(read)}
 
 
 def with_flags(stages: Sequence[Stage]) -> list[Stage]:

@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, nodes, outermost_of
+from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, outermost_of
 from numsparse.plan.nests import Loop, ScheduledFold, SizeName, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
 from numsparse.plan.search.cost import Chain, repeats
 
 
 def _runs_by_rows(stage: Stage) -> bool:
-    split = stage.split
-    return bool(
-        split
-        and split.cut in (Partition.EVEN, Partition.ROWS)
-        and not stage.tilings
-        and stage.splittable_loops[0].index is split.index
-    )
+    if not stage.split or stage.split.cut not in (Partition.EVEN, Partition.ROWS) or stage.tilings:
+        return False
+    return stage.splittable_loops[0].index is stage.split.index
 
 
 def follows_split(read: Access, stage: Stage, size_name: SizeName) -> bool:
@@ -46,14 +42,9 @@ def fused(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]:
     """Join consecutive launches where each chunk needs only what the same chunk has computed."""
     joined: list[Launch] = []
     for launch in launches:
-        last = joined[-1] if joined else None
-        if (
-            last
-            and last.gather is None
-            and launch.gather is None
-            and _can_join(last.stages, launch.stages[0], size_name)
-        ):
-            joined[-1] = replace(last, stages=(*last.stages, *launch.stages))
+        may_join = joined and joined[-1].gather is None and launch.gather is None
+        if may_join and _can_join(joined[-1].stages, launch.stages[0], size_name):
+            joined[-1] = replace(joined[-1], stages=(*joined[-1].stages, *launch.stages))
         else:
             joined.append(launch)
     return joined
@@ -71,11 +62,8 @@ def _rewalks(loops: Sequence[Loop], body: Expr, bound: Chain) -> bool:
 
 def with_watch(launch: Launch, is_large: bool) -> Launch:
     """Watch a launch for Ctrl-C where its team can't tell from the expected work whether it will be long."""
-    operations = (getattr(node, "operation", None) for stage in launch.stages for node in nodes(stage.body))
-    slow = any(operation and operation.function and operation.function.may_run_long for operation in operations)
-    uncertain = (
-        not stage.split or _rewalks(stage.loops, stage.body, ()) for stage in launch.stages if any(stage.all_loops())
-    )
+    slow = any(own.function and own.function.may_run_long for stage in launch.stages for own in stage.operations)
+    uncertain = (not s.split or _rewalks(s.loops, s.body, ()) for s in launch.stages if any(s.all_loops()))
     return replace(launch, watched=slow or (is_large and any(uncertain)))
 
 
@@ -97,9 +85,7 @@ def with_checks(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]
         checks = []
         for tensor in distinct((*copied, *(read.tensor for read, _ in pairs))):
             if _needs_check(tensor) and tensor not in done:
-                one_pass = all(
-                    _runs_by_rows(s) and s.method not in (Assembly.COUNT, Assembly.SORT) for s in launch.stages
-                )
+                one_pass = all(_runs_by_rows(stage) and not stage.counts_first for stage in launch.stages)
                 by_rows = all(follows_split(read, stage, size_name) for read, stage in pairs if read.tensor is tensor)
                 top, *below = tensor.format.levels
                 is_rows = top.full and len(below) == 1 and below[0].checks_rows and tensor not in copied

@@ -26,9 +26,8 @@ def _loops_linear_in(expr: Expr, read: Access) -> tuple[Loop, ...] | None:
         # Duplicates of either sign over a zero divisor would give NaN, where their sum gives an infinity.
         linear = user in expr.operation.linear and expr.operation != algebra.DIVIDE
     else:
-        linear = user == 0 and (
-            isinstance(expr, e.Select) or (isinstance(expr, ScheduledFold) and expr.operation == algebra.ADD)
-        )
+        sums = isinstance(expr, ScheduledFold) and expr.operation == algebra.ADD
+        linear = user == 0 and (sums or isinstance(expr, e.Select))
     inner = _loops_linear_in(expr.children[user], read) if linear else None
     return None if inner is None else (*(expr.loops if isinstance(expr, ScheduledFold) else ()), *inner)
 
@@ -60,7 +59,7 @@ def _holders(expr: Expr, read: Access) -> list[ScheduledFold]:
 def with_unordered_reads(stage: Stage, size_name: SizeName, facts: Facts) -> Stage:
     """The stage, noting which of its arguments may come unsorted and with duplicates."""
     for read in e.accesses(stage.body):
-        tensor = read.tensor
+        tensor, split, dense = read.tensor, stage.split, stage.target.format.is_dense
         if tensor.format.is_dense or tensor.producer or tensor.view or read.padded or tensor.dtype.kind == "b":
             continue
         levels = [path for path in paths(read) if not path.level.full]
@@ -70,17 +69,13 @@ def with_unordered_reads(stage: Stage, size_name: SizeName, facts: Facts) -> Sta
         sparse_indices = {path.subscript.bare for path in levels}
         listed = is_coordinate_list(tensor.format)
         shared = sparse_indices.intersection(stage.shared_indices)
-        by_position = (
-            listed and stage.split and stage.split.cut is Partition.STORED and stage.split.path is paths(read)[0]
-        )
-        if shared and not (by_position and stage.target.format.is_dense):
+        by_position = listed and split and split.cut is Partition.STORED and split.path is paths(read)[0]
+        if shared and not (by_position and dense):
             continue
         sums = (_loops_linear_in(holder, read) for holder in _holders(stage.body, read))
         inner = any(loops and _walks_plainly(stage, loops, read) for loops in sums)
         whole = _loops_linear_in(stage.body, read) if stage.operation in (None, algebra.ADD) else None
-        outer = (
-            stage.target.format.is_dense and whole is not None and _walks_plainly(stage, (*stage.loops, *whole), read)
-        )
+        outer = dense and whole is not None and _walks_plainly(stage, (*stage.loops, *whole), read)
         # Checking that rows are sorted costs less than the 64-bit totals that any number of duplicates would need.
         narrow = is_narrow(stage.operation, stage.target.dtype)
         outer &= listed or not (narrow and has_few_terms(stage.target.definition, facts))

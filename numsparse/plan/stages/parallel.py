@@ -18,22 +18,16 @@ def _runs_a_fold_first(stage: Stage) -> bool:
 
 
 def _eligible(stage: Stage, model: CostModel) -> tuple[Loop | None, str]:
-    strategy, splittable_loops = model.options.parallel, stage.splittable_loops
+    strategy, loops = model.options.parallel, stage.splittable_loops
     if strategy == "auto":
-        short = (
-            len(splittable_loops) > 1
-            and model.estimates.size(splittable_loops[0].index) < model.machine.too_short_to_share
-            and stage.target.format.is_dense
-        )
-        if short and splittable_loops[1].index in stage.axes and not splittable_loops[1].solved:
-            return splittable_loops[1], "the outermost loop is too short to share"
-        return splittable_loops[0], "the outermost loop, when a call has enough work"
-    candidates = () if strategy == "none" else splittable_loops if "any-loop" in strategy else splittable_loops[:1]
+        short = len(loops) > 1 and model.estimates.size(loops[0].index) < model.machine.too_short_to_share
+        if short and stage.target.format.is_dense and loops[1].index in stage.axes and not loops[1].solved:
+            return loops[1], "the outermost loop is too short to share"
+        return loops[0], "the outermost loop, when a call has enough work"
+    candidates = () if strategy == "none" else loops if "any-loop" in strategy else loops[:1]
     found = next((loop for loop in candidates if strategy.startswith("any-storage") or not loop.streams), None)
-    return (
-        found,
-        f"the outermost loop that parallel={strategy!r} allows" if found else f"parallel={strategy!r} allows none",
-    )
+    allows = f"parallel={strategy!r} allows"
+    return found, f"the outermost loop that {allows}" if found else f"{allows} none"
 
 
 def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Partition, LevelPath | None]:

@@ -33,11 +33,8 @@ def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
 
 
 def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
-    """A loop with its unrolling."""
     machine, estimates = model.machine, model.estimates
-    lengths = [
-        _usual_length(stream.storage, estimates) for stream in loop.streams if isinstance(stream.storage, LevelPath)
-    ]
+    lengths = [_usual_length(own.storage, estimates) for own in loop.streams if isinstance(own.storage, LevelPath)]
     if not lengths:
         return replace(loop, unrolling=Unrolling(short=bool(loop.streams)))
     if len(lengths) == 2 and estimates.measured:

@@ -90,7 +90,6 @@ def _emit_store(builder: ir.IRBuilder, call: Call) -> None:
 
 @primitive(lambda buffer, start, lanes: (types.none, buffer, types.intp, lanes), _emit_store)
 def store_lanes(buffer: np.ndarray, start: int, lanes: np.ndarray) -> None:
-    """Write the lanes to consecutive elements."""
     for lane, value in enumerate(lanes):
         buffer[start + lane] = value
 
@@ -102,7 +101,6 @@ def _type_splat(value: types.Type, count: types.Type) -> Typed:
 
 @primitive(_type_splat, lambda builder, call: _mapped(builder, lambda _, v: v, call.result, call.args[:1]), True)
 def splat(value: float, count: int) -> np.ndarray:
-    """`value` in each of `count` lanes."""
     return np.full(count, value)
 
 
@@ -120,7 +118,6 @@ def _emit_total(builder: ir.IRBuilder, call: Call) -> ir.Value:
 
 @primitive(lambda lanes: (lanes.dtype, lanes), _emit_total)
 def total(lanes: np.ndarray) -> float:
-    """The sum of the lanes."""
     return lanes.sum()
 
 

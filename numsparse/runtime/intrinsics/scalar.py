@@ -51,7 +51,6 @@ def least(a: int, b: int) -> int:
 
 @primitive(lambda a, b: (types.int64,) * 3, _emit_extreme(">"))
 def greatest(a: int, b: int) -> int:
-    """`max` of two indices."""
     return max(a, b)
 
 
@@ -78,7 +77,6 @@ def maximum(a: float, b: float) -> float:
 
 @primitive(_type_floats, lambda builder, call: emit_float_extreme("<", builder, *call.args))
 def minimum(a: float, b: float) -> float:
-    """`np.minimum` of floats."""
     return np.minimum(a, b)
 
 

@@ -69,7 +69,6 @@ def _store(builder: ir.IRBuilder, call: Call) -> None:
 
 @primitive(lambda buffer, start: (buffer, buffer, types.intp), address)
 def part(buffer: np.ndarray, start: int) -> np.ndarray:
-    """The buffer from `start` on."""
     return buffer[start:]
 
 
@@ -81,7 +80,6 @@ def _emit_clear(builder: ir.IRBuilder, call: Call) -> None:
 
 @primitive(lambda buffer, start, stop: (types.none, buffer, types.intp, types.intp), _emit_clear)
 def clear(buffer: np.ndarray, start: int, stop: int) -> None:
-    """Set a range of the buffer to zero."""
     for position in range(start, stop):
         buffer[position] = 0
 

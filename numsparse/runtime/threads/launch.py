@@ -44,20 +44,16 @@ def launch(body: Body | SharedBody, team: Team, extent: int, *arguments: object)
     """Run `body` on each of the team's chunks of `range(extent)`."""
     if team.workers > 1:
         team.schedule[RUNNER] = runner_of(team)
-    if not team.is_watched:
-        status = body.entry(team.schedule, extent, *arguments)
-    else:
-        with watching_for_interrupts():
-            if team.is_long:
-                status = _in_batches(body, team, extent, arguments)
-            else:
-                status = body.entry(team.schedule, extent, *arguments)
+    status = _watch(body, team, extent, arguments) if team.is_watched else body.entry(team.schedule, extent, *arguments)
     if status:
         raise ERRORS[status]()
 
 
-def _in_batches(body: Body | SharedBody, team: Team, extent: int, arguments: tuple[object, ...]) -> int:
+@watching_for_interrupts()
+def _watch(body: Body | SharedBody, team: Team, extent: int, arguments: tuple[object, ...]) -> int:
     """A program's own signal handlers run between batches. Whole rounds let pinned workers keep their chunks."""
+    if not team.is_long:
+        return body.entry(team.schedule, extent, *arguments)
     schedule, first, rounds, status = team.schedule, 0, 2, 0
     while first < team.chunks and not status:
         last = min(first + rounds * team.workers, team.chunks)

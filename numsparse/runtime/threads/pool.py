@@ -22,9 +22,8 @@ _acquire = _python_api("PyThread_acquire_lock", 2, ctypes.c_int)
 _start_thread = _python_api("PyThread_start_new_thread", 2, ctypes.c_long)
 
 # Never freed: a helper may wake while the interpreter shuts down.
-_state = (ctypes.c_int64 * (ROW * _MOST_THREADS)).from_address(
-    _python_api("PyMem_RawCalloc", 2)(ROW * _MOST_THREADS, 8)
-)
+_WORDS = ROW * _MOST_THREADS
+_state = (ctypes.c_int64 * _WORDS).from_address(_python_api("PyMem_RawCalloc", 2)(_WORDS, 8))
 
 
 def _held_lock() -> int:
