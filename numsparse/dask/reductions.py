@@ -11,7 +11,6 @@ import dask.array as da
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import Absence
 from numsparse.dask.layers import edges_of, grouped
 from numsparse.dask.stages import BlockSource, Grid, Job, is_cut, length_of, stage, start_of
 from numsparse.formats.format import Dense, Sparse
@@ -146,7 +145,7 @@ class Splitter:
 
     def _sparse_factor(self, node: e.Apply) -> e.Expr | None:
         """Where a product can be present. It keeps `S * sum(U * V)` to the entries of `S`."""
-        for factor in node.operands if node.operation.absence is Absence.EITHER else ():
+        for factor in node.operands if node.operation.absence is algebra.Absence.EITHER else ():
             if self._is_local(factor) and not never_absent(self.job.typing.visit(factor)):
                 return e.Stored(factor)
         return None

@@ -4,8 +4,7 @@ import collections
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Expr, IndexVar, Operand
+from numsparse.notation.expr import Access, Expr, IndexVar, Operand, bare, rewrite
 from numsparse.notation.show import short_name, show, show_subscript
 from numsparse.plan.nests import LevelPath, Stream, WorkspaceSpec
 from numsparse.plan.plan import Plan
@@ -42,7 +41,7 @@ def order_label(order: tuple[IndexVar, ...]) -> str:
 
 def written(target: Operand) -> Access:
     """The element that a stage writes."""
-    return Access(target, tuple(map(e.bare, target.dims)))
+    return Access(target, tuple(map(bare, target.dims)))
 
 
 class Labels:
@@ -67,7 +66,7 @@ class Labels:
                 return replace(node, tensor=replace(node.tensor, name=self.tensor(node.tensor)))
             return node
 
-        return show(e.rewrite(expr, named))
+        return show(rewrite(expr, named))
 
     def storage(self, fibre: LevelPath | WorkspaceSpec) -> str:
         """A fibre as a slice, such as `A[i, :]`, with a dot for each axis that is stored further down."""

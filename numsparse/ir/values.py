@@ -11,11 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import Operation
 from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Opaque, Type, Use, number
 
 
-def _comparison(operation: Operation) -> Callable[[Value, Value | int], Value]:
+def _comparison(operation: algebra.Operation) -> Callable[[Value, Value | int], Value]:
     return lambda left, right: Op(operation, (left, lift(right)), FLAG)
 
 
@@ -118,7 +117,7 @@ class Literal(Value):
 class Op(Value):
     """An intrinsic, or an operation with NumPy's meaning. Beside lanes, a single number counts for each lane."""
 
-    operator: Operation | Intrinsic
+    operator: algebra.Operation | Intrinsic
     operands: tuple[Value, ...] = field()
     type: Type
 
@@ -212,7 +211,7 @@ def as_term(value: Value, of: Value) -> Value:
     return value if value.type is of.type else Op(WIDEN, (value,), of.type)
 
 
-def _chain(flags: tuple[Value, ...], operator: Operation | Intrinsic, neutral: Value) -> Value:
+def _chain(flags: tuple[Value, ...], operator: algebra.Operation | Intrinsic, neutral: Value) -> Value:
     needed = [flag for flag in dict.fromkeys(flags) if flag != neutral]
     return functools.reduce(lambda *pair: Op(operator, pair, FLAG), needed or [neutral])
 

@@ -6,8 +6,7 @@ import functools
 
 import numpy as np
 
-from numsparse import algebra
-from numsparse.algebra import Operation
+from numsparse.algebra import Operation, is_known
 from numsparse.ir import statements as s
 from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Type, Use, alike, number
 from numsparse.ir.values import SPLAT, TOTAL, WIDEN, Generic, Intrinsic, Load, Op, Value, Var, subvalues
@@ -78,7 +77,7 @@ def verify_types(statement: s.Statement) -> None:
                 fits = len(given) == len(operator.parameters) and _fits_intrinsic(operator, given, part.type)
                 require(not operator.writes or _is_written(part.operands[0]), "a store to an input", part)
             else:
-                require(isinstance(operator, Operation) and algebra.is_known(operator), "an unknown function", operator)
+                require(isinstance(operator, Operation) and is_known(operator), "an unknown function", operator)
                 fits = _fits_operation(operator, given, part.type)
             require(fits, "mismatched types", part)
     match statement:

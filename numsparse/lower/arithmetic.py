@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import Operation
 from numsparse.ir.types import FLAG, number
 from numsparse.ir.values import Literal, Op, Value, all_of, any_of, cast, negate, typed_literal
 from numsparse.storage.arrays import machine_dtype
 
-_ON_FLAGS: dict[Operation, Callable[..., Value]] = {
+_ON_FLAGS: dict[algebra.Operation, Callable[..., Value]] = {
     **dict.fromkeys((algebra.AND, algebra.LOGICAL_AND, algebra.MULTIPLY, algebra.MINIMUM), all_of),
     **dict.fromkeys((algebra.OR, algebra.LOGICAL_OR, algebra.ADD, algebra.MAXIMUM), any_of),
     **dict.fromkeys((algebra.INVERT, algebra.LOGICAL_NOT), negate),
@@ -31,7 +30,7 @@ def _power(base: Value, exponent: complex) -> Value | None:
     return {0.5: root, 1: base, 2: square, 3: cube}.get(exponent.real) if not exponent.imag else None
 
 
-def operated(operation: Operation, values: Sequence[Value], dtype: np.dtype) -> Value:
+def operated(operation: algebra.Operation, values: Sequence[Value], dtype: np.dtype) -> Value:
     dtype, first, last = machine_dtype(dtype), values[0], values[-1]
     if operation in (algebra.FILL, algebra.CAST):
         return cast(first, dtype)
@@ -46,6 +45,6 @@ def operated(operation: Operation, values: Sequence[Value], dtype: np.dtype) -> 
     return shortcut or Op(operation, tuple(values), number(dtype))
 
 
-def combined(operation: Operation | None, total: Value, value: Value) -> Value:
+def combined(operation: algebra.Operation | None, total: Value, value: Value) -> Value:
     """The step of a reduction. No operation stands for adding up duplicates."""
     return operated(operation or algebra.ADD, (total, cast(value, total.dtype)), total.dtype)

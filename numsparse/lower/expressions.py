@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from numsparse import algebra
-from numsparse.algebra import Absence
+from numsparse.algebra import POWER, Absence
 from numsparse.ir.values import FALSE, TRUE, ZERO, Value, all_of, any_of, cast, lazy_select, negate
 from numsparse.lower.arithmetic import combined, literal, operated
 from numsparse.lower.cursors import Cursors
@@ -130,7 +129,7 @@ class Evaluator:
 
     def _apply(self, node: e.Apply, scope: Scope) -> MaybeValue:
         values, present = self._operands(node, scope)
-        if node.operation == algebra.POWER:
+        if node.operation == POWER:
             values[0] = self.code.let("base", values[0])
         present = scope.simplified(present)
         value = operated(node.operation, values, node.dtype)

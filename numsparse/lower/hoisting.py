@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from numsparse.ir.values import TRUE, Value, all_of, any_of
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.scope import MaybeValue, Scope
-from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, can_raise
+from numsparse.notation.expr import Access, Expr, Select, Where, can_raise, outermost
 from numsparse.notation.presence import Condition, Leaf, fold_formula, leaves, presence, required
 from numsparse.plan.nests import ScheduledFold, paths
 from numsparse.plan.streams import is_bound
@@ -27,7 +26,7 @@ def leaf_flag(leaf: Leaf, scope: Scope) -> Value:
     return scope.simplified(cursors[-1].present) if cursors else TRUE
 
 
-def may_be_present(expr: e.Expr, scope: Scope) -> Value:
+def may_be_present(expr: Expr, scope: Scope) -> Value:
     flag = fold_formula(presence(expr), lambda leaf: leaf_flag(leaf, scope), lambda f: all_of(*f), lambda f: any_of(*f))
     return scope.simplified(flag)
 
@@ -47,9 +46,9 @@ class Hoister:
         if flag != TRUE:
             self.scope.assume(flag)
 
-    def prune(self, expr: e.Expr) -> None:
+    def prune(self, expr: Expr) -> None:
         """Skip the rest where something that the expression needs is missing; the cheap tests come first."""
-        later: dict[Leaf, e.Expr] = {}
+        later: dict[Leaf, Expr] = {}
         for leaf in required(presence(expr)):
             node = leaf.condition if isinstance(leaf, Condition) else leaf
             if isinstance(leaf, Access):
@@ -63,17 +62,17 @@ class Hoister:
             if not can_raise(node) or node in self.unconditional(expr):
                 self.require(leaf)
 
-    def unconditional(self, expr: e.Expr) -> set[e.Expr]:
+    def unconditional(self, expr: Expr) -> set[Expr]:
         """The nodes that count whatever conditions are still open."""
         found, pending = set(), [expr]
         while pending:
             node = pending.pop()
             if node not in found:
                 found.add(node)
-                if isinstance(node, e.Select) and self.scope.known.get(node.keep) != MaybeValue(TRUE):
+                if isinstance(node, Select) and self.scope.known.get(node.keep) != MaybeValue(TRUE):
                     pending.append(node.keep)
                 else:
-                    pending += node.children[:1] if isinstance(node, e.Where) else node.children
+                    pending += node.children[:1] if isinstance(node, Where) else node.children
         return found
 
     def require(self, leaf: Leaf) -> None:
@@ -102,19 +101,19 @@ class Hoister:
         if needed and read.tensor.format.has_fill:
             self.require(read)
 
-    def hoist(self, expr: e.Expr) -> None:
+    def hoist(self, expr: Expr) -> None:
         """Compute what the loops further in would otherwise repeat."""
         scope = self.scope
 
-        def is_due(node: e.Expr) -> bool:
+        def is_due(node: Expr) -> bool:
             return scope.is_ready(node.needs if isinstance(node, ScheduledFold) else node.free)
 
-        for node in e.outermost(expr, lambda part: isinstance(part, Access) or is_due(part)):
+        for node in outermost(expr, lambda part: isinstance(part, Access) or is_due(part)):
             if isinstance(node, Access) and node not in scope.known:
                 self.descend(node)
         self.guard(may_be_present(expr, scope))
         safe = self.unconditional(expr) if can_raise(expr) else None
-        for node in e.outermost(expr, is_due):
+        for node in outermost(expr, is_due):
             if isinstance(node, ScheduledFold) and node.row and not scope.is_ready(node.free):
                 if node.row not in scope.rows:
                     self.fill_row(node, scope)

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from numsparse.host import statements as h
 from numsparse.host.signature import Parameter, Role, tensor_fields
 from numsparse.host.statements import Contents, Module, Purpose
-from numsparse.ir import intrinsics
-from numsparse.ir.intrinsics import CHUNKS, LENGTH, PADDED, WORKERS
+from numsparse.ir.intrinsics import CHUNKS, IS_UNKNOWN, LENGTH, MEMORY_CEILING, PADDED, TOP_COUNT, WORKERS
 from numsparse.ir.statements import Procedure, walk
 from numsparse.ir.types import FLAG, REAL, Opaque
 from numsparse.ir.values import ONE, TRUE, ZERO, Value, Var, negate
@@ -145,9 +144,9 @@ class _Host:
         if offsets_of(stage, frame) and is_compressed_rows(target.format) and target in self.plan.results:
             known = frame.of_tensor(target, "known_pos", Opaque.KNOWN_ROWS)
             self.parameters.append(Parameter(known, Role.KNOWN_ROWS, number=self.plan.results.index(target)))
-        with code.when(intrinsics.IS_UNKNOWN(known) if known else TRUE):
+        with code.when(IS_UNKNOWN(known) if known else TRUE):
             entry_bytes = self.plan.types.index.itemsize + frame.values(target).dtype.itemsize
-            code.set(frame.scalar("most"), intrinsics.MEMORY_CEILING() // entry_bytes)
+            code.set(frame.scalar("most"), MEMORY_CEILING() // entry_bytes)
             self.run(counter, extent)
             self.emit(h.ScanSpans((total,), target, spans))
         if known:
@@ -192,7 +191,7 @@ class _Host:
             self.convert(copy)
         if first.top:
             count = NestBuilder(frame, first).evaluator.value(first.top, Scope())
-            self.code.set(top_limit(first, frame), intrinsics.TOP_COUNT(count, frame.size(first.axes[-1])))
+            self.code.set(top_limit(first, frame), TOP_COUNT(count, frame.size(first.axes[-1])))
         extent = self.form_team(launch, number)
         counter, counter_setup = bodies.loop_body(self.symbols, launch, True) if first.counts_first else (None, {})
         body, setup = bodies.loop_body(self.symbols, launch)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import Absence
 from numsparse.formats.format import Format
 from numsparse.notation import expr as e
 from numsparse.notation.constants import at_zeros, compute, gives_zero
@@ -206,7 +205,7 @@ class Typing:
         typed = Apply(node.operation, operands, dtype)
         varying = tuple(n for n, operand in enumerate(operands) if not operand.constant)
         may_vanish = varying and not any(never_absent(operands[n]) for n in varying)
-        if node.operation.absence is not Absence.ZEROS or not may_vanish:
+        if node.operation.absence is not algebra.Absence.ZEROS or not may_vanish:
             return typed
         probe = at_zeros(typed)
         if any(isinstance(part, e.Param | e.Size) for part in e.nodes(probe)):

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numsparse import algebra
-from numsparse.algebra import Absence
+from numsparse.algebra import ADD, CAST, PLACE_REDUCTIONS, POWER, Absence
 from numsparse.notation import expr as e
 from numsparse.notation.constants import compute, evaluate
 from numsparse.notation.dtypes import never_absent
@@ -148,20 +147,20 @@ class _Interpreter:
         mask, offered = self.visit(node.where, everywhere) if node.where else (_TRUE, _TRUE)
         body = self.visit(node.body, everywhere & mask)
         values, present, mask, offered = (self.lined_up(array, node, node.over) for array in (*body, mask, offered))
-        rounds_once = node.operation == algebra.ADD and node.dtype.char in "fF"
+        rounds_once = node.operation == ADD and node.dtype.char in "fF"
         running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
         start = self.visit(node.initial, wanted).value if node.initial else _identity(node)
         result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
         for cell in np.ndindex(result.shape):
             points = np.flatnonzero(mask[cell] & wanted[cell])
-            if len(points) and node.operation in algebra.PLACE_REDUCTIONS:
+            if len(points) and node.operation in PLACE_REDUCTIONS:
                 result[cell] = points[node.operation.compute(values[cell][points])]
             elif len(points):
                 row = list(values[cell][points])
                 total = result[cell] if node.initial else row.pop(0)
                 for value in row:
                     total = compute(e.Apply(node.operation, (), running), [np.asarray(total, running), value])
-                result[cell] = compute(e.Apply(algebra.CAST, (), node.dtype), [total])
+                result[cell] = compute(e.Apply(CAST, (), node.dtype), [total])
         met = mask.any(axis=-1)
         has_mask = offered.any(axis=-1) | (node.where is None or never_absent(node.where))
         counts = (present & mask).any(axis=-1) | (result != 0) | (~met & has_mask & self.keeps_empty)
@@ -198,7 +197,7 @@ def _identity(node: e.Reduce) -> complex:
 def _can_raise(node: e.Expr) -> bool:
     if isinstance(node, e.Access):
         return any(subscript.gathers for subscript in node.subscripts)
-    return isinstance(node, e.Apply) and (bool(node.operation.function) or node.operation == algebra.POWER)
+    return isinstance(node, e.Apply) and (bool(node.operation.function) or node.operation == POWER)
 
 
 def interpret(

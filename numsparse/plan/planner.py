@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from numsparse.errors import KernelError
 from numsparse.notation import expr as e
-from numsparse.notation.expr import Expr, Operand
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Definition, Program
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
@@ -46,7 +45,7 @@ def _shared_folds(core: Core) -> dict[Chain, bool]:
 def _with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loop]) -> Stage:
     """Change each loop, given the fold that it belongs to."""
 
-    def rule(node: Expr) -> Expr:
+    def rule(node: e.Expr) -> e.Expr:
         if isinstance(node, ScheduledFold):
             return replace(node, loops=tuple(change(loop, node) for loop in node.loops))
         return node
@@ -82,9 +81,9 @@ class _Stages:
 
     def __init__(self, search: Search) -> None:
         self.search = search
-        self.stages: dict[Operand, Stage] = {}
+        self.stages: dict[e.Operand, Stage] = {}
 
-    def require(self, tensor: Operand) -> None:
+    def require(self, tensor: e.Operand) -> None:
         source = tensor.producer
         if isinstance(source, e.Derived):
             self.require(source.of)
@@ -94,15 +93,15 @@ class _Stages:
                 self.require(read.tensor)
             self.stages[tensor] = stage
 
-    def stage(self, target: Operand, values: Definition) -> Stage:
+    def stage(self, target: e.Operand, values: Definition) -> Stage:
         choice = self.search.choose(values)
         body, cost, apart, loops, _ = choice.placed
         axes, work = level_axes(values), cost - apart
         return Stage(target, axes, loops, body, choice.operation, work, choice.alternatives, choice.top, cost=cost)
 
 
-def _target(name: str, definition: Definition) -> Operand:
-    return Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
+def _target(name: str, definition: Definition) -> e.Operand:
+    return e.Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
 
 
 def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTypes, strict: bool) -> Plan:

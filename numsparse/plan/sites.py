@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from numsparse.notation import expr as e
-from numsparse.notation.expr import Expr
 from numsparse.notation.presence import Leaf, all_of, presence
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.lattice import Point, lattice
@@ -22,7 +21,7 @@ class Site:
     """A loop around `body`, inside the `outer` loops and their `masks`. `fold` is the reduction it belongs to."""
 
     loop: Loop
-    body: Expr
+    body: e.Expr
     outer: Chain
     masks: tuple[Leaf, ...]
     fold: ScheduledFold | None
@@ -41,7 +40,7 @@ class Site:
 
 
 def _sites(
-    loops: tuple[Loop, ...], body: Expr, outer: Chain, masks: tuple[Leaf, ...], fold: ScheduledFold | None
+    loops: tuple[Loop, ...], body: e.Expr, outer: Chain, masks: tuple[Leaf, ...], fold: ScheduledFold | None
 ) -> Iterator[Site]:
     chain = (*outer, *(loop.index for loop in loops))
     inner = list(e.outermost_of(body, ScheduledFold))

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from numsparse import algebra
-from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Select, accesses, nodes, rewrite
 from numsparse.notation.presence import Condition, Formula, leaves, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
@@ -61,14 +60,14 @@ def absent_where_false(expr: Expr) -> Expr:
         if not isinstance(node, Apply) or node.constant:
             return node
         if is_index_condition(node):
-            return e.Select(node, node)
+            return Select(node, node)
         if node.operation == algebra.FILL:
             return node.operands[0]
         if node.operation.keeps_zero or node.operation.signs:  # typing names no operand that can't be absent
             return replace(node, presence_operands=tuple(range(len(node.operands))))
         return node
 
-    return e.rewrite(expr, rule)
+    return rewrite(expr, rule)
 
 
 def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
@@ -79,7 +78,7 @@ def _rare(site: Site, estimates: Estimates) -> Iterator[Expr]:
     def is_rare(where: Formula) -> bool:
         return estimates.chance(where, bound) < _RARE_SHARE * estimates.chance(where, outer)
 
-    for node in e.nodes(site.body) if estimates.size(index) >= _LONG_AXIS else ():
+    for node in nodes(site.body) if estimates.size(index) >= _LONG_AXIS else ():
         if isinstance(node, Access | ScheduledFold) and index in node.free and is_rare(presence(node)):
             yield node
     # Only a condition that makes the body zero counts: beside all pairs of dense operands it saves nothing.
@@ -99,8 +98,8 @@ def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
 def _sure_entries(result: Operand, estimates: Estimates) -> float:
     """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true."""
     conditions = (leaf.condition for leaf in leaves(presence(result.definition.expr)) if isinstance(leaf, Condition))
-    parts = (part for condition in conditions for part in e.nodes(condition) if isinstance(part, Apply))
-    picked = any(part.operation in algebra.COMPARISONS and e.accesses(part) for part in parts)
+    parts = (part for condition in conditions for part in nodes(condition) if isinstance(part, Apply))
+    picked = any(part.operation in algebra.COMPARISONS and accesses(part) for part in parts)
     return 0.0 if picked and not result.format.is_dense else estimates.entries(result)
 
 

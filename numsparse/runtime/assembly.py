@@ -88,9 +88,7 @@ _GATHER_SPANS = SharedBody(_gather_spans, written=(2, 3))
 _GATHER_ROWS = SharedBody(_gather_rows, written=(2, 3, 4, 5, 6))
 
 
-def _gather(
-    team: Team, spans: np.ndarray, packed: np.ndarray, pos: np.ndarray | None, old: Arrays, new: Arrays
-) -> None:
+def _gather(team: Team, spans: np.ndarray, packed: np.ndarray, pos: np.ndarray | None, old: Arrays, to: Arrays) -> None:
     if pos is None:
         for pair in zip(old, to, strict=True):
             launch(_GATHER_SPANS, team, 0, spans, packed, *pair)

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 
 from numsparse import algebra
 from numsparse.formats.format import Scalar
-from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
-from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar, Reduce
+from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar, Reduce, Select, Size, Where, accesses
 from numsparse.notation.folds import rename_free
 from numsparse.notation.node import per_node
 from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
@@ -57,16 +56,16 @@ def _is_gather(node: Expr) -> bool:
 
 @per_node
 def _has_gather(expr: Expr) -> bool:
-    return any(map(_is_gather, e.accesses(expr)))
+    return any(map(_is_gather, accesses(expr)))
 
 
 def _guarded_children(node: Expr) -> Iterator[tuple[Expr, Expr | None]]:
     """Each child with the condition under which it counts."""
     guards: dict[int, Expr | None] = {}
-    if isinstance(node, e.Where):
+    if isinstance(node, Where):
         guards = {1: node.condition, 2: opposite(node.condition)}
-    elif isinstance(node, e.Select | Reduce):
-        guards = {0: node.keep if isinstance(node, e.Select) else node.where}
+    elif isinstance(node, Select | Reduce):
+        guards = {0: node.keep if isinstance(node, Select) else node.where}
     return ((child, guards.get(number)) for number, child in enumerate(node.children))
 
 
@@ -110,7 +109,7 @@ class _Reducer:
             if subscript.gathers:
                 place = filled(as_expr(replace(subscript, atoms=tuple((filled(a), n) for a, n in subscript.atoms))))
                 below = operate(algebra.LESS, place, Const(0, INT64))
-                out_of_range = operate(algebra.OR, below, operate(algebra.GREATER_EQUAL, place, e.Size(dim.name)))
+                out_of_range = operate(algebra.OR, below, operate(algebra.GREATER_EQUAL, place, Size(dim.name)))
                 out_of_range = masked(out_of_range, *guards)
                 names = {index: IndexVar(index.name, next(self.tags)) for index in out_of_range.free}
                 found = Reduce(algebra.LOGICAL_OR, rename_free(out_of_range, names), tuple(names.values()), dtype=BOOL)
@@ -139,7 +138,7 @@ class _Reducer:
         """A node whose children are in the core already."""
         if isinstance(node, Reduce):
             return self.expanded(node)
-        if isinstance(node, e.Size) and node.name in self.empty:
+        if isinstance(node, Size) and node.name in self.empty:
             return Const(0, INT64)
         return self.read(node) if isinstance(node, Access) else simplified(node)
 
@@ -160,8 +159,8 @@ def reduce_to_core(program: Program, empty: Container[str]) -> Core:
 
     def fills(result: Definition) -> bool:
         expr = result.expr
-        if isinstance(expr, e.Select) and expr.value is expr.keep:
-            return presence(expr.value) is ALWAYS and not all(a.tensor.format.is_dense for a in e.accesses(expr))
+        if isinstance(expr, Select) and expr.value is expr.keep:
+            return presence(expr.value) is ALWAYS and not all(a.tensor.format.is_dense for a in accesses(expr))
         return not result.format.is_dense and presence(expr) is ALWAYS
 
     return Core(results, tuple(reducer.gathers), tuple(map(fills, results)), next(reducer.tags))

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import Operation
 from numsparse.notation import expr as e
 from numsparse.notation.constants import gives_zero
 from numsparse.notation.dtypes import cast
@@ -37,7 +36,7 @@ _MOST_EXCLUSIONS = 3  # each doubles the counts to make
 class Repeat(Expr):
     """`value` combined with itself `count` times, for a positive count."""
 
-    operation: Operation
+    operation: algebra.Operation
     value: Expr
     count: Expr
     typed_like = "value"
@@ -55,17 +54,17 @@ def filled(expr: Expr) -> Expr:
     return expr if presence(expr) is ALWAYS else Apply(algebra.FILL, (expr,), expr.dtype)
 
 
-def operate(operation: Operation, *operands: Expr) -> Expr:
+def operate(operation: algebra.Operation, *operands: Expr) -> Expr:
     """An operation on operands of one dtype. Unless it is a product, it is never absent."""
     return simplified(Apply(operation, operands, BOOL if operation in algebra.COMPARISONS else operands[0].dtype))
 
 
-def combined(operation: Operation, operands: Iterable[Expr]) -> Expr:
+def combined(operation: algebra.Operation, operands: Iterable[Expr]) -> Expr:
     """One or more operands of one dtype, combined from the left."""
     return functools.reduce(functools.partial(operate, operation), operands)
 
 
-def united(operation: Operation, left: Expr, right: Expr) -> Expr:
+def united(operation: algebra.Operation, left: Expr, right: Expr) -> Expr:
     """An operation for which zero is neutral; it is absent where both operands are."""
     return simplified(Apply(operation, (left, right), left.dtype, (0, 1)))
 
@@ -88,7 +87,7 @@ def volume(indices: tuple[e.IndexVar, ...], dtype: np.dtype) -> Expr:
     return combined(algebra.MULTIPLY, sizes)
 
 
-def fold(operation: Operation, body: Expr, over: tuple[e.IndexVar, ...]) -> Expr:
+def fold(operation: algebra.Operation, body: Expr, over: tuple[e.IndexVar, ...]) -> Expr:
     """A fold, without loops over indices that the body doesn't use."""
     unused = tuple(index for index in over if index not in body.free)
     if operation == algebra.ADD and body.dtype != BOOL and unused:

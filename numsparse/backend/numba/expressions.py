@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from numsparse import algebra
-from numsparse.algebra import Operation, ScalarFunction
 from numsparse.backend.numba.spelling import INTRINSICS, Function, Spelling, dtype_name, keeps_dtype, spelling_of
 from numsparse.ir import intrinsics
 from numsparse.ir import values as v
@@ -63,7 +62,7 @@ def lanes_of(value: v.Value) -> int:
 class ValuePrinter:
     """`functions` names the user's own. `imports` collects the module of each name that the text needs."""
 
-    def __init__(self, functions: Mapping[ScalarFunction, str]) -> None:
+    def __init__(self, functions: Mapping[algebra.ScalarFunction, str]) -> None:
         self.functions = functions
         self.imports: dict[str, str] = {}
 
@@ -126,7 +125,7 @@ class ValuePrinter:
             text = self._applied("np.int64", [text])  # negative values wrap, as they do in NumPy
         return self._applied(dtype_name(target), [text], in_lanes)
 
-    def _operation(self, operation: Operation, value: v.Op, operands: list[Text]) -> Text:
+    def _operation(self, operation: algebra.Operation, value: v.Op, operands: list[Text]) -> Text:
         dtypes, dtype, in_lanes = [operand.dtype for operand in value.operands], value.dtype, lanes_of(value) > 1
         if operation == algebra.CAST:
             return self._cast(operands[0], dtypes[0], dtype, in_lanes)

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Expr, IndexVar
+from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Operand, distinct, substitute
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
 from numsparse.notation.presence import Formula, Leaf, all_of, fold_formula, presence, required
@@ -36,7 +35,7 @@ class Step(NamedTuple):
 def direct_nodes(expr: Expr) -> tuple[Expr, ...]:
     """The nodes of an expression that lie under no fold, and the folds themselves."""
     inner = () if isinstance(expr, Fold) else (node for child in expr.children for node in direct_nodes(child))
-    return (*e.distinct(inner), expr)
+    return (*distinct(inner), expr)
 
 
 def suited_order(access: Access, chain: Chain) -> tuple[int, ...] | None:
@@ -74,13 +73,13 @@ class CostModel:
         """The expression with those of `reads` that don't suit the chain replaced by reads of copies."""
         machine = self.machine
         copies: dict[Expr, Expr] = {}
-        costs: dict[e.Operand, float] = {}
+        costs: dict[Operand, float] = {}
         for read in reads:
             order = suited_order(read, chain) if isinstance(read, Access) else None
             if isinstance(read, Access) and order:
                 tensor, entries = read.tensor, self.estimates.entries(read.tensor)
                 format = self.estimates.sparse_format(order, tensor.dims, entries)
-                copy = e.Operand(f"{tensor.name}_T", tensor.dims, format, tensor.dtype, producer=Transposed(tensor))
+                copy = Operand(f"{tensor.name}_T", tensor.dims, format, tensor.dtype, producer=Transposed(tensor))
                 copies[read] = replace(read, tensor=copy)
                 counting = format.levels[0].full and tensor.format.levels[0].full
                 rows = sum(
@@ -88,9 +87,9 @@ class CostModel:
                 )
                 each = machine.transpose if counting else machine.sort
                 costs[copy] = 2 * machine.launch + rows * 2 * machine.enter_sparse + entries * each
-        return e.substitute(expr, copies), sum(costs.values())
+        return substitute(expr, copies), sum(costs.values())
 
-    def _is_narrow(self, forms: Sequence[e.Affine], index: IndexVar, bound: Chain) -> bool:
+    def _is_narrow(self, forms: Sequence[Affine], index: IndexVar, bound: Chain) -> bool:
         """Whether some form ties the index to a window that is smaller than its range."""
         rests = (unbound_terms(form, index, bound) for form in forms)
         return any(rest and self.estimates.volume(rest) < self.estimates.size(index) for rest in rests)
@@ -196,7 +195,7 @@ class CostModel:
                 strided = node.tensor.format.is_dense and fastest not in last.free
                 each = self.machine.strided_load if strided else self.machine.load
             else:
-                each = node.operation.cost if isinstance(node, e.Apply) else 0.0
+                each = node.operation.cost if isinstance(node, Apply) else 0.0
             total += each * points[depth] / self.lane_gain(chain[:depth], lanes, varies=lanes in node.free)
         return total
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from numsparse.notation import expr as e
-from numsparse.notation.expr import Expr
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import per_node
 from numsparse.notation.presence import Condition, Leaf, presence, required, true_where
@@ -20,9 +19,9 @@ def _is_plain(leaf: Leaf) -> bool:
 
 
 @per_node
-def masks_of_folds(expr: Expr) -> dict[Expr, tuple[Leaf, ...]]:
+def masks_of_folds(expr: e.Expr) -> dict[e.Expr, tuple[Leaf, ...]]:
     """For each outermost fold, the leaves that must hold wherever its value matters."""
-    masks: dict[Expr, tuple[Leaf, ...]] = {expr: ()}
+    masks: dict[e.Expr, tuple[Leaf, ...]] = {expr: ()}
     for node in reversed(direct_nodes(expr)):
         if not isinstance(node, Fold):
             # A top-k looks at a whole row, whatever is kept of it afterwards.

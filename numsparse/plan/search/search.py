@@ -8,8 +8,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from numsparse import algebra
-from numsparse.algebra import Operation
+from numsparse.algebra import ADD, FIRST_GAP, Operation
 from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
@@ -224,7 +223,7 @@ class Search:
                     yield self.place(variant, setting._replace(outer=(*setting.outer, *([along] if along else []))))
                 elif isinstance(variant, Fold):
                     found = self.orders(variant.body, setting, (along,) if along else (), variant.over)
-                    for order in [variant.over] if variant.operation == algebra.FIRST_GAP else found:
+                    for order in [variant.over] if variant.operation == FIRST_GAP else found:
                         yield self.nested(variant, order, setting, along)
 
         return _cheapest(candidates(), lambda placed: placed.cost)
@@ -232,7 +231,7 @@ class Search:
     def nested(self, node: Fold, order: Chain, setting: Setting, along: IndexVar | None) -> Candidate:
         """A fold with its loops in a given order, as a scalar or as a row along one free index."""
         if along is None:
-            inner = self.nest(node.body, order, setting, node.over if node.operation == algebra.ADD else ())
+            inner = self.nest(node.body, order, setting, node.over if node.operation == ADD else ())
             expr = ScheduledFold(node.operation, inner.expr, node.over, node.arg_index, inner.loops)
             return Candidate(expr, inner.cost + inner.points * node.operation.cost, inner.apart)
         own = self.row_index(node, along)
@@ -309,7 +308,7 @@ class Search:
             inner = self.nested(node, order[len(axes) - 1 :], Setting(axes[:-1]), axes[-1])
             loops = self.nest(inner.expr, axes, Setting())
         else:
-            sums = node.operation == algebra.ADD
+            sums = node.operation == ADD
             lanes = self.lane_axes(definition, order) if sums else ()
             active = next((index for index in lanes if vectorisable(node.body, index)), None)
             inner = Candidate(node.body, 0.0)

@@ -6,10 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numsparse import algebra
-from numsparse.algebra import Absence
-from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Apply, Expr, Operand, Select
+from numsparse.algebra import ABSOLUTE, CAST, DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE, Absence
+from numsparse.notation.expr import Access, Apply, Const, Expr, Operand, Select, Size, accesses, rewrite
 from numsparse.notation.presence import implies, presence, true_where
 from numsparse.plan.nests import reads_flags
 from numsparse.plan.plan import Stage
@@ -20,9 +18,9 @@ _DEEPEST = 16
 
 def _is_positive(node: Expr) -> bool:
     """Whether a node is a finite number above zero. The core has put a constant in place of each size of 0."""
-    if isinstance(node, Apply) and node.operation == algebra.CAST and node.dtype.char in "fd":
-        return isinstance(node.operands[0], e.Size)
-    return isinstance(node, e.Const) and node.dtype.kind in "iuf" and 0 < float(node.value.real) < math.inf
+    if isinstance(node, Apply) and node.operation == CAST and node.dtype.char in "fd":
+        return isinstance(node.operands[0], Size)
+    return isinstance(node, Const) and node.dtype.kind in "iuf" and 0 < float(node.value.real) < math.inf
 
 
 def _as_values(node: Expr, signless: bool = False) -> Expr:
@@ -36,13 +34,13 @@ def _as_values(node: Expr, signless: bool = False) -> Expr:
     if node.dtype.kind == "c" and not node.operation.keeps_zero:
         return node
     operation, last = node.operation, node.operands[-1]
-    squares = operation == algebra.POWER and isinstance(last, e.Const) and last.value == 2
-    if squares or operation in (algebra.SQUARE, algebra.ABSOLUTE):
+    squares = operation == POWER and isinstance(last, Const) and last.value == 2
+    if squares or operation in (SQUARE, ABSOLUTE):
         return node.mapped(lambda operand: _as_values(operand, True))
-    factors = {algebra.MULTIPLY: node.operands, algebra.DIVIDE: (last,)}.get(operation, ())
-    counts = operation == algebra.MULTIPLY and any(isinstance(factor, Count) for factor in factors)
+    factors = {MULTIPLY: node.operands, DIVIDE: (last,)}.get(operation, ())
+    counts = operation == MULTIPLY and any(isinstance(factor, Count) for factor in factors)
     scales = counts or any(map(_is_positive, factors))
-    if operation.keeps_zero or scales or (signless and operation == algebra.NEGATIVE):
+    if operation.keeps_zero or scales or (signless and operation == NEGATIVE):
         return node.mapped(lambda operand: _as_values(operand, signless))
     return node
 
@@ -59,7 +57,7 @@ def _without_idle_flags(node: Expr) -> Expr:
 
 
 def _flags_read(body: Expr) -> dict[Operand, Operand]:
-    return {read.tensor.original: read.tensor for read in e.accesses(body) if reads_flags(read)}
+    return {read.tensor.original: read.tensor for read in accesses(body) if reads_flags(read)}
 
 
 def with_flags(stages: Sequence[Stage]) -> list[Stage]:
@@ -69,7 +67,7 @@ def with_flags(stages: Sequence[Stage]) -> list[Stage]:
     for stage in reversed(stages):
         body, seen = stage.body, wanted.get(stage.target)
         if _flags_read(body):
-            body = e.rewrite(body, _without_idle_flags)
+            body = rewrite(body, _without_idle_flags)
             if stage.target.format.is_dense and not (seen or stage.operation):
                 body = _as_values(body)
             wanted |= _flags_read(body)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from numsparse import algebra
 from numsparse.formats.format import Host
 from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Expr
 from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Loop, ScheduledFold, SizeName, Stream, paths
 from numsparse.plan.plan import Partition, Stage
@@ -16,7 +15,7 @@ from numsparse.storage.packed import is_coordinate_list
 from numsparse.transform.bounds import constraints_of
 
 
-def _loops_linear_in(expr: Expr, read: Access) -> tuple[Loop, ...] | None:
+def _loops_linear_in(expr: e.Expr, read: e.Access) -> tuple[Loop, ...] | None:
     """If the expression is linear in a read, the loops of the sums on the way to it."""
     users = [n for n, child in enumerate(expr.children) if read in e.accesses(child)]
     if expr is read or len(users) != 1:
@@ -32,7 +31,7 @@ def _loops_linear_in(expr: Expr, read: Access) -> tuple[Loop, ...] | None:
     return None if inner is None else (*(expr.loops if isinstance(expr, ScheduledFold) else ()), *inner)
 
 
-def _walks_plainly(stage: Stage, loops: tuple[Loop, ...], read: Access) -> bool:
+def _walks_plainly(stage: Stage, loops: tuple[Loop, ...], read: e.Access) -> bool:
     """Whether `loops` run through each sparse level of a read from end to end, and nothing else looks at it."""
     solved = {loop.index for loop in stage.all_loops() if loop.solved}
     forms = (constraint for node in e.nodes(stage.body) for constraint in constraints_of(node))
@@ -49,7 +48,7 @@ def _walks_plainly(stage: Stage, loops: tuple[Loop, ...], read: Access) -> bool:
     )
 
 
-def _holders(expr: Expr, read: Access) -> list[ScheduledFold]:
+def _holders(expr: e.Expr, read: e.Access) -> list[ScheduledFold]:
     """The sums that hold the only use of a read."""
     users = [child for child in expr.children if read in e.accesses(child)]
     inner = _holders(users[0], read) if len(users) == 1 else []

@@ -7,14 +7,12 @@ from dataclasses import replace
 
 from numsparse.notation import expr as e
 from numsparse.notation.dtypes import cast
-from numsparse.notation.expr import Access, Expr, Operand
 from numsparse.notation.presence import presence
 from numsparse.notation.program import Definition
-from numsparse.plan import precision
 from numsparse.plan.facts import Facts
 from numsparse.plan.nests import Intermediate, ScheduledFold
 from numsparse.plan.plan import Assembly, Stage
-from numsparse.plan.precision import has_few_terms, is_narrow, total_dtype
+from numsparse.plan.precision import BLOCK, has_few_terms, is_narrow, total_dtype
 from numsparse.storage.packed import is_coordinate_list
 from numsparse.transform.bounds import bounds_on
 
@@ -22,9 +20,9 @@ from numsparse.transform.bounds import bounds_on
 def _with_blocks(stage: Stage) -> Stage:
     in_lanes = {loop.index for loop in stage.all_loops() if loop.lanes}
 
-    def rule(node: Expr) -> Expr:
+    def rule(node: e.Expr) -> e.Expr:
         if isinstance(node, ScheduledFold) and not node.row and in_lanes.intersection(node.free):
-            return replace(node, block=precision.BLOCK) if is_narrow(node.operation, node.dtype) else node
+            return replace(node, block=BLOCK) if is_narrow(node.operation, node.dtype) else node
         return node
 
     return replace(stage, body=e.rewrite(stage.body, rule))
@@ -51,7 +49,7 @@ def _adds_whole_rows(stage: Stage) -> bool:
 
 
 def with_wide_totals(
-    stages: Sequence[Stage], facts: Facts, plan_stage: Callable[[Operand, Definition], Stage]
+    stages: Sequence[Stage], facts: Facts, plan_stage: Callable[[e.Operand, Definition], Stage]
 ) -> list[Stage]:
     """A stage that sums in memory adds rows in blocks, or else fills a 64-bit temporary that one more stage rounds."""
     done: list[Stage] = []
@@ -64,13 +62,13 @@ def with_wide_totals(
             done.append(stage)
             continue
         if _adds_whole_rows(stage):
-            done.append(replace(stage, block=precision.BLOCK))
+            done.append(replace(stage, block=BLOCK))
             continue
         target, sums = stage.target, stage.target.definition
         dtype = total_dtype(stage.operation, target.dtype)
         source = Intermediate(sums.format, sums.axes, cast(sums.expr, dtype))
         totals = replace(target, name=f"{target.name}_total", dtype=dtype, producer=source)
-        rounded = cast(Access(totals, tuple(map(e.bare, sums.axes))), target.dtype)
+        rounded = cast(e.Access(totals, tuple(map(e.bare, sums.axes))), target.dtype)
         done.append(replace(stage, target=totals))
         (waiting if stage.is_private else done).append(plan_stage(target, replace(sums, expr=rounded)))
     return done + waiting

@@ -12,8 +12,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from numsparse.runtime import compat
-from numsparse.runtime.compat import COMPILER_LOCK, Dispatcher
+from numsparse.runtime.compat import CAN_SAVE, COMPILER_LOCK, UNCOUNTED, Dispatcher, new_dispatcher, restore, saved
 from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.primitive import Function
 
@@ -29,7 +28,7 @@ if hasattr(os, "register_at_fork"):
 def dispatcher_of(function: Callable[..., object], **options: object) -> Dispatcher:
     """A Numba dispatcher with the project's flags. Unlike `njit`, it ignores NUMBA_DISABLE_JIT."""
     flags = {"nopython": True, "nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
-    return compat.new_dispatcher(function, flags | options)
+    return new_dispatcher(function, flags | options)
 
 
 def renamed(
@@ -59,11 +58,11 @@ def compile_cached(
     """A dispatcher with one signature, from disk if `key` is there. A key of None bypasses the disk."""
     dispatcher = dispatcher_of(renamed(function, f"{function.__name__}_{key}") if key else function, **options)
     with compiling():
-        if key and compat.CAN_SAVE and (payload := cache.load(key)):
-            compat.restore(dispatcher, payload)
+        if key and CAN_SAVE and (payload := cache.load(key)):
+            restore(dispatcher, payload)
         else:
             dispatcher.compile(signature)
-            if key and compat.CAN_SAVE and (payload := compat.saved(dispatcher.overloads[signature])):
+            if key and CAN_SAVE and (payload := saved(dispatcher.overloads[signature])):
                 cache.save(key, payload)
         dispatcher.disable_compile()
     return dispatcher
@@ -102,7 +101,7 @@ def _kind_of(value: object) -> object:
     return tuple(map(_kind_of, value)) if type(value) is tuple else type(value)
 
 
-_decorator = functools.partial(register_jitable, **compat.UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True)
+_decorator = functools.partial(register_jitable, **UNCOUNTED, error_model="numpy", no_cfunc_wrapper=True)
 # Decorates a function that compiled code calls. It must not allocate; from Python it runs as written.
 jitable: Callable[[Function], Function] = _decorator()
 # The same, for the few lines that sit in an inner loop.
