@@ -3,8 +3,6 @@
 The dtype rule of an operation is that of its NumPy ufunc.
 """
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field

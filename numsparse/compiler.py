@@ -5,8 +5,6 @@ function --trace--> Program --type--> Program --normalise--> Core --plan--> Plan
 The front end traces a function once. `calls/variants.py` types its program for a call, and the rest is here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from numsparse.backend.numba.printer import PrintedModule, print_module

@@ -1,7 +1,5 @@
 """The warnings about a plan that wastes work or fills a sparse result, each with a cure in the kernel's own terms."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace

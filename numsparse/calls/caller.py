@@ -1,7 +1,5 @@
 """Running one kernel on a call's arguments."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence

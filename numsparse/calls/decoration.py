@@ -1,7 +1,5 @@
 """The mistakes that can be found at decoration, by holding the options against the program."""
 
-from __future__ import annotations
-
 from numsparse.errors import KernelError
 from numsparse.notation.expr import IndexVar, distinct, nodes
 from numsparse.notation.node import deep_stack

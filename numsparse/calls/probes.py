@@ -4,8 +4,6 @@ A probe trusts nothing. A key finds only what the general path prepared for equa
 refuses arrays of any other layout, which sends the call back to the general path.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`kernel.reference`: the dense interpreter, on a call's arguments and with a call's kinds of result."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Handing results back: as new NumPy, SciPy or `Tensor` objects, or written into `out=`."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

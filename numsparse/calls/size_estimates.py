@@ -1,7 +1,5 @@
 """The sizes that the planner works with: typical ones at decoration, and rounded real ones for a large call."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Graph layers that move no values: aligning an operand with a grid of blocks, and grouping partial results."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """One stage: an expression that each block of a grid computes from its own chunks, as a kernel and a graph layer."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The blocks that a report is made of. Each is made as terminal text and as HTML at once, so the two say the same."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape

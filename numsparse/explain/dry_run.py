@@ -1,7 +1,5 @@
 """Following a call's host without running its loops, to see the teams that it forms and the arrays that it makes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import NamedTuple, cast

@@ -1,7 +1,5 @@
 """The part of a report that needs arguments: sizes, predicted work, memory, and the load per thread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from numsparse.explain.document import Block, facts, figures, heading, note, table

@@ -1,7 +1,5 @@
 """The part of a report about one stage: what it computes, its decisions with their reasons, and its loops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from numsparse.explain.diagrams import iteration_figure, lattice_figure

@@ -1,7 +1,5 @@
 """What a user's function refers to: copying it as it is today, and describing it for the cache."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import importlib

@@ -3,8 +3,6 @@
 They return `Any`, since a user's type checker would refuse `y = np.maximum(y, 0)` or `total += y` for a `Traced` y.
 """
 
-from __future__ import annotations
-
 import builtins
 import functools
 import operator

@@ -1,7 +1,5 @@
 """The stored form of a program: a versioned table of plain tuples, which names no class of the compiler."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The term-by-term rule for left-over indices, with its refusal and its warning."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

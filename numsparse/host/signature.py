@@ -1,7 +1,5 @@
 """What a host takes, and in which order."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar

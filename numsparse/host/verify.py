@@ -1,7 +1,5 @@
 """Checking a whole module: its bodies, and that the host gives each what it declares."""
 
-from __future__ import annotations
-
 from numsparse.host.statements import Free, Module
 from numsparse.ir.statements import Block, If
 from numsparse.ir.types import Type, alike

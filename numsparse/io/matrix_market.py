@@ -1,7 +1,5 @@
 """The Matrix Market format, with the `vector` and `tensor` objects."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection

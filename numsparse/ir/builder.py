@@ -1,7 +1,5 @@
 """Building IR with `with` blocks, so that the generator looks like its output."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The intrinsics that loops and hosts call, besides the arithmetic in `values.py`. `runtime/` says what each does."""
 
-from __future__ import annotations
-
 from numsparse.ir.types import FLAG, INDEX, Opaque
 from numsparse.ir.values import Generic, intrinsic
 

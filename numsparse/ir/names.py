@@ -1,7 +1,5 @@
 """Choosing identifiers that collide with nothing."""
 
-from __future__ import annotations
-
 import builtins
 import keyword
 import re

@@ -1,7 +1,5 @@
 """The types of the IR. Numbers are interned, so they compare by identity."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Checking that loop IR is well formed, so that a faulty pass fails here and not in compiled code."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

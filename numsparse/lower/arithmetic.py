@@ -1,7 +1,5 @@
 """Typed operations of the notation as values of the IR."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The procedures that handle one chunk of a launch."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse.ir.statements import Block, Distributed, Procedure, Return, Statement, Status, TileRange

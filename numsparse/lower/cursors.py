@@ -1,7 +1,5 @@
 """Moving down a tensor's levels where no loop iterates them: by address, by binary search, or through a table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 
 from numsparse import algebra

@@ -1,7 +1,5 @@
 """Computing an expression's value and presence at one point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from numsparse.algebra import POWER, Absence

@@ -1,7 +1,5 @@
 """What happens each time an index is bound: cursors move down, masks prune, and invariants are computed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass

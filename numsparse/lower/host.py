@@ -1,7 +1,5 @@
 """The host: it checks, allocates, launches the bodies, and assembles the results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from numsparse.host import statements as h

@@ -1,7 +1,5 @@
 """One loop over several iterators: by its lattice, or as a guarded merge."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 

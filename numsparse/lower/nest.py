@@ -1,7 +1,5 @@
 """A nest of loops, and the folds inside it."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 
 from numsparse.ir.values import TRUE

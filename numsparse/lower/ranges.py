@@ -1,7 +1,5 @@
 """The range of a loop: its index's size, less what chunks, tiles and comparisons of indices rule out."""
 
-from __future__ import annotations
-
 from numsparse.ir.intrinsics import WITHIN
 from numsparse.ir.values import TRUE, ZERO, Value, all_of, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors

@@ -1,7 +1,5 @@
 """The names of a generated module, and the variables that its procedures use for them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable
 

@@ -1,7 +1,5 @@
 """Typing a kernel's call inside `numba.njit`, and choosing how it runs."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import warnings

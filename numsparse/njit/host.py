@@ -4,8 +4,6 @@ It takes the common case only. On anything else, from sizes that disagree to a l
 whole call to the ordinary path, which has the cure or the error.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 

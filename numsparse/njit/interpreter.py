@@ -3,8 +3,6 @@
 `numba.objmode` does the same, but it pickles all that its block mentions and compiles the block at its first run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from llvmlite import ir

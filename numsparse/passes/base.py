@@ -1,7 +1,5 @@
 """Making a pass out of a rewrite of one body, or of one statement."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Running straight through a level's positions where nothing depends on the fibre that they belong to."""
 
-from __future__ import annotations
-
 from numsparse.ir.names import Names
 from numsparse.ir.statements import Block, For, Unrolling, walk
 from numsparse.ir.values import ONE, Load

@@ -1,7 +1,5 @@
 """Removing what nothing uses, and writing out temporaries that are used once."""
 
-from __future__ import annotations
-
 import collections
 import functools
 from dataclasses import replace

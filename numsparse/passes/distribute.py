@@ -1,7 +1,5 @@
 """Mapping loops cyclically onto grids of processors. `tile`, `grid` and `partition="cyclic"` are all this one pass."""
 
-from __future__ import annotations
-
 import math
 
 from numsparse.ir.names import Names

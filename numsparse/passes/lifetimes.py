@@ -1,7 +1,5 @@
 """Passing each body only what it uses, and letting go of the host's arrays as soon as it is done with them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse.host.statements import Free, Module

@@ -1,7 +1,5 @@
 """Lowering co-iteration to `while` loops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Letting Ctrl-C through: each loop that can run long polls a flag."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse.ir.intrinsics import INTERRUPTED

@@ -1,7 +1,5 @@
 """Unroll and jam: several entries of a sparse sum are added up before their accumulator is touched."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

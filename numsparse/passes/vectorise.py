@@ -4,8 +4,6 @@ The loop may hold other loops, as long as their control flow is the same for all
 vector registers: this is what tiles SpMM and MTTKRP. The planner has made sure that all addresses step by one.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse import algebra

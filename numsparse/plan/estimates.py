@@ -1,7 +1,5 @@
 """Expected sizes and entry counts, assuming that entries lie uniformly and independently."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Hashable, Iterable, Mapping

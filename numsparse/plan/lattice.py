@@ -1,7 +1,5 @@
 """Merge lattices: the cases that a loop over several iterators must tell apart."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`Machine`: all that the planner believes about the processor. It chooses among correct plans, so it may be wrong."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """`Plan`: every decision about how a program runs. Lowering follows it, and `explain` prints it."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Putting a `Plan` together."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Callable
 from dataclasses import replace

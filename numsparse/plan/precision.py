@@ -1,7 +1,5 @@
 """Keeping the digits of long float32 and complex64 sums: at most `BLOCK` terms are added in 32 bits in a row."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A stage's loops in the order of the source, each with what surrounds it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

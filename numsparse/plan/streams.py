@@ -1,7 +1,5 @@
 """Which levels and workspaces a loop can iterate."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from numsparse.notation.expr import Access, Expr, IndexVar, accesses, nodes

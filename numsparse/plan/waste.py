@@ -3,8 +3,6 @@
 Heavy work alone is no waste: a loop over stored entries doesn't scan, and a scan of dense operands needs every point.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from numba.core.typing import Context as TypingContext
     from numba.core.typing import Signature
 else:  # only annotations use these
-    Context = BoxContext = UnboxContext = TypingContext = None
-    CompileResult = DataModelManager = Dispatcher = IterNextResult = Signature = None
+    Context = BoxContext = UnboxContext = TypingContext = object
+    CompileResult = DataModelManager = Dispatcher = IterNextResult = Signature = object
 
 NAMES: dict[str, bool] = {}  # each name that is looked up in Numba, and whether compiling needs it
 _lacking: list[str] = []

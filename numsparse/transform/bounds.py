@@ -1,7 +1,5 @@
 """Comparisons of indices as loop bounds, and equalities that can be solved for an index."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Counting the points where a condition on indices holds, without visiting the others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from numsparse import algebra

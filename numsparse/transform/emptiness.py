@@ -1,7 +1,5 @@
 """Where a reduction meets no points, and where a product or quotient can tell its zero from absence."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ Folds are absent over no points. Only a product or quotient can tell that from z
 NaN or a zero divisor, so the zero is put back under that condition and the loops stay sparse.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Reducing a typed program to the core that the planner knows: private indices, folds, and reads that can't fail."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import itertools

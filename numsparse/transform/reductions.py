@@ -1,7 +1,5 @@
 """Rewriting a user's reduction, in which absent points count, into folds that visit present points only."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Container, Iterable
 from dataclasses import replace

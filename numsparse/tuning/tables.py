@@ -1,7 +1,5 @@
 """Rows of text cells as a table."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Printing the IR's values as Python."""
 
-from __future__ import annotations
-
 import cmath
 from collections.abc import Mapping
 from typing import NamedTuple

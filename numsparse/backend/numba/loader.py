@@ -1,7 +1,5 @@
 """Turning generated source into a function. Each body is compiled, or read from the disk cache, at its first launch."""
 
-from __future__ import annotations
-
 import hashlib
 import linecache
 from collections.abc import Callable, Hashable

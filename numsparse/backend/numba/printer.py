@@ -1,7 +1,5 @@
 """Printing a module as Python that a person can read."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import re

@@ -1,7 +1,5 @@
 """How each operation and intrinsic is written, so that Numba computes what NumPy would."""
 
-from __future__ import annotations
-
 import cmath
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The iterator protocol."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager
 
 from numsparse.ir.statements import Ascending, Unrolling

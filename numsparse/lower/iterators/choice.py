@@ -1,7 +1,5 @@
 """Stacking the iterator and wrappers that a stream needs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from numsparse.ir.values import ONE, ZERO, Value, ceil_div, greatest, least

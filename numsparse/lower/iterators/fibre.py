@@ -1,7 +1,5 @@
 """The iterators over one fibre of a sparse level: by position, by runs of equal coordinates, and backwards."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Generator
 

@@ -1,7 +1,5 @@
 """The wrapper for views and affine subscripts: the loop's index `x` stands for the coordinate `stride * x + offset`."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Generator
 from dataclasses import replace

@@ -4,8 +4,6 @@ For a subscript `s*i + (indices not yet bound) + o`, the window of `i` is the ra
 Levels above that are themselves windows contribute every fibre in theirs. A window with entries may still give nothing.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Generator
 

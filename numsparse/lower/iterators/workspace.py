@@ -1,7 +1,5 @@
 """A row workspace: a fold fills it in any order, and its reader iterates it or looks values up."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Generator
 

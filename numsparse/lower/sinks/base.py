@@ -1,7 +1,5 @@
 """The sink protocol."""
 
-from __future__ import annotations
-
 import contextlib
 from contextlib import AbstractContextManager
 

@@ -1,7 +1,5 @@
 """The sink of a float32 target to which whole rows are added, in 32 bits for a block of terms at a time."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Generator
 

@@ -1,7 +1,5 @@
 """The sinks of sparse targets: counting entries, appending them, and keeping the top k of each row."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Generator
 

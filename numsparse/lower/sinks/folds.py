@@ -1,7 +1,5 @@
 """The sinks of folds: a scalar, the index of the best value, and a row workspace."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse import algebra

@@ -1,7 +1,5 @@
 """The sinks that know each value's address beforehand: dense targets, and those with an operand's pattern."""
 
-from __future__ import annotations
-
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import CLEAR, PART
 from numsparse.ir.types import FLAG, Buffer, Use

@@ -1,7 +1,5 @@
 """The cost model: how each loop of a given order would run, and what that takes."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

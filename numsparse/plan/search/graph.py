@@ -1,7 +1,5 @@
 """The iteration graph, MLIR's five strategies for sorting it, and explicit orders."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

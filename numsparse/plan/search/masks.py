@@ -1,7 +1,5 @@
 """Pushing masks into a fold that is computed apart, so that it never computes what its reader would discard."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from numsparse.notation import expr as e

@@ -1,7 +1,5 @@
 """The loop orders worth costing for one nest."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
 

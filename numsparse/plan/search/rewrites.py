@@ -1,7 +1,5 @@
 """Other ways to write a fold: factored, distributed, in two passes, or scattered over the stored coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 

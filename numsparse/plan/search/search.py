@@ -1,7 +1,5 @@
 """Choosing, for each definition, the cheapest way to write it, order its loops and place its folds."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping

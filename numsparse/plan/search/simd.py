@@ -1,7 +1,5 @@
 """Which loops can run in SIMD lanes, and how wide."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from numsparse import algebra

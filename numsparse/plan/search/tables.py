@@ -1,7 +1,5 @@
 """Finding functions of dense operands that inner loops would compute again and again, such as `exp(x[j])` in SpMV."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from numsparse.formats.format import MAX_RANK

@@ -1,7 +1,5 @@
 """Letting a dense target overwrite a temporary that it is the last to read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from numsparse.notation.expr import Access, Operand, accesses

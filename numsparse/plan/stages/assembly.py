@@ -1,7 +1,5 @@
 """Choosing how a stage stores its values."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse.notation.expr import Access, nodes

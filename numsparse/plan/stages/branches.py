@@ -1,7 +1,5 @@
 """Which work is worth a branch to avoid, and how each loop over stored entries takes its steps."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse.notation import expr as e

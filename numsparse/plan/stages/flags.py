@@ -1,7 +1,5 @@
 """Deciding which dense temporaries must note where they are present. Most readers can take a zero for absence."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

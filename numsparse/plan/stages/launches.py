@@ -1,7 +1,5 @@
 """Fusing stages that share their outer loop, and placing copies, the checks of arguments and the watch for Ctrl-C."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Finding reads that need neither order nor uniqueness: a sum that is linear in them adds duplicates anyway."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse import algebra

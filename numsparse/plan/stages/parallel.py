@@ -1,7 +1,5 @@
 """Choosing the loop that threads share, and applying `tile` and `grid`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse.notation.expr import accesses, nodes

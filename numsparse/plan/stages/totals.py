@@ -1,7 +1,5 @@
 """Giving the float32 sums of finished stages their 64-bit totals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Which sparse loops we unroll and jam, and which LLVM must leave as they are."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numsparse import algebra

@@ -3,8 +3,6 @@
 Un-jitted, lanes are small NumPy arrays.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The disk cache: checksummed files in a private folder. Any failure just means a miss."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

@@ -4,8 +4,6 @@ A body is compiled serially. A shared runner calls it by address, so a parallel 
 The entry's first argument, the schedule, is an int64 array with the fields below and then the chunks' cuts.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Callable

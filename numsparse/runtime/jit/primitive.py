@@ -1,7 +1,5 @@
 """Defining a function twice: in Python for un-jitted runs, and as a few LLVM instructions for compiled code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
