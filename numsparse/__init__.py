@@ -19,29 +19,12 @@ from numsparse.foreach import foreach
 from numsparse.formats.format import BSR, COO, CSC, CSF, CSR, DCSC, DCSR, Dense, Format, Scalar, Sparse, SparseVector
 from numsparse.frontend.elementwise import elementwise
 from numsparse.frontend.functions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    binary,
-    bitcast,
-    cast,
-    let,
-    max,
-    min,
-    pad,
-    prod,
-    reduce,
-    select,
-    size,
-    stored,
-    sum,
-    topk,
-    unary,
-    where,
-)
+    all, any, argmax, argmin, binary, bitcast, cast, let, max, min, pad, prod, reduce, select, size, stored, sum, topk,
+    unary, where,
+)  # fmt: skip
 from numsparse.frontend.traced import Index, indices
-from numsparse.io import read, write
+from numsparse.io.reading import read
+from numsparse.io.writing import write
 from numsparse.kernel import Kernel, sparse_kernel
 from numsparse.runtime.jit.cache import clear_cache
 from numsparse.storage.tensor import Tensor, tensor
@@ -50,55 +33,9 @@ from numsparse.tuning.tuner import tune
 from numsparse.version import __version__
 
 __all__ = [
-    "BSR",
-    "COO",
-    "CSC",
-    "CSF",
-    "CSR",
-    "DCSC",
-    "DCSR",
-    "Dense",
-    "EfficiencyWarning",
-    "Format",
-    "FormatError",
-    "Index",
-    "Kernel",
-    "KernelError",
-    "Scalar",
-    "ShapeError",
-    "Sparse",
-    "SparseVector",
-    "Tensor",
-    "__version__",
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "binary",
-    "bitcast",
-    "cast",
-    "clear_cache",
-    "compare",
-    "einsum",
-    "elementwise",
-    "foreach",
-    "indices",
-    "let",
-    "max",
-    "min",
-    "pad",
-    "prod",
-    "read",
-    "reduce",
-    "select",
-    "size",
-    "sparse_kernel",
-    "stored",
-    "sum",
-    "tensor",
-    "topk",
-    "tune",
-    "unary",
-    "where",
-    "write",
-]
+    "BSR", "COO", "CSC", "CSF", "CSR", "DCSC", "DCSR", "Dense", "EfficiencyWarning", "Format", "FormatError", "Index",
+    "Kernel", "KernelError", "Scalar", "ShapeError", "Sparse", "SparseVector", "Tensor", "__version__", "all", "any",
+    "argmax", "argmin", "binary", "bitcast", "cast", "clear_cache", "compare", "einsum", "elementwise", "foreach",
+    "indices", "let", "max", "min", "pad", "prod", "read", "reduce", "select", "size", "sparse_kernel", "stored", "sum",
+    "tensor", "topk", "tune", "unary", "where", "write",
+]  # fmt: skip

@@ -6,6 +6,7 @@ The dtype rule of an operation is that of its NumPy ufunc.
 import enum
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -82,16 +83,11 @@ class Operation:
         return (user_operation, (self.function,)) if self.function else (operation_named, (self.name,))
 
 
-def _lowest(dtype: np.dtype) -> complex:
-    if dtype.kind == "c":
-        return complex(-np.inf, -np.inf)
-    return False if dtype.kind == "b" else -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
-
-
-def _highest(dtype: np.dtype) -> complex:
-    if dtype.kind == "c":
-        return complex(np.inf, np.inf)
-    return True if dtype.kind == "b" else np.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
+def _extreme(highest: bool, dtype: np.dtype) -> complex:
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).max if highest else np.iinfo(dtype).min)
+    infinity = np.inf if highest else -np.inf
+    return {"b": highest, "c": complex(infinity, infinity)}.get(dtype.kind, infinity)
 
 
 def _zero(dtype: np.dtype) -> complex:
@@ -140,8 +136,8 @@ LOGICAL_AND = _row(np.logical_and, identity=lambda dtype: True, idempotent=True,
 LOGICAL_OR = _row(np.logical_or, identity=_zero, idempotent=True, associative=True)
 LOGICAL_XOR = _row(np.logical_xor, identity=_zero, associative=True)
 LOGICAL_NOT = _row(np.logical_not)
-MAXIMUM = _row(np.maximum, identity=_lowest, idempotent=True, associative=True)
-MINIMUM = _row(np.minimum, identity=_highest, idempotent=True, associative=True)
+MAXIMUM = _row(np.maximum, identity=partial(_extreme, False), idempotent=True, associative=True)
+MINIMUM = _row(np.minimum, identity=partial(_extreme, True), idempotent=True, associative=True)
 CONJUGATE = _row(np.conjugate, linear=(0,))
 _row(np.fmax, idempotent=True, associative=True)
 _row(np.fmin, idempotent=True, associative=True)

@@ -12,10 +12,9 @@ from numsparse.errors import ShapeError
 from numsparse.formats.format import Format, Host
 from numsparse.notation.expr import Operand
 from numsparse.storage.checking import canonical
-from numsparse.storage.from_scipy import from_scipy
 from numsparse.storage.packed import Packed, convert, dense_array
+from numsparse.storage.scipy_formats import from_scipy, to_scipy
 from numsparse.storage.tensor import Tensor
-from numsparse.storage.to_scipy import to_scipy
 
 Finish = Callable[[Sequence[Buffers]], object]
 

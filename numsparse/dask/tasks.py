@@ -18,7 +18,7 @@ from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Program
 from numsparse.plan.options import Options
 from numsparse.runtime.compat import SparseArray
-from numsparse.runtime.threads.count import single_threaded
+from numsparse.runtime.threads.count import setting
 from numsparse.storage.packed import dense_array, entries, pack
 from numsparse.storage.tensor import Tensor, as_packed_view, tensor
 
@@ -64,7 +64,7 @@ class BlockCall:
     def __call__(self, *chunks: object) -> Chunk:
         caller = caller_from(self.recipe)
         sizes = {name: self.sizes[name] for name in caller.variants.rules.names}
-        with single_threaded():  # Dask runs one task on each core
+        with setting("is_serial", True):  # Dask runs one task on each core
             result = caller.call((*chunks, *self.numbers), sizes, out=None, suspect=None)
         return self.finish(result) if self.finish else result
 

@@ -19,6 +19,7 @@ from numsparse.notation.expr import Operand, distinct, nodes
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Assembly
+from numsparse.runtime.assembly import compacts_in_place
 from numsparse.runtime.threads import team
 from numsparse.storage import packed
 
@@ -142,10 +143,9 @@ class DryRun:
                 emitted = estimates.present(stage.body, (loop.index for loop in stage.loops))
                 self._note(step, emitted if stage.method is Assembly.SORT else entries, 0)
             case h.Compact(outputs):
-                bound = self._value(outputs[-1])
-                copied = 2 * entries < bound or (self.team.workers > team.FEW_WORKERS and entries < bound)
-                size = entries * _entry_bytes(step) if copied else 0
-                self._note(step, min(entries, bound), size, "copy without the spare room")
+                total = min(entries, bound := self._value(outputs[-1]))
+                size = 0 if compacts_in_place(self.team, total, bound) else total * _entry_bytes(step)
+                self._note(step, total, size, "copy without the spare room")
             case h.Sort(entries=unsorted):
                 size = self._value(unsorted[-1]) * (_ORDER_BYTES + _entry_bytes(step))
                 self._note(step, entries, size, "sorted copy, and its order")

@@ -99,14 +99,14 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
 
 
 def _walked(stream: Stream, labels: Labels) -> str:
-    source = stream.storage
-    if not isinstance(source, LevelPath):
-        return f"the {source}"
+    storage = stream.storage
+    if not isinstance(storage, LevelPath):
+        return f"the {storage}"
     if stream.windowed:
-        return f"the non-empty windows of {labels.storage(source)}"
-    if not source.subscript.bare:
-        return f"the slice of {labels.storage(source)} at {show_subscript(source.subscript)}"
-    return labels.storage(source)
+        return f"the non-empty windows of {labels.storage(storage)}"
+    if not storage.subscript.bare:
+        return f"the slice of {labels.storage(storage)} at {show_subscript(storage.subscript)}"
+    return labels.storage(storage)
 
 
 def _iterated(site: Site, labels: Labels) -> str:
@@ -134,9 +134,9 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
         yield f"{reduction_name(stage.operation)} into {labels.tensor(stage.target)}"
     if fold and fold.row and loop.index is fold.row.own:
         yield f"fills a {fold.row}"
-    for source in loop.lookups:
-        is_level = isinstance(source, LevelPath)
-        yield f"looks up {labels.storage(source)} in a table" if is_level else f"looks up the {source}"
+    for storage in loop.lookups:
+        is_level = isinstance(storage, LevelPath)
+        yield f"looks up {labels.storage(storage)} in a table" if is_level else f"looks up the {storage}"
     if loop.filters and any(loop.index in s.free and not s.bare for r in accesses(site.body) for s in r.subscripts):
         yield "filters compound subscripts"
     for tiling in stage.tilings:

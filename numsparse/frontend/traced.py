@@ -118,18 +118,17 @@ def _refuse(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _plain(value: object, is_operand: bool) -> object:
-    return expr_of(value) if isinstance(value, Traced) or (is_operand and is_number(value)) else value
-
-
 def habit_error(
     fault: str, name: str, value: object, arguments: Sequence[object] = (), keywords: Mapping[str, object] = {}
 ) -> KernelError:
     """The error for a method, attribute or function of NumPy or SciPy on `value`, with its spelling if there is one."""
     if isinstance(value, Traced):
         # A number is an operand, unless it counts axes.
-        operands = [_plain(argument, name not in habits.WITH_AXES) for argument in arguments]
-        named = {key: _plain(argument, key in ("initial", "where")) for key, argument in keywords.items()}
+        def plain(item: object, is_operand: bool) -> object:
+            return expr_of(item) if isinstance(item, Traced) or (is_operand and is_number(item)) else item
+
+        operands = [plain(argument, name not in habits.WITH_AXES) for argument in arguments]
+        named = {key: plain(argument, key in ("initial", "where")) for key, argument in keywords.items()}
         if found := habits.spelling(name, value.example, operands, named):
             return KernelError(f"{fault}; {choices(found)}")
     if name in habits.ADVICE:

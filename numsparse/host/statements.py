@@ -19,9 +19,9 @@ from numsparse.runtime.threads.team import Threads
 Values = tuple[Value, ...]
 
 
-def _flat(item: object) -> Iterator[Value]:
+def values_in(item: object) -> Iterator[Value]:
     if isinstance(item, tuple):
-        yield from (value for part in item for value in _flat(part))
+        yield from (value for part in item for value in values_in(part))
     elif isinstance(item, Value):
         yield item
 
@@ -37,7 +37,7 @@ class HostStatement(Statement):
 
     @property
     def values(self) -> Values:
-        return tuple(_flat(tuple(self.inputs)))
+        return tuple(values_in(tuple(self.inputs)))
 
     @property
     def sets(self) -> tuple[Var, ...]:

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from numsparse.io import scanner
 from numsparse.io.header import INTEGER, LARGEST_SIZE, UNSIGNED, Layout
-from numsparse.io.source import Block, ByteSource, Line, quote
+from numsparse.io.source import ByteSource, Line, Lines, quote
 from numsparse.storage.packed import index_type_for
 
 _MOST_THREADS = 8
@@ -36,7 +36,7 @@ class Entries:
         return sp.coo_array((self.values, tuple(coords)), shape=shape)
 
 
-def read_entries(source: ByteSource, layout: Layout, check: Callable[[Block, Entries], None] | None = None) -> Entries:
+def read_entries(source: ByteSource, layout: Layout, check: Callable[[Lines, Entries], None] | None = None) -> Entries:
     """All remaining lines. Memory follows what the file holds, never what its header claims."""
     coords = [np.empty((len(layout.bounds), 0), np.int32)]
     values = [np.empty(0, layout.field.dtype)]
@@ -44,7 +44,11 @@ def read_entries(source: ByteSource, layout: Layout, check: Callable[[Block, Ent
     with closing(_parse_blocks(source, layout)) as parsed:
         for block, entries in parsed:
             if layout.count is not None and found <= layout.count < found + len(entries.values):
-                _report_surplus(layout, block.line_of_entry(layout.count - found))
+                surplus = f"more entries than the {layout.count} that line {layout.declared_on} declares"
+                error = block.line_of_entry(layout.count - found).error(surplus)
+                if not layout.tolerates_surplus:
+                    raise error
+                warnings.warn(f"{error}; the rest are ignored", stacklevel=5)
             if check:
                 check(block, entries)
             coords.append(entries.coords)
@@ -57,21 +61,14 @@ def read_entries(source: ByteSource, layout: Layout, check: Callable[[Block, Ent
     return Entries(np.concatenate(coords, axis=1), np.concatenate(values)[: layout.count])
 
 
-def _report_surplus(layout: Layout, line: Line) -> None:
-    error = line.error(f"more entries than the {layout.count} that line {layout.declared_on} declares")
-    if not layout.tolerates_surplus:
-        raise error
-    warnings.warn(f"{error}; the rest are ignored", stacklevel=6)
-
-
-def _parse_blocks(source: ByteSource, layout: Layout) -> Generator[tuple[Block, Entries], None, None]:
+def _parse_blocks(source: ByteSource, layout: Layout) -> Generator[tuple[Lines, Entries], None, None]:
     blocks = source.remaining_blocks()
     # The first block compiles the scanner, which must not happen in the background. Small files end here.
     for block in itertools.islice(blocks, 1):
         yield _parse_block(layout, block)
     threads = min(numba.config.NUMBA_DEFAULT_NUM_THREADS, _MOST_THREADS)  # the cores that this process may use
     with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[tuple[Block, Entries]]] = deque()
+        running: deque[Future[tuple[Lines, Entries]]] = deque()
         for block in blocks:
             running.append(pool.submit(_parse_block, layout, block))
             if len(running) > 2 * threads:
@@ -80,7 +77,7 @@ def _parse_blocks(source: ByteSource, layout: Layout) -> Generator[tuple[Block, 
             yield running.popleft().result()
 
 
-def _parse_block(layout: Layout, block: Block) -> tuple[Block, Entries]:
+def _parse_block(layout: Layout, block: Lines) -> tuple[Lines, Entries]:
     rank, parts = len(layout.bounds), layout.field.parts
     # A field takes at least two bytes with its separator; the extra entry is for a line that breaks off.
     capacity = min(block.line_count, len(block.text) // (2 * (rank + parts)) + 1)

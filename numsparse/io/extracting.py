@@ -9,7 +9,7 @@ from numsparse.io.header import COMPLEX, INTEGER, REAL, UNSIGNED, Field
 from numsparse.runtime.compat import SparseArray
 from numsparse.storage.arrays import index_array
 from numsparse.storage.checking import check_range, check_structure
-from numsparse.storage.from_scipy import from_scipy
+from numsparse.storage.scipy_formats import from_scipy
 
 Coordinates = tuple[np.ndarray, ...]
 

@@ -42,7 +42,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Block:
+class Lines:
     """Whole lines. The text ends in a newline, which the compiled scanner relies on to stay inside it."""
 
     file: str
@@ -92,14 +92,14 @@ class ByteSource:
     def put_back(self, *lines: Line) -> None:
         self._returned.extendleft(reversed(lines))
 
-    def remaining_blocks(self) -> Iterator[Block]:
+    def remaining_blocks(self) -> Iterator[Lines]:
         for line in self._returned:
-            yield Block(self.name, line.number, line.text)
+            yield Lines(self.name, line.number, line.text)
         if rest := self._unread.read():
-            yield Block(self.name, self._line_number + 1, rest)
+            yield Lines(self.name, self._line_number + 1, rest)
         yield from self._blocks
 
-    def _cut_into_blocks(self, chunks: Iterator[str]) -> Iterator[Block]:
+    def _cut_into_blocks(self, chunks: Iterator[str]) -> Iterator[Lines]:
         unfinished = b""
         try:
             for chunk in chunks:
@@ -117,7 +117,7 @@ class ByteSource:
         if unfinished := unfinished.rstrip(_END_OF_DOS_FILE):
             yield self._block(unfinished + b"\n")
 
-    def _block(self, text: bytes) -> Block:
-        block = Block(self.name, self.lines_read + 1, text)
+    def _block(self, text: bytes) -> Lines:
+        block = Lines(self.name, self.lines_read + 1, text)
         self.lines_read += block.line_count
         return block

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numsparse.io.entries import Entries
-from numsparse.io.source import Block
+from numsparse.io.source import Lines
 
 GENERAL, SYMMETRIC, SKEW, HERMITIAN = SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
@@ -17,7 +17,7 @@ class Triangle:
     symmetry: str
     is_lower: bool | None = None
 
-    def check(self, block: Block, entries: Entries) -> None:
+    def check(self, block: Lines, entries: Entries) -> None:
         """Refuse the entries that have no clear mirror image."""
         if self.symmetry == SKEW and entries.values.dtype == np.int64:
             lowest = entries.values == np.iinfo(np.int64).min
@@ -58,6 +58,6 @@ class Triangle:
         return -values if self.symmetry == SKEW else values.conj() if self.symmetry == HERMITIAN else values
 
 
-def _refuse_any(block: Block, wrong: np.ndarray, problem: str) -> None:
+def _refuse_any(block: Lines, wrong: np.ndarray, problem: str) -> None:
     if wrong.any():
         raise block.line_of_entry(int(wrong.argmax())).error(problem)

@@ -21,8 +21,8 @@ from numsparse.storage.arrays import plain_array
 from numsparse.storage.checking import canonical
 from numsparse.storage.foreign import from_foreign
 from numsparse.storage.packed import Packed
+from numsparse.storage.scipy_formats import to_scipy
 from numsparse.storage.tensor import Tensor
-from numsparse.storage.to_scipy import to_scipy
 
 _ENTRIES_PER_BATCH = 1 << 15
 _COMPRESSORS: dict[str, Callable[[BinaryIO], io.BufferedIOBase]] = {

@@ -4,10 +4,12 @@ import functools
 
 import numpy as np
 
-from numsparse.algebra import Operation, is_known
+from numsparse.algebra import BITCAST, CAST, Operation, is_known
 from numsparse.ir import statements as s
 from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Type, Use, alike, number
-from numsparse.ir.values import SPLAT, TOTAL, WIDEN, Generic, Intrinsic, Load, Op, Value, Var, subvalues
+from numsparse.ir.values import SPLAT, TOTAL, WIDEN, Generic, Intrinsic, Literal, Load, Op, Value, Var, subvalues
+
+_KINDS = {bool: "b", int: "iu", float: "f", complex: "c"}
 
 
 class MalformedError(AssertionError):
@@ -57,8 +59,14 @@ def _fits_operation(operation: Operation, given: tuple[Type, ...], result: Type)
     numbers = [kind for kind in (*given, result) if isinstance(kind, Number)]
     if len(numbers) <= len(given) or {kind.lanes for kind in numbers[:-1]} - {1} != {numbers[-1].lanes} - {1}:
         return False
-    ufunc = operation.compute
-    return not isinstance(ufunc, np.ufunc) or _fits_ufunc(ufunc, tuple(kind.dtype for kind in numbers))
+    *dtypes, dtype = (kind.dtype for kind in numbers)
+    if isinstance(operation.compute, np.ufunc):
+        return _fits_ufunc(operation.compute, (*dtypes, dtype))
+    if operation.function:
+        return operation.function.natural_type(tuple(dtypes)) == dtype
+    if operation == BITCAST:
+        return [own.itemsize for own in dtypes] == [dtype.itemsize]
+    return len(dtypes) == 1 and (operation == CAST or operation.compute(np.zeros(0, dtypes[0])).dtype == dtype)
 
 
 def verify_types(statement: s.Statement) -> None:
@@ -68,6 +76,8 @@ def verify_types(statement: s.Statement) -> None:
             buffer = part.buffer.type
             fits = isinstance(buffer, Buffer) and buffer.element.dtype == part.dtype and part.index.type is INDEX
             require(fits, "mismatched types", part)
+        elif isinstance(part, Literal):
+            require(part.dtype.kind in _KINDS.get(type(part.value), ""), "mismatched types", part)
         elif isinstance(part, Op):
             operator, given = part.operator, tuple([operand.type for operand in part.operands])
             if isinstance(operator, Intrinsic):

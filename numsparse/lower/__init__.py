@@ -1,1 +1,1 @@
-"""Lowering: from a `Plan` to loop IR. It decides nothing."""
+"""Lowering: from a `Plan` to loop IR. It weighs no costs."""

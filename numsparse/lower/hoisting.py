@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numsparse.ir.values import TRUE, Value, all_of, any_of
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.scope import MaybeValue, Scope
-from numsparse.notation.expr import Access, Expr, Select, Where, can_raise, outermost
+from numsparse.notation.expr import Access, Expr, Select, Where, can_raise, nodes, outermost
 from numsparse.notation.presence import Condition, Leaf, fold_formula, leaves, presence, required
 from numsparse.plan.nests import ScheduledFold, paths
 from numsparse.plan.streams import is_bound
@@ -62,15 +62,10 @@ class Hoister:
 
     def unconditional(self, expr: Expr) -> set[Expr]:
         """The nodes that count whatever conditions are still open."""
-        found, pending = set(), [expr]
-        while pending:
-            node = pending.pop()
-            if node not in found:
-                found.add(node)
-                if isinstance(node, Select) and self.scope.known.get(node.keep) != MaybeValue(TRUE):
-                    pending.append(node.keep)
-                else:
-                    pending += node.children[:1] if isinstance(node, Where) else node.children
+        found = {expr}
+        for node in filter(found.__contains__, reversed(nodes(expr))):
+            is_open = isinstance(node, Select) and self.scope.known.get(node.keep) != MaybeValue(TRUE)
+            found.update(node.children[1:] if is_open else node.children[: 1 if isinstance(node, Where) else None])
         return found
 
     def require(self, leaf: Leaf) -> None:

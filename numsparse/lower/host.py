@@ -40,9 +40,8 @@ class _Host:
                 yield from (Parameter(var, Role.FIELD, name, number) for number, var in enumerate(fields))
             elif parameter.format is None:
                 yield Parameter(frame.parameter(Param(name, self.plan.types.scalars[name])), Role.SCALAR, name)
-        yield from (
-            Parameter(frame.size(name), Role.SIZE, name) for name in distinct(self.plan.model.size_names.values())
-        )
+        for name in distinct(self.plan.model.size_names.values()):
+            yield Parameter(frame.size(name), Role.SIZE, name)
 
     def view(self, tensor: Operand) -> tuple[tuple[Var, ...], ...]:
         return tuple(self.frame.view(tensor, axis) for axis in range(len(tensor.view)))

@@ -103,7 +103,9 @@ class _Call:
                 message = f"a prange loop stopped early, and Numba drops its error: {type(error).__name__}: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
             raise
-        return tuple(map(_for_numba, result)) if isinstance(result, tuple) else _for_numba(result)
+        parts = result if isinstance(result, tuple) else (result,)
+        typed = tuple(part.astype(np.float32) if part.dtype == np.float16 else part for part in parts)
+        return typed if isinstance(result, tuple) else typed[0]
 
     def runner(self) -> object:
         """What compiled code calls with the tuple of passed arguments."""
@@ -111,10 +113,6 @@ class _Call:
         if not self.is_direct:
             return interpreted
         return compiled_call(self.variants, self.signature, self.passed, self.defaults, interpreted) or interpreted
-
-
-def _for_numba(result: np.ndarray) -> np.ndarray:
-    return result.astype(np.float32) if result.dtype == np.float16 else result
 
 
 def _implementations(kernel: Kernel, variants: Variants) -> Callable[..., object]:

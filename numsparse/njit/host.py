@@ -26,7 +26,7 @@ from numsparse.runtime.threads.team import new_team
 
 _COMPILABLE = (Assign, If, h.Check, h.CheckGather, h.FormTeam, h.Cut, h.Allocate, h.Launch, h.Free, h.Finish)
 _LARGEST = 1 << 23  # from here on a call needs its memory checked, and the interpreter's share of it is nil
-_HASH_CAPACITY = 1 << 12
+_HASH_CAPACITY = 1 << 12  # ample, as a workspace that fills up sends the call to the interpreter
 _INDENT = " " * 8
 
 

@@ -6,30 +6,12 @@ from collections.abc import Callable, Hashable
 
 import numba
 from llvmlite import ir
-from numba import types
-from numba.extending import (
-    NativeValue,
-    box,
-    make_attribute_wrapper,
-    models,
-    overload_attribute,
-    register_model,
-    typeof_impl,
-    unbox,
-)
+from numba import extending, types
 
 from numsparse.calls.probes import PROBES
 from numsparse.calls.variants import TensorType
-from numsparse.runtime.compat import (
-    BoxContext,
-    Context,
-    DataModelManager,
-    UnboxContext,
-    cgutils,
-    check_numba,
-    lower_constant,
-    struct_value,
-)
+from numsparse.runtime import compat
+from numsparse.runtime.compat import BoxContext, Context, DataModelManager, UnboxContext, cgutils
 from numsparse.storage.tensor import Tensor
 
 _MOST_TYPES = 512
@@ -56,41 +38,41 @@ def _fields(tensor: Tensor) -> tuple[object, ...]:
     return tuple(map(int, packed.shape)), (*packed.arrays, packed.values), tuple(map(tuple, packed.view))
 
 
-@typeof_impl.register(Tensor)
+@extending.typeof_impl.register(Tensor)
 def _typeof(tensor: Tensor, context: object) -> NumbaTensor:
     # Numba asks at each call from Python, and the answer takes far longer than a small kernel.
     key, _ = PROBES[Tensor](tensor)
     found = _types.get(key)
     if found is None:
-        check_numba()
+        compat.check_numba()
         if len(_types) >= _MOST_TYPES:
             _types.clear()
         found = _types[key] = NumbaTensor(TensorType.of(tensor.packed), numba.typeof(_fields(tensor)))
     return found
 
 
-@register_model(NumbaTensor)
-class _Model(models.StructModel):
+@extending.register_model(NumbaTensor)
+class _Model(extending.models.StructModel):
     def __init__(self, manager: DataModelManager, tensor: NumbaTensor) -> None:
         members = [("owner", types.MemInfoPointer(types.voidptr)), ("object", types.voidptr), ("fields", tensor.fields)]
         super().__init__(manager, tensor, members)
 
 
-make_attribute_wrapper(NumbaTensor, "fields", "_fields")
+extending.make_attribute_wrapper(NumbaTensor, "fields", "_fields")
 
 
-@overload_attribute(NumbaTensor, "shape", strict=False)
+@extending.overload_attribute(NumbaTensor, "shape", strict=False)
 def _shape(tensor: NumbaTensor) -> Callable[..., object]:
     return lambda tensor: tensor._fields[0]
 
 
-@overload_attribute(NumbaTensor, "ndim", strict=False)
+@extending.overload_attribute(NumbaTensor, "ndim", strict=False)
 def _ndim(tensor: NumbaTensor) -> Callable[..., object]:
     return lambda tensor: len(tensor._fields[0])
 
 
-@unbox(NumbaTensor)
-def _unbox(tensor: NumbaTensor, boxed: ir.Value, c: UnboxContext) -> NativeValue:
+@extending.unbox(NumbaTensor)
+def _unbox(tensor: NumbaTensor, boxed: ir.Value, c: UnboxContext) -> extending.NativeValue:
     value = cgutils.create_struct_proxy(tensor)(c.context, c.builder)
     failed = cgutils.alloca_once_value(c.builder, cgutils.true_bit)
     function = c.pyapi.unserialize(c.pyapi.serialize_object(_fields))
@@ -102,10 +84,10 @@ def _unbox(tensor: NumbaTensor, boxed: ir.Value, c: UnboxContext) -> NativeValue
         value.fields, value.object = unboxed.value, c.builder.bitcast(boxed, cgutils.voidptr_t)
         value.owner = c.pyapi.nrt_meminfo_new_from_pyobject(value.object, boxed)
         c.builder.store(unboxed.is_error, failed)
-    return NativeValue(struct_value(value), is_error=c.builder.load(failed))
+    return extending.NativeValue(compat.struct_value(value), is_error=c.builder.load(failed))
 
 
-@box(NumbaTensor)
+@extending.box(NumbaTensor)
 def _box(tensor: NumbaTensor, value: ir.Value, c: BoxContext) -> ir.Value:
     held = cgutils.create_struct_proxy(tensor)(c.context, c.builder, value)
     boxed = c.builder.bitcast(held.object, c.pyapi.pyobj)
@@ -114,10 +96,10 @@ def _box(tensor: NumbaTensor, value: ir.Value, c: BoxContext) -> ir.Value:
     return boxed
 
 
-@lower_constant(NumbaTensor)
+@compat.lower_constant(NumbaTensor)
 def _constant(context: Context, builder: ir.IRBuilder, tensor: NumbaTensor, boxed: Tensor) -> ir.Value:
     _captured[id(boxed)] = boxed
     value = cgutils.create_struct_proxy(tensor)(context, builder)
     value.object = context.add_dynamic_addr(builder, id(boxed), info="Tensor")
     value.fields = context.get_constant_generic(builder, tensor.fields, _fields(boxed))
-    return struct_value(value)
+    return compat.struct_value(value)

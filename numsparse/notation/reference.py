@@ -149,7 +149,8 @@ class _Interpreter:
         values, present, mask, offered = (self.lined_up(array, node, node.over) for array in (*body, mask, offered))
         rounds_once = node.operation == ADD and node.dtype.char in "fF"
         running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
-        start = self.visit(node.initial, wanted).value if node.initial else _identity(node)
+        identity = node.operation.identity and node.operation.identity(node.dtype)
+        start = self.visit(node.initial, wanted).value if node.initial else np.asarray(identity, node.dtype)
         result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
         for cell in np.ndindex(result.shape):
             points = np.flatnonzero(mask[cell] & wanted[cell])
@@ -187,11 +188,6 @@ class _Interpreter:
         order = np.lexsort((-index, value, present), axis=axis)
         rank = shape[axis] - 1 - np.argsort(order, axis=axis)
         return _masked(value, present & (rank < self.visit(node.count).value))
-
-
-def _identity(node: e.Reduce) -> complex:
-    assert node.operation.identity
-    return node.operation.identity(node.dtype)
 
 
 def _can_raise(node: e.Expr) -> bool:

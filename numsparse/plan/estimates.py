@@ -9,7 +9,7 @@ from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import And, Condition, Formula, Or, presence
 from numsparse.notation.program import Definition
-from numsparse.plan.nests import ScheduledFold, Transposed
+from numsparse.plan.nests import ScheduledFold
 from numsparse.transform.bounds import constraints_of
 from numsparse.transform.emptiness import Rare
 
@@ -113,7 +113,4 @@ class Estimates:
 
 
 def _identity(leaf: Formula) -> Hashable:
-    if isinstance(leaf, Access):
-        source = leaf.tensor.producer
-        return source.of if isinstance(source, Transposed) else leaf.tensor, leaf.subscripts
-    return leaf
+    return (leaf.tensor.original, leaf.subscripts) if isinstance(leaf, Access) else leaf

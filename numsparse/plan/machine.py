@@ -34,6 +34,7 @@ class Machine:
     hashed_update: float = 8.0
     row_entry: float = 5.0  # taking an entry out of a workspace
     wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
+    longest_top: int = 1024  # a top-k of more entries counts them before it reserves room
     worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
     worth_a_branch: float = 2.0  # an operation that costs more is skipped where its value doesn't count
 

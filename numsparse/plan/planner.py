@@ -82,11 +82,11 @@ class _Stages:
         self.stages: dict[e.Operand, Stage] = {}
 
     def require(self, tensor: e.Operand) -> None:
-        source = tensor.producer
-        if isinstance(source, e.Derived):
-            self.require(source.of)
-        elif source and tensor not in self.stages:
-            stage = self.stage(tensor, source)
+        producer = tensor.producer
+        if isinstance(producer, e.Derived):
+            self.require(producer.of)
+        elif producer and tensor not in self.stages:
+            stage = self.stage(tensor, producer)
             for read in e.accesses(stage.body):
                 self.require(read.tensor)
             self.stages[tensor] = stage

@@ -64,18 +64,9 @@ def _gather_spans(
 
 
 def _gather_rows(
-    lo: int,
-    hi: int,
-    chunk: int,
-    worker: int,
-    spans: np.ndarray,
-    packed: np.ndarray,
-    crd: np.ndarray,
-    vals: np.ndarray,
-    pos: np.ndarray,
-    to: np.ndarray,
-    into: np.ndarray,
-) -> int:
+    lo: int, hi: int, chunk: int, worker: int, spans: np.ndarray, packed: np.ndarray,
+    crd: np.ndarray, vals: np.ndarray, pos: np.ndarray, to: np.ndarray, into: np.ndarray,
+) -> int:  # fmt: skip
     start, first, count = spans[2 * chunk], packed[2 * chunk], spans[2 * chunk + 1] - spans[2 * chunk]
     move(to, first, crd, start, count)
     move(into, first, vals, start, count)
@@ -96,6 +87,10 @@ def _gather(team: Team, spans: np.ndarray, packed: np.ndarray, pos: np.ndarray |
         launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *old, pos, *to)
 
 
+def compacts_in_place(team: Team, total: float, room: float) -> bool:
+    return total == room or (2 * total >= room and team.workers <= FEW_WORKERS)
+
+
 def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arrays) -> list[np.ndarray]:
     """Close the gaps between the chunks' spans, and give the entries, in buffers at most twice as long."""
     if team.chunks == 1:
@@ -105,7 +100,7 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arra
     total = scan_spans(packed)
     if total == len(buffers[0]):
         return list(buffers)
-    if 2 * total >= len(buffers[0]) and team.workers <= FEW_WORKERS:
+    if compacts_in_place(team, total, len(buffers[0])):
         # A span may land on the one before it, so they move in turn.
         _gather(serialised(team), spans, packed, pos, buffers, buffers)
         return [buffer[:total] for buffer in buffers]

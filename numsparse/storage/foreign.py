@@ -8,8 +8,8 @@ import numpy as np
 
 from numsparse.formats.format import CSC, CSR
 from numsparse.storage.checking import canonical
-from numsparse.storage.from_scipy import compressed_rows, coordinate_list
 from numsparse.storage.packed import Packed, entries
+from numsparse.storage.scipy_formats import compressed_rows, coordinate_list
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:

@@ -16,9 +16,8 @@ from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
 from numsparse.storage.checking import canonical
 from numsparse.storage.foreign import from_foreign
-from numsparse.storage.from_scipy import UNLOOPED_FORMATS, coordinate_list, from_scipy, require_rank
 from numsparse.storage.packed import Packed, Slice, convert, dense_array, entries
-from numsparse.storage.to_scipy import to_scipy
+from numsparse.storage.scipy_formats import UNLOOPED_FORMATS, coordinate_list, from_scipy, require_rank, to_scipy
 
 PICKLE_VERSION = 1
 

@@ -11,7 +11,6 @@ from numsparse.formats.format import Scalar
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar, Reduce, Select, Size, Where, accesses
 from numsparse.notation.folds import rename_free
-from numsparse.notation.node import per_node
 from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
@@ -50,11 +49,6 @@ class Core:
 
 def _is_gather(node: Expr) -> bool:
     return isinstance(node, Access) and not node.padded and any(subscript.gathers for subscript in node.subscripts)
-
-
-@per_node
-def _has_gather(expr: Expr) -> bool:
-    return any(map(_is_gather, accesses(expr)))
 
 
 def _guarded_children(node: Expr) -> Iterator[tuple[Expr, Expr | None]]:
@@ -96,7 +90,7 @@ class _Reducer:
         seen = set()
         while pending:
             node, guards = entry = pending.pop()
-            if entry not in seen and _has_gather(node):
+            if entry not in seen and any(map(_is_gather, accesses(node))):
                 seen.add(entry)
                 if isinstance(node, Access) and _is_gather(node):
                     self.note_gather(node, guards)
@@ -118,13 +112,13 @@ class _Reducer:
         tensor, subscripts = access.tensor, access.subscripts
         if tensor.producer is None:
             return replace(access, padded=access.padded or _is_gather(access))
-        source = self.definition(tensor.definition)
+        producer = self.definition(tensor.definition)
         indices = [subscript.bare for subscript in subscripts if subscript.bare]
         plain = len(set(indices)) == len(subscripts) and not access.padded
-        if source.fusible and self.reads[tensor] == 1 and plain and not source.format.has_fill:
-            inlined = rename_free(source.expr, dict(zip(source.axes, indices, strict=True)))
-            return filled(inlined) if source.format.is_dense else inlined
-        return Access(replace(tensor, producer=source), subscripts, access.padded or _is_gather(access))
+        if producer.fusible and self.reads[tensor] == 1 and plain and not producer.format.has_fill:
+            inlined = rename_free(producer.expr, dict(zip(producer.axes, indices, strict=True)))
+            return filled(inlined) if producer.format.is_dense else inlined
+        return Access(replace(tensor, producer=producer), subscripts, access.padded or _is_gather(access))
 
     def expanded(self, node: Reduce) -> Expr:
         has_points = node.where is None and not any(index.name in self.empty for index in node.over)

@@ -119,8 +119,8 @@ class _Reduction:
     def __init__(self, node: e.Reduce, empty: Container[str]) -> None:
         self.node, self.empty = node, empty
         self.operation, self.body, self.over, self.where = node.operation, node.body, node.over, node.where
-        sources = e.outermost(node.body, lambda part: isinstance(part, e.Access | Fold | e.TopK))
-        self.varying = [part for part in sources if presence(part) is not ALWAYS and self.varies(part)]
+        parts = e.outermost(node.body, lambda part: isinstance(part, e.Access | Fold | e.TopK))
+        self.varying = [part for part in parts if presence(part) is not ALWAYS and self.varies(part)]
         self.background = without(node.body, self.varying)
         mask = true_where(node.where) if node.where else ALWAYS
         self.all_present = implies(mask, presence(node.body))

@@ -17,8 +17,7 @@ from numsparse.calls.variants import Signature
 from numsparse.errors import EfficiencyWarning, KernelError
 from numsparse.formats.format import Format, Host
 from numsparse.kernel import Kernel, Values
-from numsparse.runtime.threads import launch as threads
-from numsparse.runtime.threads.count import thread_count
+from numsparse.runtime.threads.count import setting, thread_count
 from numsparse.storage.tensor import as_packed_view, format_for, tensor
 from numsparse.tuning import choices
 from numsparse.tuning.agreement import difference
@@ -108,7 +107,7 @@ class _Trials:
         else:
             args = [values.pop(p.name) for p in kernel.program.parameters if not p.keyword_only]
             call = functools.partial(kernel, *args, **values)
-            with threads.time_limit(self.time_limit):
+            with setting("seconds_left", self.time_limit):
                 result = call()
             row["compile_seconds"] = time.perf_counter() - started
             self.admit(row, call, result)

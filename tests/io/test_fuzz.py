@@ -12,8 +12,9 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 
+from numsparse import read
 from numsparse.errors import FormatError
-from numsparse.io import decoding, read
+from numsparse.io import decoding
 
 FILES = int(os.environ.get("NUMSPARSE_FUZZ_FILES", "1000"))
 DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([edq][+-]?\d+)?|[+-]?(\d+\.\d*|\.\d+)[+-]0*[1-9]\d\d", re.IGNORECASE)

@@ -13,8 +13,9 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
+from numsparse import read
 from numsparse.errors import FormatError
-from numsparse.io import decoding, read, source
+from numsparse.io import decoding, source
 
 REAL = "%%MatrixMarket matrix coordinate real general\n"
 INTEGER = REAL.replace("real", "integer")

@@ -14,8 +14,9 @@ import scipy.io
 import scipy.sparse as sp
 
 import numsparse as ns
+from numsparse import read, write
 from numsparse.errors import FormatError
-from numsparse.io import read, write, writing
+from numsparse.io import writing
 
 FLOATS = np.array([np.nan, -np.nan, np.inf, -np.inf, -0.0, 0.0, 5e-324, np.finfo(float).max, 0.1, 1 / 3])
 VALUES = {

@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support.small_ir import acc, crd, hi, host_of, i, k, launch, lo, module_of, out, vals, width, x
+from support.small_ir import acc, crd, hi, host_of, i, k, launch, lo, module_of, out, team, vals, width, x
 
 from numsparse import algebra
-from numsparse.host.statements import Free
+from numsparse.host.statements import CutRows, FormTeam, Free
 from numsparse.host.verify import verify_module
 from numsparse.ir.intrinsics import CLEAR, SEARCH
 from numsparse.ir.statements import BREAK, Assign, Do, For, If
-from numsparse.ir.types import INDEX, REAL, number
-from numsparse.ir.values import ONE, ZERO, Intrinsic, Load, Op, Var
+from numsparse.ir.types import FLAG, INDEX, REAL, number
+from numsparse.ir.values import ONE, ZERO, Intrinsic, Literal, Load, Op, Var
 from numsparse.ir.verify import MalformedError
 
 LANES = Load((x, lo), number(REAL.dtype, 4))
@@ -41,6 +41,13 @@ FAULTS = {
         "lanes of an operation": module_of(Assign(acc, Op(algebra.ADD, (LANES, x[lo]), REAL))),
         "buffer of an intrinsic": module_of(Assign(k, SEARCH(vals, lo, hi, ZERO))),
         "too few operands": module_of(Assign(k, SEARCH(crd, lo, hi))),
+        "literal": module_of(Assign(k, Literal(1.5))),
+        "not a ufunc": module_of(If(Op(algebra.REAL, (x[lo],), FLAG), ())),
+        "too many operands": module_of(Assign(acc, Op(algebra.CAST, (lo, hi), REAL))),
+        "width of a bitcast": module_of(If(Op(algebra.BITCAST, (lo,), FLAG), ())),
+        "input of a host statement": host_of(CutRows((), width, width, crd, 1)),
+        "values as offsets": host_of(CutRows((), team, width, x, 1)),
+        "output of a host statement": host_of(FormTeam((acc,), ZERO)),
         "host and body": host_of(launch(shared=(dataclasses.replace(width, type=REAL),))),
     },
     "a store to an input": {"assignment": module_of(Assign(x[lo], x[hi])), "call": module_of(Do(CLEAR(x, lo, hi)))},

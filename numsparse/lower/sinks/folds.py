@@ -16,7 +16,7 @@ from numsparse.storage.arrays import machine_dtype
 
 
 def adds_natively(operation: algebra.Operation | None, dtype: np.dtype) -> bool:
-    """Whether `+=` is the step of a reduction. Numba would widen small integers."""
+    """Whether `+=` is the step of a reduction. The IR's doesn't wrap integers of less than 64 bits."""
     return operation == algebra.ADD and (dtype.kind in "fc" or dtype.itemsize == 8)
 
 

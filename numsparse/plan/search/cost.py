@@ -98,12 +98,12 @@ class CostModel:
         before = estimates.chance(where, frozenset(bound))
         return estimates.size(index) * estimates.chance(where, frozenset((*bound, index))) / max(before, 1e-300)
 
-    def _can_look_up(self, source: LevelPath | WorkspaceSpec) -> bool:
-        if isinstance(source, WorkspaceSpec):
+    def _can_look_up(self, path: LevelPath | WorkspaceSpec) -> bool:
+        if isinstance(path, WorkspaceSpec):
             return True
-        plain = source.whole_index(self.size_name)
-        simple = not (source.tensor.view or source.tensor.format.repeats(source.number) or not source.level.coordinates)
-        return bool(plain) and simple and self.estimates.affordable(self.estimates.size(source.dim))
+        size = self.estimates.size(path.dim)
+        simple = path.level.coordinates and not (path.tensor.view or path.tensor.format.repeats(path.number))
+        return bool(simple and path.whole_index(self.size_name) and self.estimates.affordable(size))
 
     def _lookups(
         self, where: Formula, streams: dict[Stream, list[Expr]], bound: Chain

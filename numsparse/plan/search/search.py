@@ -152,7 +152,7 @@ class Search:
         inside = Setting(chain, setting.masks, own or setting.lanes)
         repeated = worth_tabulating(body, all_of((presence(body), *setting.masks)), chain, model)
         tables = {part: self.stored(part, inside) for part in repeated if self.automatic}
-        body, spent, apart, *_ = self.place(e.substitute(body, {p: t.expr for p, t in tables.items()}), inside, root)
+        body, spent, apart, *_ = self.schedule(e.substitute(body, {p: t.expr for p, t in tables.items()}), inside, root)
         spent, apart = (total + sum(table.cost for table in tables.values()) for total in (spent, apart))
         own = own if own and vectorisable(body, own) else None
         body, copying = model.transposed(body, chain, direct_nodes(body))
@@ -167,7 +167,7 @@ class Search:
             loops = tuple(replace(loop, lanes=tiles) if loop.index is own else loop for loop in loops)
         return Candidate(body, spent, apart + copying, loops, points[-1] / model.lane_gain(chain, active, varies=True))
 
-    def place(self, expr: Expr, setting: Setting, root: Expr | None = None) -> Candidate:
+    def schedule(self, expr: Expr, setting: Setting, root: Expr | None = None) -> Candidate:
         """Run each outermost fold in place, in a row workspace, or beforehand into a temporary."""
         found: dict[Expr, Candidate] = {}
         for node in e.outermost(expr, lambda part: isinstance(part, Fold | e.TopK)):
@@ -218,7 +218,7 @@ class Search:
         def candidates() -> Iterator[Candidate]:
             for variant in self.variants(node):
                 if not (isinstance(variant, Fold) and set(variant.over) & set(node.over)) and variant is not node:
-                    yield self.place(variant, setting._replace(outer=(*setting.outer, *([along] if along else []))))
+                    yield self.schedule(variant, setting._replace(outer=(*setting.outer, *([along] if along else []))))
                 elif isinstance(variant, Fold):
                     found = self.orders(variant.body, setting, (along,) if along else (), variant.over)
                     for order in [variant.over] if variant.operation == FIRST_GAP else found:
@@ -254,13 +254,13 @@ class Search:
         full = volume <= 4 * entries + 64 or (len(axes) == 1 and estimates.affordable(volume))
         dense = full if isinstance(node, Fold) else not (is_top or sparse)
         format = Dense.of_rank(len(axes)) if dense else estimates.sparse_format(tuple(range(len(axes))), axes, entries)
-        source = Intermediate(format, axes, expr)
-        tensor = Operand("t", axes, format, node.dtype, producer=source)
+        producer = Intermediate(format, axes, expr)
+        tensor = Operand("t", axes, format, node.dtype, producer=producer)
         read: Expr = Access(tensor, tuple(map(e.bare, indices)))
         if dense and presence(expr) is not ALWAYS:
             flags = Operand("t_seen", axes, format, BOOL, producer=PresenceFlags(tensor))
             read = e.Select(read, Access(flags, tuple(map(e.bare, indices))))
-        spent = self.choose(source).placed.cost + self.machine.launch
+        spent = self.choose(producer).placed.cost + self.machine.launch
         return Candidate(read, spent, spent)
 
     def _choose(self, definition: Definition) -> Choice:

@@ -68,9 +68,9 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     if order != stage.axes or not confined <= {order[0]} or (split and split.cut is Partition.CYCLIC):
         return replace(stage, method=Assembly.SORT)
     if stage.top:
-        fits = model.estimates.affordable(model.estimates.volume(order[:-1]))
-        small = model.estimates.entries(stage.target) <= 1024 * model.estimates.volume(order[:-1])
-        return replace(stage, method=Assembly.BOUND if fits and small else Assembly.COUNT)
+        rows, entries = model.estimates.volume(order[:-1]), model.estimates.entries(stage.target)
+        fits = model.estimates.affordable(rows) and entries <= model.machine.longest_top * rows
+        return replace(stage, method=Assembly.BOUND if fits else Assembly.COUNT)
     reads = () if where is ALWAYS else _bounding_reads(stage, model) or None
     if reads is None and len(order) == 1 and model.estimates.affordable(model.estimates.size(order[0])):
         reads = ()

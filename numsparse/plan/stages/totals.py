@@ -64,8 +64,8 @@ def with_wide_totals(
             continue
         target, sums = stage.target, stage.target.definition
         dtype = total_dtype(stage.operation, target.dtype)
-        source = Intermediate(sums.format, sums.axes, cast(sums.expr, dtype))
-        totals = replace(target, name=f"{target.name}_total", dtype=dtype, producer=source)
+        producer = Intermediate(sums.format, sums.axes, cast(sums.expr, dtype))
+        totals = replace(target, name=f"{target.name}_total", dtype=dtype, producer=producer)
         rounded = cast(e.Access(totals, tuple(map(e.bare, sums.axes))), target.dtype)
         done.append(replace(stage, target=totals))
         (waiting if stage.is_private else done).append(plan_stage(target, replace(sums, expr=rounded)))

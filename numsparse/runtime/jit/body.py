@@ -21,13 +21,11 @@ class Slot(NamedTuple):
     written: bool = False
     holds_indices: bool = False
 
-    def numba_type(self) -> numba.types.Type:
+    def numba_type(self, in_body: bool) -> numba.types.Type:
         element = numba.from_dtype(self.dtype)
+        if self.buffer and in_body:
+            return Pointer(element, not self.written, self.holds_indices)
         return numba.types.Array(element, 1, "C", readonly=not self.written) if self.buffer else element
-
-    def type_in_body(self) -> numba.types.Type:
-        element = numba.from_dtype(self.dtype)
-        return Pointer(element, not self.written, self.holds_indices) if self.buffer else element
 
 
 class Body:
@@ -44,8 +42,8 @@ class Body:
     def compile(self) -> Dispatcher:
         """The Numba dispatcher `(schedule, extent, *arguments)`. It refuses arguments of other types."""
         if self._dispatcher is None:
-            parameters = tuple(slot.numba_type() for slot in self.slots)
-            inside = tuple(slot.type_in_body() for slot in self.slots)
+            parameters = tuple(slot.numba_type(in_body=False) for slot in self.slots)
+            inside = tuple(slot.numba_type(in_body=True) for slot in self.slots)
             key = None if self.identity is None else cache.key_of(self.identity, str(inside))
             function = renamed(self.function, f"body_{key}") if key else self.function
             signature = SCHEDULE_TYPE, numba.int64, *parameters

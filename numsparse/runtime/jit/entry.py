@@ -12,16 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from numsparse.runtime.compat import (
-    ERROR_POINTER,
-    UNCOUNTED,
-    CompileResult,
-    Context,
-    Signature,
-    TypingContext,
-    cgutils,
-    raise_if_failed,
-)
+from numsparse.runtime import compat
+from numsparse.runtime.compat import CompileResult, Context, Signature, TypingContext, cgutils
 from numsparse.runtime.jit.compiling import dispatcher_of
 from numsparse.runtime.jit.primitive import WORD, Call, for_numba, primitive
 
@@ -110,7 +102,7 @@ def _emit_entry(body: CompileResult, builder: ir.IRBuilder, call: Call) -> ir.Va
     runner, workers = (builder.load(builder.gep(schedule, [WORD(n)])) for n in (RUNNER, WORKERS))
     taken = builder.alloca(WORD, builder.mul(workers, WORD(_LINE)))  # how far each block has come
     cgutils.memset(builder, taken, builder.mul(workers, WORD(8 * _LINE)), 0)
-    fields = [schedule, args[1], taken, WORD(0), ir.IntType(32)(0), ERROR_POINTER(None), *shared]
+    fields = [schedule, args[1], taken, WORD(0), ir.IntType(32)(0), compat.ERROR_POINTER(None), *shared]
     frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
     context.add_linking_libs([body.library])
     task = _define_task(context, builder.module, body, frame.type.pointee)
@@ -123,7 +115,7 @@ def _emit_entry(body: CompileResult, builder: ir.IRBuilder, call: Call) -> ir.Va
             run_workers = builder.inttoptr(runner, RUNNER_TYPE.as_pointer())
             builder.call(run_workers, [builder.ptrtoint(task, WORD), frame_address, workers])
     code, error = (builder.load(_field(builder, frame, number)) for number in (_ERROR_CODE, _ERROR))
-    raise_if_failed(context, builder, code, error)
+    compat.raise_if_failed(context, builder, code, error)
     return builder.load(_field(builder, frame, _STATUS))
 
 
@@ -133,7 +125,7 @@ def entry_function(body: Callable[..., int], parameters: tuple[types.Type, ...])
     The body is `(lo, hi, chunk, worker, *arguments)`, and `parameters` are the types of its arguments: pointers
     where the entry takes arrays.
     """
-    compiled = dispatcher_of(body, no_cpython_wrapper=True, **UNCOUNTED)
+    compiled = dispatcher_of(body, no_cpython_wrapper=True, **compat.UNCOUNTED)
 
     @intrinsic
     def run_chunks(

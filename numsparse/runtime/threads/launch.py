@@ -1,38 +1,17 @@
 """Launching a body: on how many threads, on which, and in batches if it is long."""
 
-import contextlib
-import math
-import threading
 import time
-from collections.abc import Iterator
 
 from numsparse.runtime.jit.body import Body, SharedBody
 from numsparse.runtime.jit.entry import FIRST, LAST, RUNNER
 from numsparse.runtime.status import ERRORS
 from numsparse.runtime.threads import pool
+from numsparse.runtime.threads.count import limits
 from numsparse.runtime.threads.interrupts import watching_for_interrupts
 from numsparse.runtime.threads.numba_threads import prange_runner
 from numsparse.runtime.threads.team import Team
 
 _BATCH_SECONDS = 0.2
-_local = threading.local()
-
-
-@contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Raise TimeoutError from this thread's long calls, between batches, once they have run for this long."""
-    before = getattr(_local, "seconds_left", math.inf)
-    _local.seconds_left = seconds
-    try:
-        yield
-    finally:
-        _local.seconds_left = before
-
-
-def _spend(seconds: float) -> None:
-    _local.seconds_left = getattr(_local, "seconds_left", math.inf) - seconds
-    if _local.seconds_left < 0:
-        raise TimeoutError("the call ran past its time limit")
 
 
 def runner_of(team: Team) -> int:
@@ -61,7 +40,9 @@ def _watch(body: Body | SharedBody, team: Team, extent: int, arguments: tuple[ob
         started = time.perf_counter()
         status = body.entry(schedule, extent, *arguments)
         elapsed = time.perf_counter() - started
-        _spend(elapsed if first else 0.0)  # the first batch may compile
+        limits.seconds_left -= elapsed if first else 0.0  # the first batch may compile
+        if limits.seconds_left < 0:
+            raise TimeoutError("the call ran past its time limit")
         pace = _BATCH_SECONDS / max(elapsed, 1e-6)
         first, rounds = last, max(1, int(rounds * min(pace, 8)))
     return status

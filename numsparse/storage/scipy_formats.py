@@ -1,14 +1,16 @@
-"""Reading SciPy's formats. No flag of theirs is trusted, and none of their methods sees unchecked arrays."""
+"""From and to SciPy's formats. No flag of theirs is trusted, and none of their methods sees unchecked arrays."""
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
-from numsparse.formats.format import COO, CSC, CSR, MAX_RANK, Format, block_format
-from numsparse.runtime.compat import SparseArray
+from numsparse.formats.format import COO, CSC, CSR, MAX_RANK, Format, Host, block_format
+from numsparse.runtime.compat import SparseArray, scipy_builder
 from numsparse.storage.arrays import index_array, plain_array, value_array
 from numsparse.storage.packed import Packed, index_type_for
 
@@ -133,3 +135,16 @@ def from_scipy(matrix: SparseArray, name: str) -> Packed:
     """A SciPy array or matrix as it is stored; DIA, LIL and DOK become a list of coordinates."""
     packed = _READERS[matrix.format](matrix, name)
     return packed._replace(shape=tuple(map(int, packed.shape)))
+
+
+@functools.cache
+def _builder(host: Host, as_matrix: bool) -> Callable[..., SparseArray]:
+    return scipy_builder(getattr(sp, f"{host.value}_{'matrix' if as_matrix else 'array'}"))
+
+
+def to_scipy(tensor: Packed, host: Host, as_matrix: bool = False) -> SparseArray:
+    """A SciPy object that takes over the arrays of a checked tensor, which must be laid out as `host`."""
+    values, level = tensor.values, tensor.format.levels[-1]
+    if level.block:
+        values = values.reshape(-1, *level.block)
+    return _builder(host, as_matrix and len(tensor.shape) == 2)(tensor.shape, tensor.arrays, values)
