@@ -81,7 +81,8 @@ def _speedups(
             found.losses.append(f"{name} misses its target.")
         for n, count in enumerate(counts):
             if slower := [label for label, figures in each.items() if figures[n] < 1]:
-                found.losses.append(f"{name} on {threads_text(count)} is slower than SciPy on {', '.join(slower)}.")
+                where = f" on {', '.join(slower)}" if len(each) > 1 else ""
+                found.losses.append(f"{name} on {threads_text(count)} is slower than SciPy{where}.")
         verdict = [f"{target:.2g}", "**no**" if missed else "yes"] if target else ["", ""] * has_targets
         detail = ", ".join(f"{label} {' / '.join(f'{r:.2f}' for r in figures)}" for label, figures in each.items())
         return [

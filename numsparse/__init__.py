@@ -31,6 +31,7 @@ from numsparse.storage.tensor import Tensor, tensor
 from numsparse.tuning.comparing import compare
 from numsparse.tuning.tuner import tune
 from numsparse.version import __version__
+from numsparse import released_modules as _released_modules  # noqa: F401  (last, as it names the modules above)
 
 __all__ = [
     "BSR", "COO", "CSC", "CSF", "CSR", "DCSC", "DCSR", "Dense", "EfficiencyWarning", "Format", "FormatError", "Index",

@@ -130,7 +130,10 @@ class Kernel:
         """The plan with its reasons. Arguments are optional, and add sizes, conversions, predicted work and memory."""
         from numsparse.explain.report import Report
 
-        return Report(*self.variant_for(*args, **kwargs)) if args or kwargs else Report(self.representative)
+        if not (args or kwargs):
+            return Report(self.representative)
+        variant, arguments, sizes = self.variant_for(*args, **kwargs)
+        return Report(variant, (arguments, self.variant_for(*args, **kwargs)[1]), sizes)
 
     @property
     def _numba_type_(self) -> object:

@@ -56,15 +56,11 @@ def rounded(count: int) -> int:
 
 def measured(sizes: Mapping[str, int], tensors: Mapping[str, Packed]) -> Estimates:
     """A call's own numbers, rounded so that similar calls share a plan."""
-    near = {name: size if size <= _UNROUNDED else _to_eighths(size) for name, size in sizes.items()}
+    shifts = {name: (size.bit_length() - 4) * (size > _UNROUNDED) for name, size in sizes.items()}  # to eighths
+    near = {name: size >> shifts[name] << shifts[name] for name, size in sizes.items()}
     stored = {}
     for name, tensor in tensors.items():
         if not tensor.format.is_dense:
             share = math.prod(tensor.shape) / max(math.prod(tensor.stored_shape), 1)
             stored[name] = rounded(math.ceil(rounded(len(tensor.values)) * share))
     return Estimates(near, stored, measured=True)
-
-
-def _to_eighths(size: int) -> int:
-    shift = size.bit_length() - 4
-    return size >> shift << shift

@@ -46,13 +46,14 @@ class TensorType(NamedTuple):
 
     format: Format
     dtype: np.dtype
-    index_types: tuple[np.dtype, ...] = ()  # of its index arrays in turn; int32 for those left out
+    index_types: tuple[np.dtype, ...] = ()  # of its index arrays in turn; none if all are int32, as at decoration
     view: tuple[int, ...] = ()
 
     @staticmethod
     def of(tensor: Packed) -> TensorType:
         signs = tuple(int(np.sign(axis.stride)) for axis in tensor.view)
-        return TensorType(tensor.format, tensor.values.dtype, tuple(array.dtype for array in tensor.arrays), signs)
+        widths = tuple(array.dtype for array in tensor.arrays) if tensor.index_type != np.int32 else ()
+        return TensorType(tensor.format, tensor.values.dtype, widths, signs)
 
     def array_types(self) -> dict[str, np.dtype]:
         widths = itertools.chain(self.index_types, itertools.repeat(np.dtype(np.int32)))

@@ -1,7 +1,10 @@
 """The part of a report that needs arguments: sizes, predicted work, memory, and the load per thread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import numpy as np
+
+from numsparse.calls.binding import Arguments
 from numsparse.explain.document import Block, facts, figures, heading, note, table
 from numsparse.explain.dry_run import DryRun
 from numsparse.explain.load import load_figure
@@ -13,6 +16,8 @@ from numsparse.runtime.memory import in_bytes
 from numsparse.runtime.threads.count import thread_count
 from numsparse.runtime.threads.team import Team, Threads
 
+_RANGE_BYTES = 16  # a list of coordinates always gets an array for its one range
+
 
 def _threads(launch: Launch, team: Team) -> str:
     split = launch.stages[0].split
@@ -23,12 +28,27 @@ def _threads(launch: Launch, team: Team) -> str:
     return "1 thread, as " + ("Numba is set to one" if thread_count() == 1 else "more would not pay for this work")
 
 
-def _memory_table(run: DryRun, labels: Labels) -> Block:
-    arguments, rows = run.arguments, []
-    converted = {name: f"converted from {found} to {used} at each call" for name, found, used in arguments.converted}
-    for name, tensor in arguments.tensors.items():
-        count = about(len(tensor.values)) if name in converted else f"{len(tensor.values):,}"
-        rows.append(("", name, converted.get(name, "argument, read in place"), count, in_bytes(held_bytes(tensor))))
+def _copies(run: DryRun, again: Arguments) -> dict[str, tuple[str, int]]:
+    """Why each call copies an argument, and how much of it: an array that two bindings don't share is a copy."""
+    converted = {name: f"converted from {found} to {used}" for name, found, used in run.arguments.converted}
+    ordered = {check.tensor.name for launch in run.plan.launches for check in launch.checks if check.ordered}
+    found = {}
+    for name, own in run.arguments.tensors.items():
+        used, other = run.tensors[name] if name in ordered else own, again.tensors[name]
+        pairs = zip((*used.arrays, used.values), (*other.arrays, other.values), strict=True)
+        size = sum(a.nbytes for a, b in pairs if not np.may_share_memory(a, b))
+        if size > _RANGE_BYTES or name in converted:
+            is_sorted = np.may_share_memory(used.values, own.values)
+            how = converted.get(name, "copied to a plain array" if is_sorted else "sorted in a copy")
+            found[name] = f"{how} at each call", size
+    return found
+
+
+def _memory_table(run: DryRun, copies: Mapping[str, tuple[str, int]], labels: Labels) -> Block:
+    rows = []
+    for name, tensor in run.arguments.tensors.items():
+        use, size = copies.get(name, ("argument, read in place", held_bytes(tensor)))
+        rows.append(("", name, use, f"{len(tensor.values):,}", in_bytes(size)))
     for (owner, what), made in run.made.items():
         rows.append((" ".join(made.arrays), labels.tensor(owner), what, about(made.entries), in_bytes(made.bytes)))
     for inner, target in run.plan.aliases.items():
@@ -36,7 +56,7 @@ def _memory_table(run: DryRun, labels: Labels) -> Block:
     return table(("new arrays", "tensor", "memory for", "entries", "size"), rows, numbers=2)
 
 
-def _facts(run: DryRun) -> Iterator[tuple[str, str]]:
+def _facts(run: DryRun, copied: int) -> Iterator[tuple[str, str]]:
     plan, arguments = run.plan, run.arguments
     indices = {loop.index.name: shown_name(loop.index) for stage in plan.stages for loop in stage.all_loops()}
     if sizes := sorted({f"{shown} = {run.sizes[name]:,}" for name, shown in indices.items() if shown}):
@@ -46,18 +66,18 @@ def _facts(run: DryRun) -> Iterator[tuple[str, str]]:
     steps = sum(site.iterations(run.estimates) for stage in plan.stages for site in sites_of(stage))
     small = "" if plan.model.estimates.measured else "; a call this small runs the plan made for typical sizes"
     yield "predicted work", f"{about(steps)} loop steps{small}"
-    converted = sum(held_bytes(arguments.tensors[name]) for name, _, _ in arguments.converted)
-    allocated = converted + sum(made.bytes for made in run.made.values())
-    in_place = sum(map(held_bytes, arguments.tensors.values())) - converted
+    allocated = copied + sum(made.bytes for made in run.made.values())
+    in_place = max(sum(map(held_bytes, arguments.tensors.values())) - copied, 0)
     yield "memory", f"about {in_bytes(allocated)} allocated, and {in_bytes(in_place)} read in place"
 
 
-def forecast(run: DryRun, labels: Labels) -> list[Block]:
-    lines, loads = list(_facts(run)), []
+def forecast(run: DryRun, again: Arguments, labels: Labels) -> list[Block]:
+    copies = _copies(run, again)
+    lines, loads = list(_facts(run, sum(size for _, size in copies.values()))), []
     for launch, team in zip(run.plan.launches, run.teams, strict=True):
         targets = " and ".join(labels.tensor(stage.target) for stage in launch.stages)
         lines.append(("threads", f"{targets}: " * (len(run.teams) > 1) + _threads(launch, team)))
         if team.workers > 1:
             loads.append(load_figure(launch.leader, team, run.tensors, run.sizes, targets))
     caveat = note("Predicted steps and entries assume that entries are spread evenly and independently.")
-    return [heading("This call"), facts(*lines), _memory_table(run, labels), figures(*loads), caveat]
+    return [heading("This call"), facts(*lines), _memory_table(run, copies, labels), figures(*loads), caveat]

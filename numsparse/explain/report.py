@@ -1,6 +1,6 @@
 """`Report`: what `kernel.explain()` gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from numsparse.calls.binding import Arguments
 from numsparse.calls.variants import Variant
@@ -20,15 +20,15 @@ class Report:
     `source`, `loop_order` and `parallel_loop` are as on a kernel, but for the plan that is explained.
     """
 
-    def __init__(self, variant: Variant, arguments: Arguments | None = None, sizes: Mapping[str, int] = {}) -> None:
+    def __init__(self, variant: Variant, bindings: Sequence[Arguments] = (), sizes: Mapping[str, int] = {}) -> None:
         self._variant, self._labels = variant, Labels(variant.plan)
         self.source: str = variant.source.text
         self.loop_order: tuple[str, ...] = variant.plan.loop_order
         self.parallel_loop: str | None = variant.plan.parallel_loop
         # Made now, since the arguments and the thread count can change before the report is shown.
         with deep_stack():
-            run = DryRun(variant, arguments, sizes) if arguments else None
-            self._call = forecast(run, self._labels) if run else []
+            run = DryRun(variant, bindings[0], sizes) if bindings else None
+            self._call = forecast(run, bindings[1], self._labels) if run else []
         self._sizes, self._estimates = sizes, run.estimates if run else None
 
     @remembered

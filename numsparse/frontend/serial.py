@@ -1,6 +1,5 @@
 """The stored form of a program: a versioned table of plain tuples, which names no class of the compiler."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,6 @@ from numsparse.notation.node import field_defaults
 from numsparse.notation.program import Definition, NoDefault, Parameter, Program
 
 VERSION = 1
-
-# Pickles name `Index`, `restore_elementwise` and `_FrozenModule` by the modules that they were released in.
-for _name in ("traced", "elementwise", "freezing"):
-    sys.modules[f"numsparse.notation.{_name}"] = sys.modules[f"{__package__}.{_name}"]
 
 # Each tag's class, and the stored names of its fields in their order. These never change, whatever the code calls
 # them. A later release may add a field that has a default.

@@ -110,7 +110,7 @@ class ByteSource:
                 if end:
                     yield self._block(text[:end])
                 unfinished = text[end:]
-                if len(unfinished) > LONGEST_LINE:
+                if len(unfinished) > 3 * LONGEST_LINE:  # a byte that can't be decoded has become three
                     raise UndecodableError(f"the line is longer than {LONGEST_LINE} bytes")
         except UndecodableError as error:
             raise Line(self.name, self.lines_read + 1, b"").error(str(error)) from None

@@ -25,7 +25,7 @@ class NumbaTensor(types.Type):
     def __init__(self, kind: TensorType, fields: types.Type) -> None:
         self.kind, self.fields = kind, fields
         view = f", view {kind.view}" if kind.view else ""
-        widths = "/".join(map(str, kind.index_types))
+        widths = "/".join(map(str, kind.index_types or ["int32"]))
         super().__init__(f"Tensor({kind.format}, {len(fields[0])}d, {kind.dtype}, {widths}{view})")
 
     @property

@@ -278,6 +278,11 @@ class Reduce(Expr):
     dtype: np.dtype = UNTYPED
     child_fields = "body", "where", "initial"
 
+    @property
+    def start(self) -> Expr:
+        """The result over no points."""
+        return self.initial or Const(self.operation.identity(self.dtype) if self.operation.identity else 0, self.dtype)
+
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return tuple(index for index in of_children if index not in self.over)
 

@@ -149,8 +149,7 @@ class _Interpreter:
         values, present, mask, offered = (self.lined_up(array, node, node.over) for array in (*body, mask, offered))
         rounds_once = node.operation == ADD and node.dtype.char in "fF"
         running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
-        identity = node.operation.identity and node.operation.identity(node.dtype)
-        start = self.visit(node.initial, wanted).value if node.initial else np.asarray(identity, node.dtype)
+        start = self.visit(node.start, wanted).value
         result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
         for cell in np.ndindex(result.shape):
             points = np.flatnonzero(mask[cell] & wanted[cell])

@@ -80,8 +80,8 @@ def _show_apply(node: e.Apply, texts: dict[e.Expr, str]) -> str:
 
 def _show_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
     match node:
-        case e.IndexVar(name):
-            return origin_of(name).label
+        case e.IndexVar(origin=origin):
+            return origin.label + "'" * bool(origin.owner)
         case e.Param(name):
             return name
         case e.Const(value):

@@ -28,10 +28,6 @@ class BystanderError(StoppedError):
     """The loops stopped for a Ctrl-C that was meant for another thread, so this caller too runs again."""
 
 
-def _too_many() -> MemoryError:
-    return MemoryError(f"the result needs more than {in_bytes(memory_ceiling())}, which is all there is")
-
-
 class MiscountedError(StoppedError):
     """A result does not fit the room reserved for it."""
 
@@ -49,7 +45,7 @@ ERRORS: dict[int, Callable[[], Exception]] = {
     FULL: WorkspaceFullError,
     MISCOUNTED: MiscountedError,
     INTERRUPTED: BystanderError,
-    TOO_MANY: _too_many,
+    TOO_MANY: lambda: MemoryError(f"the result needs more than {in_bytes(memory_ceiling())}, which is all there is"),
 }
 
 

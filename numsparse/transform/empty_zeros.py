@@ -18,17 +18,7 @@ from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, implies, presence, simplified, true_where
 from numsparse.notation.program import Definition
 from numsparse.transform.emptiness import EVERYWHERE, Cases, somewhere, spoils_zero, without_points
-from numsparse.transform.reductions import (
-    TRUE,
-    combined,
-    expand,
-    filled,
-    masked,
-    may_start_at_zero,
-    only_true,
-    united,
-    unless_zero,
-)
+from numsparse.transform.reductions import TRUE, combined, expand, filled, masked, only_true, united, unless_zero
 
 
 def _any_case(cases: Sequence[Expr]) -> Expr:
@@ -64,7 +54,7 @@ class EmptyZeros:
 
     def _can_lack_points(self, node: Expr) -> bool:
         """Whether a node is a reduction that may give a present zero for no points."""
-        if not isinstance(node, Reduce) or not may_start_at_zero(node):
+        if not isinstance(node, Reduce) or (isinstance(node.start, Const) and node.start.value != 0):
             return False
         if any(index.name in self.empty for index in node.over):
             return node.where is None or never_absent(node.where)

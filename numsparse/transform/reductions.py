@@ -13,17 +13,7 @@ from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import remembered
-from numsparse.notation.presence import (
-    ALWAYS,
-    NEVER,
-    Leaf,
-    fold_formula,
-    implies,
-    presence,
-    simplified,
-    true_where,
-    without,
-)
+from numsparse.notation.presence import ALWAYS, NEVER, fold_formula, implies, presence, simplified, true_where, without
 from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
 
 TRUE = Const(True, BOOL)
@@ -104,17 +94,6 @@ def _either(hits: Expr, other: Expr, both: Expr) -> Expr:
     return met if presence(hits) is ALWAYS else simplified(Where(Stored(hits), met, other))
 
 
-def _start(node: e.Reduce) -> Expr:
-    """The result over no points."""
-    identity = node.operation.identity
-    return node.initial or Const(identity(node.dtype) if identity else 0, node.dtype)
-
-
-def may_start_at_zero(node: e.Reduce) -> bool:
-    start = _start(node)
-    return not isinstance(start, Const) or start.value == 0
-
-
 class _Reduction:
     def __init__(self, node: e.Reduce, empty: Container[str]) -> None:
         self.node, self.empty = node, empty
@@ -127,7 +106,7 @@ class _Reduction:
         sparse_mask = not fold_formula(mask, lambda leaf: not self.is_sparse(leaf), all, any)
         self.countable = any(map(self.is_sparse, self.varying)) and not (sparse_mask or self.varies(self.background))
 
-    def is_sparse(self, leaf: Expr | Leaf) -> bool:
+    def is_sparse(self, leaf: object) -> bool:
         """Whether a leaf lets the reduction's loops skip points."""
         reads = e.accesses(leaf) if isinstance(leaf, Expr) else ()
         return any(not read.tensor.format.is_dense and self.varies(read) for read in reads)
@@ -255,7 +234,7 @@ class _Reduction:
         return masked(filled(operate(self.operation, filled(initial), filled(raw))), Stored(raw))
 
     def expanded(self, left_out: bool) -> Expr:
-        start = _start(self.node)
+        start = self.node.start
         starts_at_zero = isinstance(start, Const) and start.value == 0
         no_points = self.where is not None and true_where(self.where) is NEVER
         if no_points or any(index.name in self.empty for index in self.over):

@@ -8,7 +8,6 @@ import math
 from types import ModuleType
 from typing import TYPE_CHECKING, TypedDict
 
-from numsparse.explain.wording import counted
 from numsparse.kernel import Kernel
 from numsparse.tuning import chart
 from numsparse.tuning.tables import html_table, text_table
@@ -86,7 +85,8 @@ class Comparison:
 
     def _summary(self) -> str:
         timed = sum(row["agrees"] is not None and not row["same_as"] for row in self.rows)
-        variants, plans, threads = map(counted, (len(self.rows), timed, self.threads), ("variant", "plan", "thread"))
+        counts = ((len(self.rows), "variant"), (timed, "plan"), (self.threads, "thread"))
+        variants, plans, threads = (f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
         verdict = "none ran" if not timed else "all results agree" if self.agree else "THE RESULTS DIFFER"
         return f"{self.name}: {variants}, {plans} timed, up to {threads}; {verdict}"
 

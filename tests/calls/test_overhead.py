@@ -149,3 +149,12 @@ def test_any_sequence_of_numbers_is_still_an_array():
 
     for x in (Numbers(), range(3), collections.deque(range(3)), memoryview(np.arange(3))):
         assert spmv(sp.csr_array(M), x).tolist() == [4, 0, 11]
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+def test_a_first_small_call_runs_the_plan_made_at_decoration(format):
+    @sparse_kernel
+    def product(A: getattr(ns, format.upper())[i, j], x: Dense[j]) -> Dense[i]:
+        return A * x
+
+    assert product.variant_for(sp.eye_array(5, format=format), np.ones(5))[0] is product.representative

@@ -164,3 +164,22 @@ def test_random_kernels_are_explained_with_all_their_arrays(first):
         assert {name for name in listed if not name.endswith("vals_parts")} <= {name for name, _ in real}, case
         explained += 1
     assert explained > 25
+
+
+@pytest.mark.parametrize(
+    "X,row",
+    [
+        (np.ones((64, 32)), "argument, read in place"),
+        (np.ones((64, 32), order="F"), "copied to a plain array at each call"),
+        (np.ones((64, 64))[:, ::2], "copied to a plain array at each call"),
+        (np.ones((64, 32), np.float16), "copied to a plain array at each call"),
+    ],
+)
+def test_an_argument_that_each_call_copies_is_listed(X, row):
+    assert re.search(rf"X +{row} +2,048", str(spmm.explain(sp.eye_array(64, format="csr"), X)))
+
+
+def test_an_unsorted_argument_is_listed_as_copied_only_if_the_loops_need_order():
+    A = sp.csr_array((np.ones(8), np.arange(8)[::-1].copy(), [0, 8]), (1, 8))
+    assert re.search("A +sorted in a copy at each call", str(least.explain(A)))
+    assert re.search("A +argument, read in place", str(column_sums.explain(A)))

@@ -24,7 +24,7 @@ def counted_level():
             return arrays["firsts"][start], arrays["firsts"][start] + arrays["counts"][start]
 
         def pack(self, parents, count, columns, size, index_type):
-            nodes, positions = np.unique(np.stack([parents, columns[0]]), axis=1, return_inverse=True)
+            nodes, positions = np.unique(np.stack([parents, *columns]), axis=1, return_inverse=True)
             counts = np.bincount(nodes[0], minlength=count)
             arrays = np.cumsum(counts) - counts, counts, nodes[1]
             return Packing(tuple(array.astype(index_type) for array in arrays), positions.ravel(), nodes.shape[1])

@@ -62,6 +62,22 @@ def test_stored_kernels_open():
     assert (mixed.tolist(), counted) == ([2 + 3 + 4, 0 + 5 + 3, 5 + 7 + 2, 6 + 4 + 1], (2 + 5) * 4)
 
 
+def test_stored_references_to_public_names_open_in_a_new_process():
+    path = TESTS / "stored" / "version1" / "public.pickle"
+    script = f"""
+import pickle, sys
+public = pickle.loads(open({str(path)!r}, "rb").read())
+assert len(public) > 40 and all(value == getattr(sys.modules["numsparse"], name) for name, value in public.items())
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_stored_comparison_opens():
+    comparison = stored("comparison")
+    assert comparison.agree and "2 variants" in repr(comparison)
+    np.testing.assert_array_equal(comparison.best(A.tocsc(), X), P @ X + 0.5)
+
+
 def test_a_stored_function_opens_on_the_python_that_wrote_it():
     if sys.version_info[:2] == (3, 11):
         assert stored("own_function")(A).tolist() == [23, 0, 42, 16]

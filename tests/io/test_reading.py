@@ -241,7 +241,7 @@ def test_archives_are_named(load):
 def test_an_endless_line_is_refused(load, monkeypatch):
     monkeypatch.setattr(source, "LONGEST_LINE", 1000)
     with pytest.raises(FormatError, match="line 2: the line is longer"):
-        load(REAL + "1" * 2000)
+        load(REAL + "1" * 4000)
 
 
 @pytest.mark.parametrize(

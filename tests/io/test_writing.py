@@ -177,7 +177,7 @@ def test_precision_is_never_dropped(path):
 def test_corrupt_index_arrays(name, array, path):
     matrix = sp.csr_array(MATRIX)
     setattr(matrix, name, np.int32(array))
-    with pytest.raises(FormatError, match="data has"):
+    with pytest.raises(FormatError, match=f"data.{name}"):
         write(path, matrix)
 
 

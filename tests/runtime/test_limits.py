@@ -138,7 +138,7 @@ def test_a_containers_limit_counts(container):
         return x * y, x + y
 
     assert memory.available_bytes() == 200 * 2**20
-    with pytest.raises(MemoryError, match=r"outer: .* need 286.1 MiB, but 200 MiB"):
+    with pytest.raises(MemoryError, match=r"outer: .* need 286 MiB, but 200 MiB"):
         outer(*[sp.coo_array(np.ones(5000))] * 2)
     with pytest.raises(MemoryError, match=r"twice: .* need 244.1 MiB"):
         twice(np.ones(4000), np.ones(4000))  # each alone would fit

@@ -61,5 +61,7 @@ if __name__ == "__main__":
     folder.mkdir()
     exec(KERNELS, made)
     kernels = {name: made[name] for name in ("spmv", "language", "own_function", "own_module")}
-    for name, value in {"tensors": tensors(), **kernels}.items():
+    public = {name: getattr(ns, name) for name in ns.__all__}
+    comparison = ns.compare(kernels["spmv"], ns.tensor(MATRIX, ns.CSC), np.ones(4), parallel=["none", "auto"])
+    for name, value in {"tensors": tensors(), "public": public, "comparison": comparison, **kernels}.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value, protocol=4))

@@ -165,7 +165,8 @@ class CostModel:
         elif tight:
             visits /= 2
         if guarded:
-            each = sum(machine.window_step * 2 ** _height(d) if d.windowed else machine.guarded_step for d in streams)
+            heights = {d: d.storage.number for d in streams if d.windowed and isinstance(d.storage, LevelPath)}
+            each = sum(machine.window_step * 2 ** heights[d] if d in heights else machine.guarded_step for d in streams)
             walking = visits * each + each
         elif len(streams) > 1 or (streams and visits >= size > sum(lengths.values())):
             walking = max(visits, sum(lengths.values())) * machine.merge_step
@@ -217,10 +218,6 @@ def repeats(stream: Stream, bound: Chain) -> bool:
     if isinstance(stream.storage, WorkspaceSpec):
         return False
     return not set(bound) <= {index for subscript in stream.storage.subscripts for index in subscript.free}
-
-
-def _height(stream: Stream) -> int:
-    return stream.storage.number if isinstance(stream.storage, LevelPath) else 0
 
 
 def _searches(body: Expr, chain: Chain, iterated: Sequence[LevelPath | WorkspaceSpec]) -> int:
