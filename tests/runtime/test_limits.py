@@ -140,7 +140,7 @@ def test_a_containers_limit_counts(container):
     assert memory.available_bytes() == 200 * 2**20
     with pytest.raises(MemoryError, match=r"outer: .* need 286 MiB, but 200 MiB"):
         outer(*[sp.coo_array(np.ones(5000))] * 2)
-    with pytest.raises(MemoryError, match=r"twice: .* need 244.1 MiB"):
+    with pytest.raises(MemoryError, match=r"twice: .* need 244 MiB"):
         twice(np.ones(4000), np.ones(4000))  # each alone would fit
     with pytest.raises(MemoryError, match="need"):
         twice(np.broadcast_to(1.0, 2**26), np.ones(0))
