@@ -41,7 +41,7 @@ def _body(function: Callable[..., int], procedure: Procedure, printed: PrintedMo
 
 def load(printed: PrintedModule) -> Loaded:
     module, text = printed.module, printed.text
-    filename = f"<numsparse {module.name} {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+    filename = f"<numsparse {module.name} {hashlib.sha256(text.encode()).hexdigest()[:16]}>"
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     scope: dict[str, Any] = {name: own.compiled for own, name in module.functions.items()} | {"__name__": __name__}
     exec(compile(text, filename, "exec"), scope)
