@@ -16,10 +16,10 @@ from numsparse.runtime.sorting import run_starts, sorting_order
 from numsparse.runtime.spares import keep_spare, take_spare
 from numsparse.runtime.status import DONE, NarrowIndexError
 from numsparse.runtime.threads.launch import launch
-from numsparse.runtime.threads.team import FEW_WORKERS, Team, serialised
+from numsparse.runtime.threads.team import FEW_WORKERS, Team, Threads, form_team
 
 NARROW_LIMIT = 2**31 - 1
-_WORTH_KEEPING = 1 << 14
+_WORTH_KEEPING, _WIDE_GAP = 1 << 14, 1 << 12
 Arrays = Sequence[np.ndarray]
 
 
@@ -33,8 +33,7 @@ def reserve(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
 
 def reserve_bound(count: int, *dtypes: DTypeLike) -> list[np.ndarray]:
     """`reserve`, for buffers that `compact` will take."""
-    wanted = dtypes if count > _WORTH_KEEPING else ()
-    spares = [spare for dtype in wanted if (spare := take_spare(count, dtype)) is not None]
+    spares = [spare for dtype in dtypes if count > _WORTH_KEEPING and (spare := take_spare(count, dtype)) is not None]
     return spares if len(spares) == len(dtypes) else reserve(count, *dtypes)
 
 
@@ -43,9 +42,8 @@ def scan_spans(spans: np.ndarray) -> int:
     """Lay the spans end to end, keeping their lengths. Gives the total."""
     total = 0
     for chunk in range(len(spans) // 2):
-        length = spans[2 * chunk + 1] - spans[2 * chunk]
-        spans[2 * chunk], spans[2 * chunk + 1] = total, total + length
-        total += length
+        spans[2 * chunk], total = total, total + spans[2 * chunk + 1] - spans[2 * chunk]
+        spans[2 * chunk + 1] = total
     return total
 
 
@@ -75,6 +73,21 @@ def _gather_rows(
     return DONE
 
 
+def _close_gap(
+    lo: int, hi: int, chunk: int, worker: int, spans: np.ndarray, crd: np.ndarray, vals: np.ndarray, pos: np.ndarray
+) -> int:
+    """Join two spans. An entry lands one gap's length back, so each worker moves its half of every such length."""
+    gap = spans[2] - spans[1]
+    for start in range(spans[2] + chunk * (gap // 2), spans[3], gap):
+        count = min((gap + chunk) // 2, spans[3] - start)
+        move(crd, start - gap, crd, start, count)
+        move(vals, start - gap, vals, start, count)
+    for row in range(lo, hi if chunk else lo):
+        pos[row + 1] -= gap
+    return DONE
+
+
+_CLOSE_GAP = SharedBody(_close_gap, written=(1, 2, 3))
 _GATHER_SPANS = SharedBody(_gather_spans, written=(2, 3))
 _GATHER_ROWS = SharedBody(_gather_rows, written=(2, 3, 4, 5, 6))
 
@@ -101,8 +114,12 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arra
     if total == len(buffers[0]):
         return list(buffers)
     if compacts_in_place(team, total, len(buffers[0])):
-        # A span may land on the one before it, so they move in turn.
-        _gather(serialised(team), spans, packed, pos, buffers, buffers)
+        if team.chunks == 2 and pos is not None and spans[0] == 0 and spans[2] - spans[1] > _WIDE_GAP:
+            launch(_CLOSE_GAP, team, len(pos) - 1, spans, *buffers, pos)
+        else:  # a span may land on the one before it, so they move in turn
+            alone = form_team(0, Threads.NEVER, chunks=team.chunks)
+            alone.cuts[:] = team.cuts
+            _gather(alone, spans, packed, pos, buffers, buffers)
         return [buffer[:total] for buffer in buffers]
     exact = reserve(total, *(buffer.dtype for buffer in buffers))
     _gather(team, spans, packed, pos, buffers, exact)

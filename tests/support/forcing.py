@@ -41,7 +41,7 @@ THRESHOLDS = {
     "_LAST_STAMP": [(1,), (3,)],
     "THREADED_WORK _CHUNK_WORK": [(0, 1), (100, 50)],
     "_WATCHED_WORK _LONG_WORK _LONG_CHUNK_WORK": [(0, 0, 1), (0, 1e30, 1e30), (50, 500, 100)],
-    "FEW_WORKERS _WORTH_KEEPING": [(0, 0), (2, 4), (4, 0)],
+    "FEW_WORKERS _WORTH_KEEPING _WIDE_GAP": [(0, 0, 0), (2, 4, 0), (4, 0, 1)],
     "NARROW_LIMIT": [(3,), (7,), (18,)],
     "huge_size": [(0,), (3,)],
     "_WORTH_CHECKING": [(64,)],

@@ -39,7 +39,8 @@ LINES = {
     "workspace full": r"return FULL",
     "stamps used up": r"clear\(marks",
     "indices too narrow": r"raise NarrowIndexError",
-    "gaps closed in place": r"_gather\(serialised",
+    "gaps closed in place": r"_gather\(alone",
+    "gap closed by two workers": r"launch\(_CLOSE_GAP",
     "gaps closed by a copy": r"keep_spare\(buffer\)",
     "spare taken": r"return spare\n",
 }

@@ -79,13 +79,6 @@ def form_team(
     return new_team(work, threads, private, chunks, in_blocks, watched)
 
 
-def serialised(team: Team) -> Team:
-    """The same chunks, for one worker."""
-    alone = new_team(0, _NEVER, 0, team.chunks, False, False)
-    alone.cuts[:] = team.cuts
-    return alone
-
-
 def split_evenly(team: Team, extent: int) -> None:
     """Give each chunk the same number of coordinates."""
     if team.chunks > 1:
