@@ -18,7 +18,7 @@ import numsparse as ns
 from bench import kernels
 from bench.cases import CASES, METHODS
 from bench.isolated import isolated
-from bench.measure import OURS, SCIPY, Case, Settings, first_calls, on_threads, peak_bytes
+from bench.measure import OURS, SCIPY, Case, Settings, first_calls, on_threads, peak_bytes, seconds_once
 from bench.peers import PEERS
 from bench.publish import markdown_table, threads_text
 from numsparse.tuning import chart
@@ -29,7 +29,7 @@ _INK = "#7b848f"  # an image can't take the page's text colour, so this one suit
 _PEER_KERNELS = ("spmv", "spmm", "sddmm", "add", "multiply", "spgemm", "triangles", "topk")
 _PEER_SECONDS, _AUTO_SECONDS = 30, 100
 _POOR_SHARE, _MOST_GROWTH, _CLOSE = 0.5, 15, 1.2
-_HOPELESS = 10  # a variant with this many times the default plan's predicted work is not run
+_TOO_SLOW = 10  # a variant that takes this many times as long as the default plan is given up
 # In seconds, for SpMV, which is the first kernel of its process, and for the others.
 _STARTUP_TARGETS = {
     "Decoration": (0.02, 0.02),
@@ -273,8 +273,10 @@ def _against_other_plans(case: Case, settings: Settings) -> tuple[float, str, in
     """The default plan's time over the best, the best plan's label, and how many plans were timed."""
     call = case.calls(settings.data)[OURS]
     kernel, lists = call.func, {"parallel": ["auto", "none"]} if settings.quick else {}
-    limit = _HOPELESS * max(sum(kernel.variant_for(*call.args)[0].work) * 1e-9, 1e-3)
+    predicted = sum(kernel.variant_for(*call.args)[0].work) * 1e-9
     with on_threads(settings.threads):
+        call()
+        limit = _TOO_SLOW * max(predicted, seconds_once(call)[1], 1e-3)
         found = ns.compare(
             kernel, *call.args, seconds=settings.seconds(0.04), time_limit=limit, progress=False, **lists
         )

@@ -89,17 +89,6 @@ def new_dispatcher(function: Callable[..., object], options: dict[str, object]) 
     return _CPUDispatcher(function, locals={}, targetoptions=options)
 
 
-def llvm_addresses(define: Callable[[ir.Module], list[ir.Function]]) -> list[int]:
-    """Compile the functions that `define` adds to a module, and give their addresses."""
-    check_numba()
-    with COMPILER_LOCK:
-        library = _context.codegen().create_library("runtime")
-        module = library.create_ir_module("runtime")
-        functions = define(module)
-        library.add_ir_module(module)
-        return [library.get_pointer_to_function(function.name) for function in functions]
-
-
 def c_address(dispatcher: Dispatcher) -> int:
     """The address at which C can call a function that was compiled for one signature."""
     (result,) = dispatcher.overloads.values()

@@ -62,6 +62,24 @@ def test_a_warm_process_compiles_nothing_unless_code_or_files_changed(folder):
     assert output_of(start(folder)) == "10.0 loaded"
 
 
+def test_a_warm_process_loads_its_threads_and_its_interrupt_handler_from_disk(folder):
+    script = """
+from llvmlite import ir
+import numpy as np, numsparse as ns
+i = ns.Index("i")
+
+@ns.sparse_kernel
+def total(x: ns.Dense[i]) -> ns.Scalar:
+    return x
+
+built, add = [], ir.Module.add_global
+ir.Module.add_global = lambda module, value: (built.append(value.name), add(module, value))
+print(total(np.ones(20_000_000)), any(name.startswith("numsparse_") for name in built))
+"""
+    outputs = [output_of(script_process(folder.parent, script)) for _ in range(2)]
+    assert outputs == ["20000000.0 True", "20000000.0 False"]
+
+
 def test_eight_processes_fill_one_cache_at_once(folder):
     dtypes = ["float64", "int64"] * 4
     processes = [start(folder, dtype=dtype) for dtype in dtypes]

@@ -10,11 +10,12 @@ from typing import Generic, TypeVar
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, register_jitable
 
 from numsparse.runtime.compat import CAN_SAVE, COMPILER_LOCK, UNCOUNTED, Dispatcher, new_dispatcher, restore, saved
 from numsparse.runtime.jit import cache
-from numsparse.runtime.jit.primitive import Function
+from numsparse.runtime.jit.primitive import WORD, Call, Function, for_numba
 
 Result = TypeVar("Result")
 _LAYOUT_FLAGS = 0x503  # NumPy's C-contiguous, Fortran-contiguous, aligned and writeable bits
@@ -66,6 +67,17 @@ def compile_cached(
                 cache.save(key, payload)
         dispatcher.disable_compile()
     return dispatcher
+
+
+@functools.cache
+def llvm_addresses(*defines: Callable[[ir.Module], ir.Function]) -> tuple[int, ...]:
+    """The address of the function that each of `defines` adds to a module. The machine code is kept on disk."""
+
+    def emit(builder: ir.IRBuilder, call: Call) -> ir.Value:
+        return ir.Constant.literal_array([define(builder.module).ptrtoint(WORD) for define in defines])
+
+    addresses = intrinsic(lambda _: (numba.types.UniTuple(numba.int64, len(defines))(), for_numba(emit)))
+    return compile_cached(lambda: addresses(), (), cache.key_of(*(define.__qualname__ for define in defines)))()
 
 
 _linkable = functools.cache(dispatcher_of)

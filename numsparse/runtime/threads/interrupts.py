@@ -6,7 +6,6 @@ code stand in for its SIGINT handler and raise a flag, which every loop around a
 
 import contextlib
 import ctypes
-import functools
 import signal
 import threading
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
-from numsparse.runtime.compat import llvm_addresses
+from numsparse.runtime.jit.compiling import llvm_addresses
 from numsparse.runtime.jit.primitive import WORD, Call, primitive
 
 _SYMBOL = "numsparse_interrupted"
@@ -38,17 +37,12 @@ def interrupted() -> bool:
     return bool(_flag[0])
 
 
-def _define_handler(module: ir.Module) -> list[ir.Function]:
+def _define_handler(module: ir.Module) -> ir.Function:
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")
     builder = ir.IRBuilder(function.append_basic_block())
     builder.store_atomic(WORD(1), _flag_in(module), "monotonic", 8)
     builder.ret_void()
-    return [function]
-
-
-@functools.cache
-def _handler() -> list[int]:
-    return llvm_addresses(_define_handler)
+    return function
 
 
 @contextlib.contextmanager
@@ -58,7 +52,7 @@ def watching_for_interrupts() -> Iterator[None]:
     if not is_default or threading.current_thread() is not threading.main_thread():
         yield
         return
-    own = _set_handler(signal.SIGINT, _handler()[0])
+    own = _set_handler(signal.SIGINT, llvm_addresses(_define_handler)[0])
     try:
         yield
     finally:

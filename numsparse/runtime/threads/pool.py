@@ -1,14 +1,15 @@
 """Our own threads, which share nothing with OpenMP, BLAS or Numba's pool. `pool_code.py` has what they do."""
 
 import ctypes
-import functools
 import os
 from collections.abc import Callable
 
 import numba
+from llvmlite import binding
 
-from numsparse.runtime.compat import COMPILER_LOCK, llvm_addresses
-from numsparse.runtime.threads.pool_code import DONE, HELPERS, ROW, SIGNAL, define_helper, define_runner
+from numsparse.runtime.compat import COMPILER_LOCK
+from numsparse.runtime.jit.compiling import llvm_addresses
+from numsparse.runtime.threads.pool_code import DONE, HELPERS, ROW, SIGNAL, STATE, define_helper, define_runner
 
 _MOST_THREADS = max(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
 
@@ -24,6 +25,7 @@ _start_thread = _python_api("PyThread_start_new_thread", 2, ctypes.c_long)
 # Never freed: a helper may wake while the interpreter shuts down.
 _WORDS = ROW * _MOST_THREADS
 _state = (ctypes.c_int64 * _WORDS).from_address(_python_api("PyMem_RawCalloc", 2)(_WORDS, 8))
+binding.add_symbol(STATE, ctypes.addressof(_state))
 
 
 def _held_lock() -> int:
@@ -43,15 +45,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset)
 
 
-@functools.cache
-def _addresses() -> list[int]:
-    state = ctypes.addressof(_state)
-    return llvm_addresses(lambda module: [define_runner(module, state), define_helper(module, state)])
-
-
 def runner_for(workers: int) -> int:
     """The address of the function `(task, frame, workers)`, once there are helpers for this many workers."""
-    runner, helping = _addresses()
+    runner, helping = llvm_addresses(define_runner, define_helper)
     if _state[HELPERS] < workers - 1:
         with COMPILER_LOCK:
             for helper in range(_state[HELPERS] + 1, min(workers, _MOST_THREADS)):

@@ -24,6 +24,7 @@ from numsparse.runtime.jit.primitive import WORD
 BUSY, HELPERS, TASK, FRAME, WORKERS, TICKETS, UNFINISHED, DONE, CPU, FLOAT_MODES = range(10)
 IDLE, SIGNAL = range(2)
 ROW = 16
+STATE = "numsparse_pool"  # a symbol, because an address would not hold in the next process
 
 # Tries at a lock before sleeping, at some 25 ns each. The caller outlasts a usual chunk. A helper only bridges the gap
 # between two launches: beside BLAS, the time that it spins is taken from its share of the core.
@@ -40,9 +41,9 @@ def _word(value: Word) -> ir.Value:
 class _Thread(ir.IRBuilder):
     """Builds what one thread does. All use of the state is atomic, and `update` gives what the word held before."""
 
-    def __init__(self, function: ir.Function, state: int) -> None:
+    def __init__(self, function: ir.Function) -> None:
         super().__init__(function.append_basic_block())
-        self.state = self.inttoptr(WORD(state), WORD.as_pointer())
+        self.state = self.module.globals.get(STATE) or ir.GlobalVariable(self.module, WORD, STATE)
 
     def word(self, field: int, row: Word = 0) -> ir.Value:
         return self.gep(self.state, [self.add(self.mul(_word(row), WORD(ROW)), WORD(field))])
@@ -133,10 +134,10 @@ class _Thread(ir.IRBuilder):
                 self.call_c("sched_setaffinity", *thread, cpus)
 
 
-def define_runner(module: ir.Module, state: int) -> ir.Function:
-    """`(task, frame, workers)` calls `task(frame, worker)` once for each worker. `state` is an address."""
+def define_runner(module: ir.Module) -> ir.Function:
+    """`(task, frame, workers)` calls `task(frame, worker)` once for each worker."""
     function = ir.Function(module, RUNNER_TYPE, "numsparse_run_workers")
-    code, (task, frame, workers) = _Thread(function, state), function.args
+    code, (task, frame, workers) = _Thread(function), function.args
     with code.if_else(code.holds(code.update("xchg", BUSY, 1), "!=", 0)) as (taken, free):
         with taken, cgutils.for_range(code, workers) as loop:
             code.run(task, frame, loop.index)
@@ -155,10 +156,10 @@ def define_runner(module: ir.Module, state: int) -> ir.Function:
     return function
 
 
-def define_helper(module: ir.Module, state: int) -> ir.Function:
+def define_helper(module: ir.Module) -> ir.Function:
     """`(helper)` is the whole life of a helper thread."""
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD]), "numsparse_help")
-    code, (helper,) = _Thread(function, state), function.args
+    code, (helper,) = _Thread(function), function.args
     with code.repeat(lambda: cgutils.true_bit):
         code.update("xchg", IDLE, 1, helper)
         with code.if_then(code.holds(code.read(TICKETS), ">", 0)):  # a launch came before this helper was idle
