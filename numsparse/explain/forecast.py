@@ -38,8 +38,8 @@ def _copies(run: DryRun, again: Arguments) -> dict[str, tuple[str, int]]:
         pairs = zip((*used.arrays, used.values), (*other.arrays, other.values), strict=True)
         size = sum(a.nbytes for a, b in pairs if not np.may_share_memory(a, b))
         if size > _RANGE_BYTES or name in converted:
-            is_sorted = np.may_share_memory(used.values, own.values)
-            how = converted.get(name, "copied to a plain array" if is_sorted else "sorted in a copy")
+            keeps_order = np.may_share_memory(used.values, own.values)
+            how = converted.get(name, "copied to a plain array" if keeps_order else "sorted in a copy")
             found[name] = f"{how} at each call", size
     return found
 

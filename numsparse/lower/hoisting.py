@@ -63,7 +63,7 @@ class Hoister:
     def unconditional(self, expr: Expr) -> set[Expr]:
         """The nodes that count whatever conditions are still open."""
         found = {expr}
-        for node in filter(found.__contains__, reversed(nodes(expr))):
+        for node in filter(found.__contains__, reversed(nodes(expr))):  # parents come first, and add their children
             is_open = isinstance(node, Select) and self.scope.known.get(node.keep) != MaybeValue(TRUE)
             found.update(node.children[1:] if is_open else node.children[: 1 if isinstance(node, Where) else None])
         return found

@@ -126,8 +126,8 @@ class Comparison:
     def to_pandas(self) -> DataFrame:
         """`rows` as a data frame, indexed by label, with a column for each option that was set."""
         left_out = ("options", "kernel", "label")
-        columns = {key: key.replace("loop_order", "loops") for key in self.rows[0] if key not in left_out}
-        records = [row["options"] | {columns[key]: dict(row)[key] for key in columns} for row in self.rows]
+        names = {key: key for key in self.rows[0] if key not in left_out} | {"loop_order": "loops"}
+        records = [row["options"] | {names[k]: cell for k, cell in row.items() if k in names} for row in self.rows]
         return _optional("pandas").DataFrame(records, index=[row["label"] for row in self.rows])
 
     def plot(self, ax: Axes | None = None) -> Axes:

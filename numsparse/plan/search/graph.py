@@ -50,10 +50,9 @@ def _level_kind(index: IndexVar, uses: Sequence[Access]) -> str:
 
 
 def _picker(
-    strategy: str, reads: Sequence[Access], result: Access | None, indices: Sequence[IndexVar]
+    strategy: str, reads: Sequence[Access], uses: Sequence[Access], indices: Sequence[IndexVar]
 ) -> Callable[[list[IndexVar]], IndexVar]:
     if strategy in _KIND_RANKS:
-        uses = (*reads, *([result] if result else []))
         ranks = {x: (_KIND_RANKS[strategy].get(_level_kind(x, uses), 3), indices.index(x)) for x in indices}
         return lambda ready: min(ready, key=ranks.__getitem__)
     counts = {x: len({(read.tensor, read.subscripts) for read in reads if x in read.free}) for x in indices}
@@ -85,7 +84,8 @@ def strategy_order(
     weight: Callable[[Access], float],
 ) -> tuple[IndexVar, ...]:
     """Sort the loops. On a cycle, drop the edges of dense operands, then those of the lightest sparse inputs."""
-    uses, pick = (*accesses(body), *filter(None, [result])), _picker(strategy, accesses(body), result, indices)
+    uses = (*accesses(body), *([result] if result else []))
+    pick = _picker(strategy, accesses(body), uses, indices)
     edges = [edge for access in uses for edge in edges_of(access) if {edge.outer, edge.inner} <= set(indices)]
     sparse = [edge for edge in edges if not edge.access.tensor.format.is_dense]
     inputs = sorted(dict.fromkeys(edge.access for edge in sparse[::-1] if edge.access is not result), key=weight)

@@ -53,6 +53,10 @@ def primitive(typer: Callable[..., Typed], emit: Emit, literal: bool = False) ->
     return register
 
 
+def external_word(module: ir.Module, symbol: str) -> ir.GlobalVariable:
+    return module.globals.get(symbol) or ir.GlobalVariable(module, WORD, symbol)
+
+
 def hidden(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """An integer, passed through an empty assembly statement that LLVM can't see through."""
     return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)

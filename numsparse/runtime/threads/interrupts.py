@@ -15,7 +15,7 @@ from llvmlite import binding, ir
 from numba import types
 
 from numsparse.runtime.jit.compiling import llvm_addresses
-from numsparse.runtime.jit.primitive import WORD, Call, primitive
+from numsparse.runtime.jit.primitive import WORD, Call, external_word, primitive
 
 _SYMBOL = "numsparse_interrupted"
 _flag = np.zeros(32, np.int64)[16:17]  # alone on its cache line
@@ -23,12 +23,10 @@ binding.add_symbol(_SYMBOL, _flag.ctypes.data)
 _set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
 
 
-def _flag_in(module: ir.Module) -> ir.GlobalVariable:
-    return module.globals.get(_SYMBOL) or ir.GlobalVariable(module, WORD, _SYMBOL)
-
-
 def _emit_poll(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    return builder.icmp_signed("!=", builder.load_atomic(_flag_in(builder.module), "monotonic", 8), WORD(0))
+    return builder.icmp_signed(
+        "!=", builder.load_atomic(external_word(builder.module, _SYMBOL), "monotonic", 8), WORD(0)
+    )
 
 
 @primitive(lambda: (types.boolean,), _emit_poll)
@@ -40,7 +38,7 @@ def interrupted() -> bool:
 def _define_handler(module: ir.Module) -> ir.Function:
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(32)]), f"{_SYMBOL}_handler")
     builder = ir.IRBuilder(function.append_basic_block())
-    builder.store_atomic(WORD(1), _flag_in(module), "monotonic", 8)
+    builder.store_atomic(WORD(1), external_word(module, _SYMBOL), "monotonic", 8)
     builder.ret_void()
     return function
 

@@ -17,7 +17,7 @@ from llvmlite import ir
 
 from numsparse.runtime.compat import cgutils
 from numsparse.runtime.jit.entry import RUNNER_TYPE, TASK_TYPE
-from numsparse.runtime.jit.primitive import WORD
+from numsparse.runtime.jit.primitive import WORD, external_word
 
 # The words of the shared state. Helpers count from 1, and each has ROW words that start with IDLE and SIGNAL.
 # FLOAT_MODES, a fenv_t, takes the rest of the first row.
@@ -43,7 +43,7 @@ class _Thread(ir.IRBuilder):
 
     def __init__(self, function: ir.Function) -> None:
         super().__init__(function.append_basic_block())
-        self.state = self.module.globals.get(STATE) or ir.GlobalVariable(self.module, WORD, STATE)
+        self.state = external_word(self.module, STATE)
 
     def word(self, field: int, row: Word = 0) -> ir.Value:
         return self.gep(self.state, [self.add(self.mul(_word(row), WORD(ROW)), WORD(field))])
