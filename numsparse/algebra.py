@@ -64,6 +64,8 @@ class Operation:
     associative: bool = _fact(False)  # and commutative, so that it can reduce
     identity: Callable[[np.dtype], complex] | None = _fact(None)
     idempotent: bool = _fact(False)
+    monotone: bool = _fact(False)  # in each real operand, at least on either side of zero
+    turns_at_zero: int | None = _fact(None)  # the operand whose zero is a pole or a turning point
     refuses_negative: bool = _fact(False)  # it raises if its last operand is a negative integer
 
     @property
@@ -108,17 +110,17 @@ def _row(compute: Callable[..., Any], *, name: str = "", **traits: Any) -> Opera
 
 
 # fmt: off
-ADD = _row(np.add, identity=_zero, symbol="+", signs=(1, 1), associative=True, keeps_zero=True)
-SUBTRACT = _row(np.subtract, symbol="-", signs=(1, -1), keeps_zero=True)
+ADD = _row(np.add, identity=_zero, symbol="+", signs=(1, 1), associative=True, keeps_zero=True, monotone=True)
+SUBTRACT = _row(np.subtract, symbol="-", signs=(1, -1), keeps_zero=True, monotone=True)
 MULTIPLY = _row(np.multiply, absence=Absence.EITHER, identity=lambda dtype: 1, symbol="*",
-                linear=(0, 1), associative=True)
-DIVIDE = _row(np.divide, absence=Absence.FIRST, cost=1.5, symbol="/", linear=(0,))
+                linear=(0, 1), associative=True, monotone=True)
+DIVIDE = _row(np.divide, absence=Absence.FIRST, cost=1.5, symbol="/", linear=(0,), monotone=True, turns_at_zero=1)
 FLOOR_DIVIDE = _row(np.floor_divide, absence=Absence.FIRST, cost=4)
 REMAINDER = _row(np.remainder, cost=4)
-POWER = _row(np.power, cost=8, symbol="**", refuses_negative=True)
-NEGATIVE = _row(np.negative, symbol="-", signs=(-1,), linear=(0,))
+POWER = _row(np.power, cost=8, symbol="**", refuses_negative=True, monotone=True, turns_at_zero=0)
+NEGATIVE = _row(np.negative, symbol="-", signs=(-1,), linear=(0,), monotone=True)
 POSITIVE = _row(np.positive, linear=(0,))
-ABSOLUTE = _row(np.absolute, keeps_zero=True)
+ABSOLUTE = _row(np.absolute, keeps_zero=True, monotone=True, turns_at_zero=0)
 AND = _row(np.bitwise_and, absence=Absence.EITHER, identity=lambda dtype: (~dtype.type(0)).item(),
            idempotent=True, symbol="&", associative=True)
 OR = _row(np.bitwise_or, identity=_zero, idempotent=True, symbol="|", associative=True, keeps_zero=True)
@@ -136,15 +138,15 @@ LOGICAL_AND = _row(np.logical_and, identity=lambda dtype: True, idempotent=True,
 LOGICAL_OR = _row(np.logical_or, identity=_zero, idempotent=True, associative=True)
 LOGICAL_XOR = _row(np.logical_xor, identity=_zero, associative=True)
 LOGICAL_NOT = _row(np.logical_not)
-MAXIMUM = _row(np.maximum, identity=partial(_extreme, False), idempotent=True, associative=True)
-MINIMUM = _row(np.minimum, identity=partial(_extreme, True), idempotent=True, associative=True)
+MAXIMUM = _row(np.maximum, identity=partial(_extreme, False), idempotent=True, associative=True, monotone=True)
+MINIMUM = _row(np.minimum, identity=partial(_extreme, True), idempotent=True, associative=True, monotone=True)
 CONJUGATE = _row(np.conjugate, linear=(0,))
 _row(np.fmax, idempotent=True, associative=True)
 _row(np.fmin, idempotent=True, associative=True)
 _row(np.heaviside)
 _row(np.bitwise_count)
-_row(np.sqrt, cost=2)
-SQUARE = _row(np.square)
+_row(np.sqrt, cost=2, monotone=True)
+SQUARE = _row(np.square, monotone=True, turns_at_zero=0)
 _row(np.sign)
 _row(np.fmod, cost=4)
 _row(np.gcd, cost=20, associative=True)
@@ -153,9 +155,11 @@ _row(np.fabs)
 _row(np.logaddexp, cost=6, associative=True)
 _row(np.logaddexp2, cost=6, associative=True)
 _row(np.hypot, cost=6, associative=True)
+for _name in "exp exp2 expm1 log log2 log10 log1p cbrt tanh".split():
+    _row(getattr(np, _name), cost=6, monotone=True)
 for _name in (
-    "exp exp2 expm1 ldexp log log2 log10 log1p cbrt float_power reciprocal "
-    "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh deg2rad rad2deg degrees radians "
+    "ldexp float_power reciprocal "
+    "sin cos tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh deg2rad rad2deg degrees radians "
     "floor ceil trunc rint copysign nextafter spacing signbit isnan isinf isfinite"
 ).split():
     _row(getattr(np, _name), cost=6)
@@ -163,18 +167,19 @@ for _name in (
 # Not ufuncs: each has its own dtype rule in `notation/dtypes.py`.
 REAL = _row(np.real, linear=(0,))
 IMAG = _row(np.imag, linear=(0,))
-CAST = _row(_same, name="cast", cost=0, keeps_zero=True)
+CAST = _row(_same, name="cast", cost=0, keeps_zero=True, monotone=True)
 BITCAST = _row(_same, name="bitcast", cost=0)
 FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0, keeps_zero=True)
 
-# Reductions that give a place. FIRST_GAP is the lowest place that is not visited.
+FINITE = _row(_same, name="finite", keeps_zero=True)  # its operand, which stops the call unless it is finite
+# Reductions that give a place. FIRST is the lowest that is present, and its loops end there.
 ARGMAX = _row(np.argmax, identity=lambda dtype: -1)
 ARGMIN = _row(np.argmin, identity=lambda dtype: -1)
-FIRST_GAP = _row(_same, name="first_gap")
+FIRST = _row(_same, name="first")
 # fmt: on
 
 COMPARISONS = (LESS, LESS_EQUAL, GREATER, GREATER_EQUAL, EQUAL, NOT_EQUAL)
-PLACE_REDUCTIONS = (ARGMAX, ARGMIN, FIRST_GAP)
+PLACE_REDUCTIONS = (ARGMAX, ARGMIN, FIRST)
 EXTREME_OF = {ARGMAX: MAXIMUM, ARGMIN: MINIMUM}  # the value whose place each gives
 
 

@@ -16,7 +16,8 @@ from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import pasteable, show
 from numsparse.plan.nests import Intermediate, shown_name
 from numsparse.plan.plan import Plan
-from numsparse.plan.waste import Waste, absent_where_false, is_index_condition, is_match, waste_of
+from numsparse.plan.waste import Waste, absent_where_false, waste_of
+from numsparse.transform.backgrounds import is_index_condition, is_match
 from numsparse.transform.bounds import constraints_of
 from numsparse.transform.reductions import combined
 

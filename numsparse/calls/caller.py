@@ -83,9 +83,17 @@ class Caller:
         shapes = {name: tensor.shape for name, tensor in arguments.tensors.items()}
         return self.variants.rules.solve(shapes, arguments.scalars, given, suggested)
 
-    def prepare(self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, retries: int = 0) -> Ready:
+    def prepare(
+        self,
+        arguments: Arguments,
+        sizes: Mapping[str, int],
+        wide: bool = False,
+        retries: int = 0,
+        literal: bool = False,
+    ) -> Ready:
         """`retries` counts how often a hashed workspace has filled up."""
-        variant, capacity = self.variants.for_call(arguments, sizes, wide), FIRST_HASH_CAPACITY * HASH_GROWTH**retries
+        variant = self.variants.for_call(arguments, sizes, wide, literal)
+        capacity = FIRST_HASH_CAPACITY * HASH_GROWTH**retries
         variant.plan.model.facts.check(sizes)  # the host gets these sizes, now and at each call that finds it ready
         finish = finisher(variant.plan.results, self.program.returns_tuple, sizes, arguments.as_matrix)
         return Ready(variant, sizes, capacity, variant.loaded.host, variant.tail(sizes, capacity), finish)
@@ -160,7 +168,7 @@ class Caller:
         self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[object], suspect: bool
     ) -> tuple[Ready, object]:
         """Run, and again after each thing that the loops report they need."""
-        wide, retries = False, 0
+        wide, retries, literal = False, 0, False
         ready = self.prepare(arguments, sizes)
         self._warn(ready.variant)
         _require_room(ready.variant.plan, sizes)
@@ -177,12 +185,18 @@ class Caller:
                 retries += 1
             except status.NarrowIndexError:
                 wide = True
+            except status.NotFiniteError:
+                literal = True
             except status.StoppedError as error:
                 self._explain(error, ready)
-            ready = self.prepare(arguments, sizes, wide, retries)
+            ready = self.prepare(arguments, sizes, wide, retries, literal)
+            if literal:
+                self._warn(ready.variant)
 
     def _remember(self, values: Sequence[object], given: Mapping[str, int], arguments: Arguments, ready: Ready) -> None:
         """Let later calls like this one take the fast path, if that would pass the host the same things."""
+        if ready.variant.plan.model.facts.literal:  # the next call's values may be finite
+            return
         signature = Signature.of(arguments)
         names = self.variants.sensitive_scalars(signature)
         sensitive = {n for n, parameter in enumerate(self.program.parameters) if parameter.name in names}

@@ -177,14 +177,16 @@ class Variants:
         known = estimates and (*estimates.sizes.items(), *estimates.stored.items())
         return _remembered(self._variants, (signature, program.results, facts, wide, known), make)
 
-    def for_call(self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False) -> Variant:
-        """The variant that suits a call. `wide` asks for int64 indices in what it builds."""
+    def for_call(
+        self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, literal: bool = False
+    ) -> Variant:
+        """The variant that suits a call. `wide` asks it to build int64 indices, `literal` for sums as written."""
         signature = Signature.of(arguments)
         program = self.typed(signature, arguments.scalars, sizes)
         is_small = size_estimates.is_small(self.rules, sizes)
         estimates = None if is_small else size_estimates.measured(sizes, arguments.tensors)
         wide = wide or max(sizes.values(), default=0) > NARROW_LIMIT
-        return self.build(signature, program, Facts.of(sizes, is_small), wide, estimates)
+        return self.build(signature, program, replace(Facts.of(sizes, is_small), literal=literal), wide, estimates)
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""

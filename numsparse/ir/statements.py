@@ -139,7 +139,7 @@ class Do(Statement):
 class Status(enum.Enum):
     """Why a body stops; `runtime/status.py` says what each means."""
 
-    DONE, SUSPECT, FULL, MISCOUNTED, INTERRUPTED, TOO_MANY = range(6)
+    DONE, SUSPECT, FULL, MISCOUNTED, INTERRUPTED, TOO_MANY, NOT_FINITE = range(7)
 
 
 class Return(Statement):

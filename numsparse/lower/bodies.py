@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from numsparse.algebra import FINITE
 from numsparse.ir.statements import Block, Distributed, Procedure, Return, Statement, Status, TileRange
-from numsparse.ir.types import FLAG, Buffer, Use
+from numsparse.ir.types import FLAG, REAL, Buffer, Use
 from numsparse.ir.values import TRUE, ZERO, Literal, Value, Var, and_then, cast, negate
 from numsparse.lower.arithmetic import combined
 from numsparse.lower.expressions import Evaluator
@@ -78,8 +79,13 @@ def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple
         for check in launch.checks:
             if check.fused:
                 _check_own_rows(frame, check)
+        tests = any(FINITE in stage.operations for stage in launch.stages)
+        if tests:
+            frame.code.set(frame.finite_test, Literal(0.0, REAL))
         for stage in launch.stages:
             _emit_stage(frame, stage, counting)
+        if tests:
+            frame.code.leave(Status.NOT_FINITE, when=frame.finite_test.differs(Literal(0.0, REAL)))
     summary = "; ".join(map(describe, launch.stages))
     name = f"{'count' if counting else 'compute'}_{symbols.stem(launch.stages[-1].target)}"
     return _finished(frame, name, body, summary), frame.setup

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from numsparse.algebra import POWER, Absence
+from numsparse import algebra
+from numsparse.algebra import Absence
+from numsparse.ir.types import REAL
 from numsparse.ir.values import FALSE, TRUE, ZERO, Value, all_of, any_of, cast, lazy_select, negate
 from numsparse.lower.arithmetic import combined, literal, operated
 from numsparse.lower.cursors import Cursors
@@ -127,7 +129,12 @@ class Evaluator:
 
     def _apply(self, node: e.Apply, scope: Scope) -> MaybeValue:
         values, present = self._operands(node, scope)
-        if node.operation == POWER:
+        if node.operation == algebra.FINITE:
+            total = self.code.let("total", values[0])
+            zero = operated(algebra.MULTIPLY, (total, literal(0, node.dtype)), node.dtype)
+            self.code.add(self.frame.finite_test, operated(algebra.REAL, (zero,), REAL.dtype))
+            return MaybeValue(total)
+        if node.operation == algebra.POWER:
             values[0] = self.code.let("base", values[0])
         present = scope.simplified(present)
         value = operated(node.operation, values, node.dtype)

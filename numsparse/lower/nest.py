@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from numsparse.ir.statements import BREAK
 from numsparse.ir.values import TRUE
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.hoisting import Hoister
@@ -64,6 +65,7 @@ class NestBuilder:
         span, proven = loop_range(self.cursors, expr, loop, scope)
 
         def inside(case: Expr, inner: Scope, flat: bool) -> None:
+            self.code.leave(BREAK, when=sink.is_full)
             inner.known.update(proven)
             self.run(case, rest, inner, sink, flat)
 

@@ -1,5 +1,6 @@
 """The names of a generated module, and the variables that its procedures use for them."""
 
+import functools
 import math
 from collections.abc import Hashable, Iterable
 
@@ -12,7 +13,7 @@ from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import LENGTH, PADDED, PART, WORKERS
 from numsparse.ir.names import Names
 from numsparse.ir.statements import Assign, Block, Statement
-from numsparse.ir.types import INDEX, Buffer, Opaque, Type, Use, number
+from numsparse.ir.types import INDEX, REAL, Buffer, Opaque, Type, Use, number
 from numsparse.ir.values import ONE, Value, Var
 from numsparse.notation.expr import IndexVar, Operand, Param
 from numsparse.notation.origin import origin_of
@@ -121,6 +122,11 @@ class Frame:
         length = self.var((buffer.name, "length"), f"{buffer.name}_length")
         self.setup[length.name] = (Assign(length, LENGTH(buffer)),)
         return length
+
+    @functools.cached_property
+    def finite_test(self) -> Var:
+        """A sum of zero times each value that must be finite. It needs no branch, so loops stay in lanes."""
+        return Var(self.symbols.name("finite_test", "zero_if_finite"), REAL)
 
     def scratch(self, key: Hashable, wish: str, length: Value, dtype: np.dtype, use: Need, indices: bool) -> Var:
         """This worker's `length` elements of an array that lasts through a launch."""

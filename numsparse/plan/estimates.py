@@ -10,8 +10,8 @@ from numsparse.notation.folds import Fold
 from numsparse.notation.presence import And, Condition, Formula, Or, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import ScheduledFold
+from numsparse.transform.backgrounds import Rare
 from numsparse.transform.bounds import constraints_of
-from numsparse.transform.emptiness import Rare
 
 _USUAL_TOP_COUNT = 10
 _RARE = 1e-12  # the chance of an infinity, a NaN, a zero divisor or a tiny axis

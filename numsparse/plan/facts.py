@@ -16,6 +16,7 @@ class Facts:
     """Some sizes of a call, among them all that are 0."""
 
     sizes: tuple[ExactSize, ...] = ()
+    literal: bool = False  # a value is not finite, so sums must be computed as they are written
 
     @staticmethod
     def of(sizes: Mapping[str, int], is_small: bool) -> Facts:

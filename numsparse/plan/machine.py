@@ -38,6 +38,8 @@ class Machine:
     worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
     worth_a_branch: float = 2.0  # an operation that costs more is skipped where its value doesn't count
 
+    mostly_absent: float = 0.25  # a sum is worth multiplying out around a value that is present no more often
+
     # Threads
     cleared_by_workers: int = 1 << 22  # larger arrays come zeroed from the system
     huge_size: int = 1 << 25  # a loop of more steps than this must listen for Ctrl-C

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from numsparse.algebra import FIRST
 from numsparse.notation import expr as e
 from numsparse.notation.presence import Leaf, all_of, presence
 from numsparse.plan.estimates import Estimates
@@ -24,6 +25,11 @@ class Site:
     masks: tuple[Leaf, ...]
     fold: ScheduledFold | None
 
+    @property
+    def ends_early(self) -> bool:
+        """Whether the loop only looks for its first point."""
+        return self.fold is not None and self.fold.operation == FIRST
+
     def lattice(self, most: int) -> list[Point]:
         """The loop's cases when all outer operands are present. TooManyCasesError beyond `most`."""
         return lattice(self.body, lambda case: streams_of(case, self.loop, self.outer), most=most)
@@ -34,6 +40,8 @@ class Site:
 
     def iterations(self, estimates: Estimates) -> float:
         """How often the loop's body runs in a whole call."""
+        if self.ends_early:
+            return self.entrances(estimates)
         return estimates.points(all_of((presence(self.body), *self.masks)), (*self.outer, self.loop.index))
 
 

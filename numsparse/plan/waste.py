@@ -13,7 +13,7 @@ from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Plan
 from numsparse.plan.sites import Site, sites_of
-from numsparse.transform.bounds import constraints_of
+from numsparse.transform.backgrounds import is_index_condition, is_match
 from numsparse.transform.normalise import Gather
 
 _FEWEST_STEPS = 2e7  # some tens of milliseconds
@@ -36,19 +36,6 @@ class Waste:
     steps: float
     entries: float
     gather: Gather | None = None
-
-
-def is_match(node: Expr) -> bool:
-    """Whether a node equates values at different indices, as `i == j` and `label[i] == label[j]` do."""
-    if not (isinstance(node, Apply) and node.operation == algebra.EQUAL):
-        return False
-    left, right = (set(operand.free) for operand in node.operands)
-    return bool(left and right) and left.isdisjoint(right)
-
-
-def is_index_condition(node: Expr) -> bool:
-    """Whether a node is a comparison that ties indices to each other."""
-    return is_match(node) or (len(node.free) > 1 and any(c.form.terms for c in constraints_of(node)))
 
 
 def absent_where_false(expr: Expr) -> Expr:
@@ -116,7 +103,7 @@ def waste_of(plan: Plan) -> Waste | None:
     }
     found = []
     for stage in plan.stages:
-        sites = sites_of(stage)
+        sites = [site for site in sites_of(stage) if not site.ends_early]
         chains = [(*site.outer, site.loop.index) for site in sites]
         visits = [
             plan.model.step(site.body, site.masks, chain).visits for site, chain in zip(sites, chains, strict=True)

@@ -10,6 +10,7 @@ FULL = 2  # a hashed workspace needs more room
 MISCOUNTED = 3  # a sparse result has other entries than were counted
 INTERRUPTED = 4  # Ctrl-C was pressed
 TOO_MANY = 5  # a count has passed what memory could ever hold
+NOT_FINITE = 6  # a sum that was multiplied out has met an infinity or a NaN
 
 
 class StoppedError(Exception):
@@ -36,6 +37,10 @@ class NarrowIndexError(StoppedError):
     """A count needs more than 32 bits; the caller runs again with wide indices."""
 
 
+class NotFiniteError(StoppedError):
+    """The caller runs again with sums as they are written."""
+
+
 class GatherError(StoppedError):
     """Gather number `args[0]` met a value out of range."""
 
@@ -45,6 +50,7 @@ ERRORS: dict[int, Callable[[], Exception]] = {
     FULL: WorkspaceFullError,
     MISCOUNTED: MiscountedError,
     INTERRUPTED: BystanderError,
+    NOT_FINITE: NotFiniteError,
     TOO_MANY: lambda: MemoryError(f"the result needs more than {in_bytes(memory_ceiling())}, which is all there is"),
 }
 

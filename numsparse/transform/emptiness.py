@@ -10,6 +10,7 @@ from numsparse.notation.constants import evaluate
 from numsparse.notation.expr import BOOL, INT64, Affine, Apply, Const, Expr, IndexVar, Reduce
 from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, opposite, presence
+from numsparse.transform.backgrounds import Rare
 from numsparse.transform.bounds import constraints_of
 from numsparse.transform.counting import conjuncts, excluded_by
 from numsparse.transform.reductions import TRUE, combined, filled, fold, masked, operate
@@ -18,10 +19,6 @@ Cases = tuple[Expr, ...]  # conditions, of which one must hold
 EVERYWHERE: Cases = (TRUE,)
 _MOST_FORMS = 16  # elimination can square their number
 _MOST_FACTORS = 4
-
-
-class Rare(Apply):
-    """A comparison that only an infinity, a NaN, a zero divisor or a tiny axis meets."""
 
 
 def _factors(expr: Expr, room: int = _MOST_FACTORS) -> Iterator[Expr]:

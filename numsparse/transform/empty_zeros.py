@@ -131,12 +131,13 @@ class EmptyZeros:
         names = {index: IndexVar(index.name, next(self.tags)) for index in condition.free if index not in kept}
         return somewhere(rename_free(condition, names), tuple(names.values())) if names else condition
 
-    def _listed(self, condition: Expr) -> Expr:
+    def _listed(self, condition: Expr, along: tuple[IndexVar, ...] = ()) -> Expr:
         """A condition on data as a sparse temporary, so that loops go to the few places where it holds."""
-        if not (condition.free and e.accesses(condition)):
+        along = along or condition.free
+        if not (along and e.accesses(condition)):
             return condition
-        axes = tuple(IndexVar(index.name, next(self.tags)) for index in condition.free)
-        expr = only_true(rename_free(condition, dict(zip(condition.free, axes, strict=True))))
+        axes = tuple(IndexVar(index.name, next(self.tags)) for index in along)
+        expr = only_true(rename_free(condition, dict(zip(along, axes, strict=True))))
         format = CSF.of_rank(len(axes))
         tensor = e.Operand(f"places{axes[0].tag}", axes, format, BOOL, producer=Definition(format, axes, expr))
-        return e.Stored(Access(tensor, tuple(map(e.bare, condition.free))))
+        return e.Stored(Access(tensor, tuple(map(e.bare, along))))

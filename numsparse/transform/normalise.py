@@ -17,6 +17,7 @@ from numsparse.notation.show import show, show_subscript
 from numsparse.transform.counting import factors_as_masks
 from numsparse.transform.empty_zeros import EmptyZeros
 from numsparse.transform.reductions import expand, filled, masked, operate
+from numsparse.transform.thresholds import with_thresholds_tested
 
 
 @dataclass(frozen=True)
@@ -138,10 +139,10 @@ class _Reducer:
         expr, sparse = self.private(definition.expr), not definition.format.is_dense
         self.note_gathers(expr)
         if sparse:
-            return replace(definition, expr=self.zeros.for_sparse(expr, definition))
-        # A dense result doesn't show where a sum is absent.
-        expr = _with_solved_factors(expr) if isinstance(expr, Reduce) else expr
-        return replace(definition, expr=self.zeros.restored(expr, (), definition))
+            expr = self.zeros.for_sparse(expr, definition)
+        else:  # a dense result doesn't show where a sum is absent
+            expr = self.zeros.restored(_with_solved_factors(expr) if isinstance(expr, Reduce) else expr, (), definition)
+        return replace(definition, expr=with_thresholds_tested(expr, sparse, self.zeros.listed))
 
 
 def reduce_to_core(program: Program, empty: Container[str]) -> Core:

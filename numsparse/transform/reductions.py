@@ -13,10 +13,19 @@ from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import remembered
-from numsparse.notation.presence import ALWAYS, NEVER, fold_formula, implies, presence, simplified, true_where, without
+from numsparse.notation.presence import (
+    ALWAYS,
+    NEVER,
+    fold_formula,
+    implies,
+    opposite,
+    presence,
+    simplified,
+    true_where,
+)
+from numsparse.transform.backgrounds import TRUE, background, equalities_apart, is_match, matches, touched
 from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
 
-TRUE = Const(True, BOOL)
 _FLOAT = np.dtype(np.float64)
 _MOST_EXCLUSIONS = 3  # each doubles the counts to make
 
@@ -100,11 +109,15 @@ class _Reduction:
         self.operation, self.body, self.over, self.where = node.operation, node.body, node.over, node.where
         parts = e.outermost(node.body, lambda part: isinstance(part, e.Access | Fold | e.TopK))
         self.varying = [part for part in parts if presence(part) is not ALWAYS and self.varies(part)]
-        self.background = without(node.body, self.varying)
+        if not node.operation.ignores_zero:  # in a sum, the planner solves them
+            self.body = equalities_apart(node.body)
+            self.varying += filter(self.varies, matches(self.body))
+        self.background = background(self.body, self.varying)
         mask = true_where(node.where) if node.where else ALWAYS
         self.all_present = implies(mask, presence(node.body))
         sparse_mask = not fold_formula(mask, lambda leaf: not self.is_sparse(leaf), all, any)
-        self.countable = any(map(self.is_sparse, self.varying)) and not (sparse_mask or self.varies(self.background))
+        skips = any(self.is_sparse(part) or is_match(part) for part in self.varying)
+        self.countable = skips and not (sparse_mask or self.varies(self.background))
 
     def is_sparse(self, leaf: object) -> bool:
         """Whether a leaf lets the reduction's loops skip points."""
@@ -115,12 +128,13 @@ class _Reduction:
         return any(index in self.over for index in expr.free)
 
     @remembered
-    def visited(self) -> Expr:
+    def differs(self) -> Expr:
         """The points at which the body is not just the background."""
-        if isinstance(self.background, Absent):
-            return masked(Stored(self.body), self.where)
-        stored: list[Expr] = list(map(Stored, self.varying))
-        return masked(functools.reduce(functools.partial(united, algebra.OR), stored), self.where)
+        return Stored(self.body) if isinstance(self.background, Absent) else touched(self.varying)
+
+    @remembered
+    def visited(self) -> Expr:
+        return masked(self.differs, self.where)
 
     def skipped(self, dtype: np.dtype) -> Expr:
         """How many points are not visited."""
@@ -168,18 +182,20 @@ class _Reduction:
 
     def best_place(self) -> Expr:
         operation, place = self.operation, self.numbering()
-        if not (self.countable and self.where is None):
+        # The first point that is not visited is searched for, which would be long where an equality must hold.
+        if not self.countable or (self.where and any(map(is_match, conjuncts(self.where)))):
             return simplified(Fold(operation, masked(filled(self.body), self.where), self.over, place))
         larger = operation == algebra.ARGMAX
         seen, rest = self.visited_values, filled(self.background)
         best = fold(algebra.EXTREME_OF[operation], seen, self.over)
         found = simplified(Fold(operation, seen, self.over, place))
-        gap = filled(simplified(Fold(algebra.FIRST_GAP, self.visited, self.over, place)))
+        first = Fold(algebra.FIRST, masked(TRUE, opposite(self.differs), self.where), self.over, place)
+        gap = filled(first)
         rest_is_nan, best_is_nan = (operate(algebra.NOT_EQUAL, value, value) for value in (rest, best))
         ties = operate(algebra.OR, operate(algebra.EQUAL, rest, best), operate(algebra.AND, rest_is_nan, best_is_nan))
         wins = operate(algebra.OR, operate(algebra.GREATER if larger else algebra.LESS, rest, best), rest_is_nan)
         both = Where(ties, operate(algebra.MINIMUM, found, gap), Where(wins, gap, found))
-        return _either(found, Select(gap, self.skips_some), both)
+        return _either(found, first, both)
 
     @property
     def visited_values(self) -> Expr:

@@ -8,6 +8,7 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
     thresholds   values for the fields of `Machine` and the package's constants, by name
     huge         no dense scratch array is affordable, so workspaces are hashed
     two passes   an argmax is a max and then its lowest place
+    rewritten    a sum is multiplied out, or looked up by its keys, wherever it can be
     again        call twice, which takes the fast path and the spare buffers
 """
 
@@ -17,13 +18,17 @@ import functools
 import itertools
 import math
 import sys
+import weakref
 
 import numpy as np
 import pytest
 
 from numsparse.calls import size_estimates
+from numsparse.notation.expr import nodes
+from numsparse.notation.folds import Fold
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.machine import CPU
+from numsparse.plan.search import search
 from numsparse.plan.search.search import Search
 from numsparse.runtime import assembly, spares
 
@@ -50,6 +55,7 @@ THRESHOLDS = {
     "_THOROUGH_LOOPS _PATIENT_LOOPS": [(0, 0), (5, 20)],
     "_MOST_BODIES": [({"auto": 2, "lattice": 700},)],
 }
+_KEYED = weakref.WeakSet()
 _COMPILED_IN = {"_LAST_STAMP"}  # machine code would keep the lowered value, in the disk cache too
 _WRONG_SIZES = [None, 1, 2, 3, 4, 8, 16, 31, 32, 33, 56, 57, 64, 112, 113, 4096, 4097, 1e5, 2**22 + 1, 2**25 + 1, 1e12]
 _WRONG_FIBRES = [None, 1e-6, 0.5, 1, 1.5, 3, 4.9, 5, 12, 23, 24, 63, 64, 1e3, 1e9]
@@ -76,6 +82,7 @@ def draw_knobs(choices, often):
         "thresholds": thresholds,
         "huge": chance(0.15),
         "two passes": chance(0.4),
+        "rewritten": chance(0.7),
         "again": chance(often),
     }
     return {name: value for name, value in knobs.items() if value}
@@ -111,6 +118,21 @@ def _last_way_to_a_place(search, node, variants=Search._variants):
     return variants(search, node)[-1:] if getattr(node, "arg_index", None) else variants(search, node)
 
 
+def _only_rewritten(search, node, variants):
+    found = variants(search, node)
+    tests = (lambda own: not search.multiplied_out.isdisjoint(_summed(own) - _summed(node)), lambda own: own in _KEYED)
+    return next((kept for test in tests if (kept := list(filter(test, found)))), found)
+
+
+def _summed(expr):
+    return {index for node in nodes(expr) if isinstance(node, Fold) for index in node.over}
+
+
+def _noted_keys(*arguments, by_keys=search.by_keys):
+    _KEYED.update(found := by_keys(*arguments))
+    return found
+
+
 def _keep_poisoned(buffer):
     buffer.view(np.uint8)[:] = 1 if buffer.dtype == bool else 0xD5
     spares.keep_spare(buffer)
@@ -120,7 +142,7 @@ def _keep_poisoned(buffer):
 def forced(knobs, jitted=False):
     thresholds = {"_MOST_CHUNKS": 12} | knobs.get("thresholds", {})  # a huge estimate would ask for thousands
     machine = dataclasses.replace(CPU, **{name: thresholds.pop(name) for name in vars(CPU) if name in thresholds})
-    patches = [(assembly, "keep_spare", _keep_poisoned), ("numsparse.plan.machine.CPU", machine)]
+    patches = [(assembly, "keep_spare", _keep_poisoned)]
     for name, value in thresholds.items():
         if not (jitted and name in _COMPILED_IN):
             patches += [(module, name, value) for module in _holders(name)]
@@ -132,8 +154,12 @@ def forced(knobs, jitted=False):
         )
     if knobs.get("huge"):
         patches.append((Estimates, "affordable", lambda *_: False))
-    if knobs.get("two passes"):
-        patches.append((Search, "_variants", _last_way_to_a_place))
+    variants = _last_way_to_a_place if knobs.get("two passes") else Search._variants
+    if knobs.get("rewritten"):
+        variants = functools.partialmethod(_only_rewritten, variants=variants)
+        patches.append((search, "by_keys", _noted_keys))
+        machine = dataclasses.replace(machine, mostly_absent=1.0)
+    patches += [(Search, "_variants", variants), ("numsparse.plan.machine.CPU", machine)]
     spares.drop_spares()
     with pytest.MonkeyPatch.context() as patcher:
         for patch in patches:

@@ -37,7 +37,7 @@ def joined(a, b):
 """
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f4", "f8", "c8", "c16"]
 
-THEMES = ["products"] * 2 + ["tuned"] * 2 + ["affine"] * 2 + ["language"] * 2 + ["everything"]
+THEMES = ["products"] * 2 + ["tuned"] * 2 + ["affine"] * 2 + ["language"] * 2 + ["textbook"] * 2 + ["everything"]
 # The outlines of the theme "tuned", which free drawing would seldom hit. Each format with indices becomes an operand.
 OUTLINES = [
     ("Dense[i]", "CSR[ij] * Dense[j]"),
@@ -58,6 +58,7 @@ OUTLINES = [
 
 class Drawing:
     def __init__(self, choices, theme):
+        self.theme = theme
         self.choices, self.pick, self.chance, self.some = choices, choices.pick, choices.chance, choices.some
         pick = self.pick
         self.affine, self.language = theme in ("affine", "everything"), theme in ("language", "everything")
@@ -272,7 +273,74 @@ class Drawing:
         forms = [f"abs({read})", f"(2 * {read})", f"({read} * {read})", f"ns.cast({read}, np.float64)", None]
         return self.pick(forms) or f"({read} * {self.expr(list(indices), 0)})"
 
+    def textbook(self):
+        """A formula over (i, j) that is present nearly everywhere, from the parts that textbooks use."""
+        pick = self.pick
+
+        def read(format, indices):
+            shape = tuple(self.sizes[x] for x in indices)
+            known = [name for name, own in self.shapes.items() if (own, self.parameters[name]) == (shape, format)]
+            name = pick(known) if self.chance(0.4) and known else self.new_tensor(shape, format)
+            return f"{name}[{', '.join(indices)}]"
+
+        def labels(index, values):
+            name = f"g{len(self.parameters)}"
+            self.parameters[name], self.arguments[name] = "Dense", self.choices.array(values, self.sizes[index])
+            return f"{name}[{index}]"
+
+        def sparse():
+            indices = pick(["ij", "ij", "ij", "jk", "j"])
+            return read(
+                self.format([self.sizes[x] for x in indices]) if len(indices) < 2 or self.chance(0.3) else "CSR",
+                indices,
+            )
+
+        def gathered():
+            return f"{self.new_tensor((self.sizes['j'], 3), 'Dense')}[j, {labels('i', range(3))}]"
+
+        def dense():
+            forms = [lambda: read("Dense", pick(["j", "j", "i", "jk", "ik"]))] * 5 + [lambda: pick("12"), gathered]
+            forms += [lambda: f"ns.sum({read('Dense', 'il')} * {read('Dense', 'jl')}, over=l)"]
+            return pick([*forms, lambda: f"abs({read('Dense', 'i')} {pick('-*')} {read('Dense', 'j')})"])()
+
+        def mask():
+            some = [-2, -1, 0, 1, 1, 2, 99]
+            return pick(
+                [
+                    lambda: f"(i {pick(['==', '!=', '<'])} j)",
+                    lambda: f"({pick(['~', '~', ''])}ns.stored({sparse()}))",
+                    lambda: (
+                        f"({sparse()} {pick(['>', '>=', '<', '=='])} {pick([dense, lambda: f'ns.sum({sparse()})'])()})"
+                    ),
+                    lambda: f"({labels('j', some)} {pick(['==', '==', '!='])} {pick(['i', labels('i', some)])})",
+                    lambda: pick(["(abs(i - j) <= 1)", f"({dense()} > 0)", "((j > i - 2) & (j <= i))"]),
+                    lambda: f"({mask()} {pick('&&|')} {mask()})",
+                ]
+            )()
+
+        def term(depth):
+            def sub():
+                return term(depth - 1)
+
+            forms = [lambda: f"({sparse()} {pick('-+')} {dense()})", sparse, dense, lambda: f"(1 * {mask()})"]
+            deeper = [lambda: f"({sub()} {pick('**+-')} {sub()})"] * 3 + [lambda: f"({sub()} {pick('*+')} {mask()})"]
+            deeper += [lambda: pick(["{} ** 2", "abs({})", "np.maximum({}, 1)", "({} / 2)"]).format(sub())]
+            deeper += [lambda: f"ns.where({mask()}, {sub()}, {sub()})", lambda: f"ns.select({sub()}, {mask()})"]
+            return pick(deeper if depth > 0 else forms)()
+
+        body, kind = term(pick([0, 1, 1, 2])), pick(["sum"] * 7 + ["argmax", "argmin", "max", "any", None])
+        if kind is None:
+            body = f"ns.select({body}, {mask()})" if self.chance(0.6) else mask()
+        over = "" if kind is None else pick(["j", "j", "j", "i", "ij"])
+        where = f", where={mask()}" if self.chance(0.3) else ""
+        value = f"ns.{kind}({body}, over=({', '.join(over)},){where})" if kind else body
+        axes = [x for x in "ijk" if x not in over and (x != "k" or "k]" in value)]
+        format = "Dense" if kind and self.chance(0.7) else axes and self.format([self.sizes[x] for x in axes])
+        return f"{format}[{', '.join(axes)}]" if axes else "Scalar", value
+
     def result(self, pool):
+        if self.theme == "textbook":
+            return self.textbook()
         if self.tuned:
             annotation, outline = self.pick(OUTLINES)
             return annotation, re.sub(r"(\w+)\[(\w+)\]", self.operand, outline)
@@ -309,7 +377,7 @@ class Drawing:
         kept = {
             option: value
             for option, (probability, value) in drawn.items()
-            if self.chance(probability / (1 + 2 * self.tuned))
+            if self.chance(probability / (1 + 2 * (self.theme in ("tuned", "textbook"))))
         }
         indices = {option: self.some(order, 6, 6) for option in ("tile", "grid")}
 

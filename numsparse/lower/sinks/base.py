@@ -3,6 +3,7 @@
 import contextlib
 from contextlib import AbstractContextManager
 
+from numsparse.ir.values import FALSE, Value
 from numsparse.lower.scope import MaybeValue, Scope
 
 
@@ -12,6 +13,7 @@ class Sink:
     is_branch_free = False  # it can take a point that may be absent, without a branch
     takes_zeros = False  # a zero does what an absent point does
     takes_any_order = True  # of the innermost loop's coordinates
+    is_full: Value = FALSE  # it needs no more points
 
     def begin(self) -> None:
         """Emit what comes before a chunk's loops."""

@@ -77,23 +77,24 @@ class BlockedSum(Accumulator):
 
 
 class BestIndex(Sink):
-    """For argmax, argmin, and the first index that is not visited."""
+    """For argmax, argmin, and the first index of all."""
 
     starts_at_zero = True
 
     def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
         self.evaluator, self.code, self.node = evaluator, evaluator.code, node
-        self.takes_any_order = node.operation != algebra.FIRST_GAP
         self.total, self.seen = self.code.variable("place", ZERO), self.code.variable("seen", FALSE)
         self.best = self.code.variable("best", literal(0, node.body.dtype))
+        if node.operation == algebra.FIRST:
+            self.takes_any_order, self.is_full = False, self.seen
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
         assert node.arg_index
         with code.when(point.present):
             index = self.evaluator.value(node.arg_index, scope.child())
-            if node.operation == algebra.FIRST_GAP:
-                code.add(self.total, self.total.equals(index))
+            if node.operation == algebra.FIRST:
+                code.set(self.total, lazy_select(self.seen, self.total, index))
             else:
                 beats = OUTRANKS if node.operation == algebra.ARGMAX else UNDERBIDS
                 with code.when(OR_ELSE(negate(self.seen), beats(point.value, index, self.best, self.total))):

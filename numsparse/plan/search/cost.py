@@ -153,7 +153,12 @@ class CostModel:
         def shortest(parts: list[float]) -> float:
             return min(parts, default=size)
 
-        visits = fold_formula(own, lambda leaf: by_leaf.get(leaf, size), shortest, lambda parts: sum(parts))
+        def length(leaf: Leaf) -> float:
+            if isinstance(leaf, Access) and index not in leaf.free:  # the outer loops have a case without it
+                return size * min(1.0, estimates.points(leaf, bound) / max(before, 1e-300))
+            return by_leaf.get(leaf, size)
+
+        visits = fold_formula(own, length, shortest, lambda parts: sum(parts))
         visits = min(size, visits)
         uneven = len(streams) > 1 and sum(lengths.values()) > machine.gallop_ratio * (visits + 1)
         rewalks = len(streams) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in streams)

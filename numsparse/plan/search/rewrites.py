@@ -16,28 +16,28 @@ from numsparse.transform.reductions import combined, filled, fold, masked, opera
 Part = tuple[Expr, bool]  # a factor, or (when flagged) a condition
 
 
-def _parts(expr: Expr, room: int = 5) -> Iterator[Part]:
+def parts_of(expr: Expr, room: int = 5) -> Iterator[Part]:
     """The factors and conditions of a product. `room` keeps repeated squaring from unfolding."""
     if isinstance(expr, Select):
-        yield from _parts(expr.value, room)
+        yield from parts_of(expr.value, room)
         yield from ((condition, True) for condition in conjuncts(expr.keep))
     elif isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and room:
         left, right = expr.operands
         shared = expr.depth > 8 and bool(set(e.accesses(left)) & set(e.accesses(right)))
         for operand in expr.operands:
-            yield from _parts(operand, room - shared)
+            yield from parts_of(operand, room - shared)
     elif isinstance(expr, Apply) and expr.operation == algebra.NEGATIVE and expr.dtype.kind in "if":
         yield Const(-1, expr.dtype), False
-        yield from _parts(expr.operands[0], room)
+        yield from parts_of(expr.operands[0], room)
     elif isinstance(expr, Apply) and expr.operation == algebra.DIVIDE and expr.operands[1].constant:
-        first, *rest = _parts(expr.operands[0], room)
+        first, *rest = parts_of(expr.operands[0], room)
         yield operate(algebra.DIVIDE, first[0], expr.operands[1]), False
         yield from rest
     else:
         yield expr, False
 
 
-def _product(parts: Sequence[Part], like: Expr) -> Expr:
+def product_of(parts: Sequence[Part], like: Expr) -> Expr:
     factors = [part for part, is_condition in parts if not is_condition] or [Const(1, like.dtype)]
     return masked(combined(algebra.MULTIPLY, factors), *(part for part, is_condition in parts if is_condition))
 
@@ -46,7 +46,7 @@ def factorings(node: Fold) -> list[tuple[Expr, Expr]]:
     """Each way to move one group of summed indices inward, past factors that lack it, with the inner sum."""
     if node.operation != algebra.ADD or node.dtype == BOOL:
         return []
-    parts = [part for part in _parts(node.body) if not (isinstance(part[0], Const) and part[0].value == 1)]
+    parts = [part for part in parts_of(node.body) if not (isinstance(part[0], Const) and part[0].value == 1)]
     groups: dict[tuple[int, ...], list[IndexVar]] = {}
     for index in node.over:
         groups.setdefault(tuple(n for n, (part, _) in enumerate(parts) if index in part.free), []).append(index)
@@ -56,9 +56,9 @@ def factorings(node: Fold) -> list[tuple[Expr, Expr]]:
         # If the inner sum still spans every index, all that moves out is a multiplication.
         spans_all = {x for n in users for x in parts[n][0].free} >= set(node.body.free)
         if not spans_all and any(not is_condition for _, is_condition in outside):
-            inner = fold(algebra.ADD, _product([parts[n] for n in users], node), tuple(group))
+            inner = fold(algebra.ADD, product_of([parts[n] for n in users], node), tuple(group))
             rest = tuple(index for index in node.over if index not in group)
-            found.append((fold(algebra.ADD, _product([*outside, (inner, False)], node), rest), inner))
+            found.append((fold(algebra.ADD, product_of([*outside, (inner, False)], node), rest), inner))
     return found
 
 

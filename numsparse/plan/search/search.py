@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from numsparse.algebra import ADD, FIRST_GAP, Operation
+from numsparse.algebra import ADD, FIRST, Operation
 from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
@@ -17,7 +17,9 @@ from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFol
 from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.plan.search import rewrites
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
+from numsparse.plan.search.expansion import expanded
 from numsparse.plan.search.graph import explicit_rank
+from numsparse.plan.search.keys import by_keys
 from numsparse.plan.search.masks import masks_of_folds, with_masks
 from numsparse.plan.search.orders import promising_orders, requested_order
 from numsparse.plan.search.simd import lanes_for, vectorisable
@@ -89,6 +91,7 @@ class Search:
         self.tags = itertools.count(next_tag)
         self.coordinates: dict[IndexVar, e.Affine] = {}
         self.unscattered: dict[Expr, Expr] = {}
+        self.multiplied_out: set[IndexVar] = set()
         self.choose = functools.cache(self._choose)
         self.variants = functools.cache(self._variants)
         self.inline = functools.cache(self._inline)
@@ -96,6 +99,10 @@ class Search:
 
     def fresh(self, like: IndexVar) -> IndexVar:
         return IndexVar(like.name, next(self.tags))
+
+    def fresh_for_terms(self, like: IndexVar) -> IndexVar:
+        self.multiplied_out.add(index := self.fresh(like))
+        return index
 
     @property
     def costed(self) -> int:
@@ -124,6 +131,9 @@ class Search:
             for product, _ in factored[: 3 if self.width > 1 and len(factored) < 4 else 1]:
                 found += self.variants(product)[: 4 if self.width > 1 else 2]
             found += filter(None, [rewrites.distributed(node)])
+            found += by_keys(node, self.fresh, self.model.size_name)
+            if self.multiplied_out.isdisjoint(node.over):  # or else factoring and this would undo each other for ever
+                found += filter(None, [expanded(node, self.model, self.fresh_for_terms)])
             if whole := rewrites.flattened(node):
                 found += [variant for variant in self.variants(whole) if variant is not whole][:2]
             if len(factored) > 4 or (factored and self.width == 1 and len(node.over) > 2):
@@ -221,7 +231,7 @@ class Search:
                     yield self.schedule(variant, setting._replace(outer=(*setting.outer, *([along] if along else []))))
                 elif isinstance(variant, Fold):
                     found = self.orders(variant.body, setting, (along,) if along else (), variant.over)
-                    for order in [variant.over] if variant.operation == FIRST_GAP else found:
+                    for order in [variant.over] if variant.operation == FIRST else found:
                         yield self.nested(variant, order, setting, along)
 
         return _cheapest(candidates(), lambda placed: placed.cost)
@@ -231,6 +241,10 @@ class Search:
         if along is None:
             inner = self.nest(node.body, order, setting, node.over if node.operation == ADD else ())
             expr = ScheduledFold(node.operation, inner.expr, node.over, node.arg_index, inner.loops)
+            if node.operation == FIRST:  # it meets few of its points, but needs its inner folds all the same
+                folds = self.schedule(node.body, setting._replace(outer=(*setting.outer, *order))).cost
+                steps = self.estimates.volume(setting.outer) * self.machine.search
+                return Candidate(expr, min(inner.cost, max(folds, inner.apart) + steps), inner.apart)
             return Candidate(expr, inner.cost + inner.points * node.operation.cost, inner.apart)
         own = self.row_index(node, along)
         row = WorkspaceSpec(along, own, hashed=not self.estimates.affordable(self.estimates.size(along)))

@@ -17,6 +17,7 @@ _WATCHED_WORK = 5_000_000  # skewed data can take far longer than was estimated
 _LONG_WORK = 50_000_000
 _LONG_CHUNK_WORK = 1_000_000
 _MOST_CHUNKS = 1 << 12
+_WORK_PER_PRIVATE = 4  # a worker needs this much work for each element of its own copy of the result
 FEW_WORKERS = 4  # one thread that moves memory keeps up with this many that merge
 _WHOLE = np.iinfo(np.int64).max
 
@@ -56,7 +57,7 @@ def new_team(work: float, threads: int, private: int, chunks: int, in_blocks: bo
     is_shared = threads >= _ALWAYS or (threads == _AUTO and (work >= THREADED_WORK or chunks > 0))
     workers, is_long = thread_count() if is_shared else 1, work > _LONG_WORK
     if private and threads == _AUTO:
-        workers = max(1, int(min(workers, work / (2 * private))))
+        workers = max(1, int(min(workers, work / (_WORK_PER_PRIVATE * private))))
     if in_blocks and workers <= FEW_WORKERS and not is_long:
         chunks = workers
     elif not chunks:

@@ -1,0 +1,66 @@
+"""Summing once for each key, where a sum depends on an index only through a label or a gathered subscript."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.affine import as_expr
+from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar
+from numsparse.notation.folds import Fold
+from numsparse.plan.nests import SizeName
+from numsparse.plan.search.rewrites import parts_of, product_of
+from numsparse.transform.backgrounds import Rare, is_match
+from numsparse.transform.reductions import filled, fold, masked, operate, united
+
+_ONE = Const(1, INT64)
+
+
+def _through(node: Fold, body: Expr, key: Expr, number: IndexVar) -> Expr | None:
+    """A sum in which `number` stands for `key` in the body, with an inner sum that lacks the key's indices."""
+    parts = list(parts_of(body))
+    outside = [part for part in parts if not set(key.free).isdisjoint(part[0].free)]
+    inside = [part for part in parts if part not in outside]
+    around = {*key.free, *(index for part, _ in outside for index in part.free)}
+    own = tuple(index for index in node.over if index not in around)
+    if not any(number in part.free and not set(own).isdisjoint(part.free) for part, _ in inside):
+        return None
+    inner = fold(algebra.ADD, product_of(inside, node), own)
+    body = masked(product_of([*outside, (inner, False)], node), operate(algebra.EQUAL, number, key))
+    return Fold(algebra.ADD, body, (*(index for index in node.over if index in around), number))
+
+
+def _by_subscripts(node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName) -> Iterator[Expr | None]:
+    for read in e.outermost(node.body, lambda part: isinstance(part, Access | Fold)):
+        if not (isinstance(read, Access) and read.tensor.format.is_dense):
+            continue
+        axes = list(zip(read.subscripts, read.tensor.dims, strict=True))
+        gathered = [(own, dim) for own, dim in axes if not (own.bare and size_name(own.bare) == size_name(dim))]
+        if len(gathered) == 1 < len(axes) and gathered[0][0].gathers:
+            ((subscript, dim),) = gathered
+            number = fresh(dim)
+            whole = tuple(e.bare(number) if own is subscript else own for own in read.subscripts)
+            body = e.substitute(node.body, {read: replace(read, subscripts=whole, padded=False)})
+            yield _through(node, body, filled(as_expr(subscript)), number)
+
+
+def _by_labels(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Iterator[Expr | None]:
+    """Labels from -1 up to about the number of things labelled go through a table. Others are compared as written."""
+    for match, is_condition in parts_of(node.body):
+        if not (is_condition and is_match(match)) or any(s.dtype != INT64 or not e.accesses(s) for s in match.children):
+            continue
+        key, label = sorted(map(filled, match.children), key=lambda side: set(side.free) <= set(node.over))
+        key, label, number = operate(algebra.ADD, key, _ONE), operate(algebra.ADD, label, _ONE), fresh(label.free[0])
+        tabled = _through(node, e.substitute(node.body, {match: operate(algebra.EQUAL, label, number)}), key, number)
+        laps = operate(algebra.FLOOR_DIVIDE, key, e.Size(number.name))
+        others = masked(node.body, Rare(algebra.NOT_EQUAL, (laps, Const(0, INT64)), BOOL))
+        yield tabled and united(algebra.ADD, tabled, Fold(algebra.ADD, others, node.over))
+
+
+def by_keys(node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName) -> list[Expr]:
+    """The sum as a look-up in a table of sums, for its first key if it has any."""
+    if node.operation != algebra.ADD or node.dtype == BOOL or e.can_raise(node):
+        return []
+    if any(isinstance(part, Rare) for part, _ in parts_of(node.body)):  # what a table has left over
+        return []
+    return list(filter(None, (*_by_labels(node, fresh), *_by_subscripts(node, fresh, size_name))))[:1]
