@@ -14,7 +14,7 @@ from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
-from numsparse.transform.counting import factors_as_masks
+from numsparse.transform.all_points import over_all_points, with_solved_factors
 from numsparse.transform.empty_zeros import EmptyZeros
 from numsparse.transform.reductions import expand, filled, masked, operate
 from numsparse.transform.thresholds import with_thresholds_tested
@@ -62,16 +62,9 @@ def _guarded_children(node: Expr) -> Iterator[tuple[Expr, Expr | None]]:
     return ((child, guards.get(number)) for number, child in enumerate(node.children))
 
 
-def _with_solved_factors(node: Reduce) -> Reduce:
-    """A sum or `any` with the same values, whose loops skip the points where a comparison of indices is false."""
-    if node.operation not in (algebra.ADD, algebra.LOGICAL_OR):
-        return node
-    return replace(node, body=factors_as_masks(node.body, of_products=node.dtype.kind in "iu"))
-
-
 class _Reducer:
-    def __init__(self, program: Program, empty: Container[str]) -> None:
-        self.empty, self.tags = empty, itertools.count(1)
+    def __init__(self, program: Program, empty: Container[str], assumes_finite: bool) -> None:
+        self.empty, self.assumes_finite, self.tags = empty, assumes_finite, itertools.count(1)
         self.reads = collections.Counter(read.tensor for read in program.reads())
         self.gathers: list[Gather] = []
         self.private = functools.cache(self._private)
@@ -123,9 +116,8 @@ class _Reducer:
 
     def expanded(self, node: Reduce) -> Expr:
         has_points = node.where is None and not any(index.name in self.empty for index in node.over)
-        if has_points and presence(node.body) is ALWAYS and (solved := _with_solved_factors(node)) is not node:
-            return filled(expand(solved, self.empty))
-        return expand(node, self.empty)
+        better = has_points and presence(node.body) is ALWAYS and over_all_points(node, self.assumes_finite)
+        return better or expand(node, self.empty)
 
     def lowered(self, node: Expr) -> Expr:
         """A node whose children are in the core already."""
@@ -141,13 +133,13 @@ class _Reducer:
         if sparse:
             expr = self.zeros.for_sparse(expr, definition)
         else:  # a dense result doesn't show where a sum is absent
-            expr = self.zeros.restored(_with_solved_factors(expr) if isinstance(expr, Reduce) else expr, (), definition)
+            expr = self.zeros.restored(with_solved_factors(expr) if isinstance(expr, Reduce) else expr, (), definition)
         return replace(definition, expr=with_thresholds_tested(expr, sparse, self.zeros.listed))
 
 
-def reduce_to_core(program: Program, empty: Container[str]) -> Core:
-    """The core of a typed program, given which indices have size 0."""
-    reducer = _Reducer(program, empty)
+def reduce_to_core(program: Program, empty: Container[str], assumes_finite: bool) -> Core:
+    """The core of a typed program, given which indices have size 0. What it assumes to be finite, it tests."""
+    reducer = _Reducer(program, empty, assumes_finite)
     results = tuple(map(reducer.definition, program.results))
 
     def fills(result: Definition) -> bool:

@@ -119,14 +119,28 @@ class _Expansion:
         for node in e.outermost(expr, lambda part: isinstance(part, e.Access | Fold | e.TopK) or self.is_rare(part)):
             if self.is_rare(node):
                 groups.setdefault(frozenset(node.free), []).append(node)
-        return list(groups.values())
+        return sorted(groups.values(), key=lambda group: -len(group[0].free))
 
-    def is_worthwhile(self, body: Expr) -> bool:
-        """Whether the loops would visit points that a rare value lacks, or a dense sum could come apart."""
+    def scanned(self, body: Expr) -> list[set[IndexVar]]:
+        """The indices of each rare value whose absent points the loops would visit."""
         groups = self.rare_groups(body)
         confining = [set(own[0].free) for own in groups if isinstance(background(body, own), Absent)]
-        if groups:
-            return any(not any(free >= set(own[0].free) for free in confining) for own in groups)
+        return [set(own[0].free) for own in groups if not any(free >= set(own[0].free) for free in confining)]
+
+    def scans(self, term: _Term, indices: set[IndexVar]) -> bool:
+        """Whether a term too visits all points of some indices, so that multiplying out would only cost digits."""
+        factors = term.factors if term.times else [probe for own in term.factors for probe in self.extremes(own)]
+        parts = (part for factor in factors for part in self.widened(factor) if not _is_dense_sum(factor))
+        wide = [part for part in parts if indices.issubset(part.free)]
+        confined = any(indices.issubset(own.free) for own in term.conditions)
+        return bool(wide) and not confined and all(presence(part) is ALWAYS or self.scanned(part) for part in wide)
+
+    def is_worthwhile(self, body: Expr) -> bool:
+        """Whether the loops would be spared the points that a rare value lacks, or a dense sum could come apart."""
+        if self.rare_groups(body):
+            scanned = self.scanned(body)
+            widest = [own for own in scanned if len(own) == max(map(len, scanned))]
+            return any(not any(self.scans(term, own) for term in self.terms(body)) for own in widest)
         if not any(_is_dense_sum(node) and not _is_one_array(node) for node in e.outermost_of(body, Fold)):
             return False
         terms = self.terms(body)  # a difference of dense values keeps its digits only as it is written

@@ -1,0 +1,59 @@
+"""Reductions over every point, in the forms whose masks and absent points the planner can take apart."""
+
+from dataclasses import replace
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.expr import BOOL, Apply, Const, Expr, Reduce
+from numsparse.notation.presence import opposite
+from numsparse.transform.backgrounds import is_match
+from numsparse.transform.counting import factors_as_masks
+from numsparse.transform.reductions import combined, expand, filled, fold, masked, operate
+
+_DEEPEST = 12
+
+
+def with_solved_factors(node: Reduce) -> Reduce:
+    """A sum or `any` with the same values, whose loops skip the points where a comparison of indices is false."""
+    if node.operation not in (algebra.ADD, algebra.LOGICAL_OR):
+        return node
+    return replace(node, body=factors_as_masks(node.body, of_products=node.dtype.kind in "iu"))
+
+
+def _factors(expr: Expr) -> list[Expr]:
+    is_product = isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and expr.depth < _DEEPEST
+    return [factor for operand in expr.children for factor in _factors(operand)] if is_product else [expr]
+
+
+def _by_label(node: Reduce, assumes_finite: bool) -> Expr | None:
+    """Such as `max(x * (label == k))`, with a plain zero where the labels differ. That needs a finite `x`."""
+    factors, dtype = _factors(node.body), node.body.dtype
+    casts = (own for own in factors if isinstance(own, Apply) and own.operation == algebra.CAST)
+    mask = next((own for own in casts if is_match(own.operands[0])), None)
+    if mask is None or len(factors) < 2 or e.can_raise(node) or not (assumes_finite or dtype.kind in "iu"):
+        return None
+    rest = combined(algebra.MULTIPLY, (factor for factor in factors if factor is not mask))
+    result = expand(replace(node, body=filled(masked(rest, mask.operands[0]))), ())
+    if dtype.kind in "iu":
+        return result
+    zeros = filled(fold(algebra.ADD, operate(algebra.MULTIPLY, rest, Const(0, dtype)), node.over))
+    return filled(masked(result, operate(algebra.EQUAL, operate(algebra.FINITE, zeros), Const(0, dtype))))
+
+
+def _joins_sparse_operands(node: Reduce) -> bool:
+    """Whether its factors are stored at different points, as in a covariance, so that counting would pair them all."""
+    sparse = ({read.free for read in e.accesses(own) if not read.tensor.format.is_dense} for own in _factors(node.body))
+    return len({frozenset(map(frozenset, reads)) for reads in sparse if reads}) > 1
+
+
+def over_all_points(node: Reduce, assumes_finite: bool) -> Expr | None:
+    """A reduction without a mask, of a body that is never absent, if it has a better form than `expand` gives."""
+    if (solved := with_solved_factors(node)) is not node:
+        return filled(expand(solved, ()))
+    if node.initial:
+        return None
+    if node.operation == algebra.LOGICAL_AND:
+        return opposite(filled(expand(Reduce(algebra.LOGICAL_OR, opposite(node.body), node.over, dtype=BOOL), ())))
+    if node.operation == algebra.ADD:
+        return fold(algebra.ADD, node.body, node.over) if assumes_finite and _joins_sparse_operands(node) else None
+    return None if node.operation.ignores_zero else _by_label(node, assumes_finite)
