@@ -11,7 +11,7 @@ from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
 from numsparse.notation.origin import auxiliary
-from numsparse.notation.presence import ALWAYS, Leaf, fold_formula, presence, remaining_term, without
+from numsparse.notation.presence import ALWAYS, Leaf, fold_formula, presence
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import pasteable, show
 from numsparse.plan.nests import Intermediate, shown_name
@@ -165,46 +165,13 @@ def _range_test_advice(read: Access) -> str:
     return f"the range of `{pasteable(read)}` is tested at each point of the mask around it; {cure}"
 
 
-def _separates(expr: Expr, indices: set[e.IndexVar]) -> bool:
-    """Whether an expression is a product whose factors each lack one of some indices."""
-    if not indices.issubset(expr.free):
-        return True
-    factors = isinstance(expr, Apply) and expr.operation in (algebra.MULTIPLY, algebra.NEGATIVE, algebra.CAST)
-    return factors and all(_separates(child, indices) for child in expr.children)
-
-
-def _with_zeros(node: Expr) -> Expr:
-    """A node whose absent operands are left out of a sum, and are 0 elsewhere."""
-    return remaining_term(node) or node.mapped(lambda child: Const(0) if isinstance(child, e.Absent) else child)
-
-
-def _sum_cure(total: Reduce, parts: list[Expr]) -> str | None:
-    """A sum as if its sparse operands were empty, plus a correction at their entries, if the first part factors."""
-    if total.operation != algebra.ADD or total.initial:
-        return None
-    where = total.where
-    if isinstance(where, Apply) and where.operation in (algebra.INVERT, algebra.LOGICAL_NOT):
-        background, correction, sign = total.body, Reduce(algebra.ADD, total.body, total.over, where.operands[0]), "-"
-    elif where is None:
-        background = e.rewrite(without(total.body, parts), _with_zeros)
-        difference = Apply(algebra.SUBTRACT, (total.body, background))
-        correction, sign = Reduce(algebra.ADD, difference, total.over, combined(algebra.OR, map(e.Stored, parts))), "+"
-    else:
-        return None
-    unusable = isinstance(background, e.Absent) or _uncast(background).dtype == BOOL
-    if unusable or not all(_separates(background, set(part.free)) for part in parts):
-        return None
-    whole = pasteable(Reduce(algebra.ADD, background, total.over))
-    return f"for finite values, {_write(f'({whole} {sign} {pasteable(correction)})', total)}"
-
-
 def _absence_advice(program: Program, filler: Expr, along: str) -> str:
     """For the node at which absent points come to count."""
     parts = _sparse_parts(filler, along)
     around = (node for node in _nodes(program) if isinstance(node, Reduce) and filler in e.nodes(node))
     total = next((node for node in around if along in map(show, node.over)), None)
     mask = _entries_of(total or filler, parts)
-    cure = _masking_cure(filler) or (total and _sum_cure(total, parts))
+    cure = _masking_cure(filler)
     compares = isinstance(filler, Apply) and filler.operation in algebra.COMPARISONS
     # A comparison of sparse values and constants holds for 0, or it would be absent there.
     if not cure and compares and not all(side.constant or _is_sparse(side, along) for side in filler.children):
@@ -231,6 +198,8 @@ def _is_filler(node: Expr, along: str) -> bool:
 
 def _advice(plan: Plan, waste: Waste) -> str:
     program, new, along = plan.program, _unused_index(plan.program), show(waste.index)
+    if plan.model.facts.literal:
+        return "A value is infinite or NaN, so its sum can't be multiplied out; mask or replace such values"
     if waste.gather:
         return _range_test_advice(waste.gather.read)
     conditions = {show(node) for node in waste.rare if isinstance(node, Apply)}

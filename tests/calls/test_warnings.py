@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from support.unjitted import unjitted
-from support.workloads import HONEST, TEXTBOOK, call_of, operands, random_matrix, warning_of
+from support.workloads import HONEST, SCANNING, TEXTBOOK, call_of, operands, random_matrix, warning_of
 
 import numsparse as ns
 from numsparse.calls import size_estimates, variants
@@ -17,7 +17,7 @@ from numsparse.plan import waste
 
 LARGE, SMALL = operands(random_matrix(30_000, 20)), operands(random_matrix(12, 3), wide=4)
 # These have no cheap spelling with the same values, so their cures say what they take to be meant.
-NARROWED = {"chi squared", "low-rank error", "largest deviation", "modularity", "best other", "phases"}
+NARROWED = {"largest deviation", "phases"}
 
 
 def value_of(result, body, data):
@@ -39,14 +39,14 @@ def cured(kernel, arguments, keywords, message):
     return body
 
 
-@pytest.mark.parametrize("name", HONEST)
+@pytest.mark.parametrize("name", HONEST | TEXTBOOK)
 def test_honest_work_does_not_warn(name):
-    assert warning_of(*HONEST[name], LARGE) is None
+    assert warning_of(*(HONEST | TEXTBOOK)[name], LARGE) is None
 
 
-@pytest.mark.parametrize("name", [name for name in TEXTBOOK if name != "best unseen"])
+@pytest.mark.parametrize("name", [name for name in SCANNING if name != "best unseen"])
 def test_a_scan_warns_and_its_cure_is_accepted_right_and_quiet(name):
-    result, body = TEXTBOOK[name]
+    result, body = SCANNING[name]
     message = warning_of(result, body, LARGE)
     better = cured(*call_of(result, body, LARGE), message)
     assert warning_of(result, better, LARGE) is None
@@ -58,7 +58,7 @@ def test_a_scan_warns_and_its_cure_is_accepted_right_and_quiet(name):
 
 
 def test_a_cure_that_narrows_a_sum_keeps_to_the_stored_entries():
-    result, body = TEXTBOOK["phases"]
+    result, body = SCANNING["phases"]
     better = cured(*call_of(result, body, LARGE), warning_of(result, body, LARGE))
     A = SMALL["A"].toarray()
     expected = np.sum(np.cos(A + np.outer(np.arange(12), SMALL["x"])), axis=1, where=A != 0)
@@ -66,7 +66,7 @@ def test_a_cure_that_narrows_a_sum_keeps_to_the_stored_entries():
 
 
 def test_a_mask_without_a_cheap_spelling_is_named():
-    assert "`~ns.stored(A[i, j])` is computed even where" in warning_of(*TEXTBOOK["best unseen"], LARGE)
+    assert "`~ns.stored(A[i, j])` is computed even where" in warning_of(*SCANNING["best unseen"], LARGE)
 
 
 @pytest.mark.parametrize("condition", ["A[i, j] == 0", "A[i, j] < 1", "A[i, j] >= B[i, j]"])
@@ -80,7 +80,7 @@ def test_a_scan_that_an_option_forces_names_the_options():
 
 
 def test_a_call_too_small_to_matter_does_not_warn():
-    assert warning_of(*TEXTBOOK["phases"], operands(random_matrix(2000, 3), wide=1)) is None
+    assert warning_of(*SCANNING["phases"], operands(random_matrix(2000, 3), wide=1)) is None
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_the_cure_for_a_filled_result_keeps_what_was_meant(body, expected, dtype
 def scanning(monkeypatch):
     """A wasteful call that is quick to run."""
     monkeypatch.setattr(waste, "_FEWEST_STEPS", 0)
-    return call_of(*TEXTBOOK["phases"], operands(random_matrix(600, 1), wide=1))[:2]
+    return call_of(*SCANNING["phases"], operands(random_matrix(600, 1), wide=1))[:2]
 
 
 def test_as_an_error_the_warning_stops_each_call_before_it_runs(scanning):
@@ -147,7 +147,7 @@ def test_blocks_warn_once_between_them(scanning, monkeypatch):
 
 def test_a_filled_result_gets_only_its_own_warning():
     with pytest.warns(ns.EfficiencyWarning):
-        kernel, arguments, _ = call_of("CSR[i, j]", "A[i, j] > x[i]", LARGE)
+        kernel, arguments, _ = call_of("CSR[i, j]", "A[i, j] + x[i]", LARGE)
     message = kernel.variant_for(*arguments)[0].warning
     assert "never absent" in message and "scans" not in message
 

@@ -10,7 +10,7 @@ import numsparse as ns
 
 FORMATS = {"A": "CSR", "B": "CSR", "H": "CSR", "P": "CSR", "S": "CSR", "C": "CSC", "T": "COO", "v": "SparseVector"}
 
-# Each of these has an answer in about as many steps as there are entries, or visits all pairs beside a sparse operand.
+# As written, each of these visits all pairs. The planner makes it follow the entries.
 TEXTBOOK = {
     "centred product": ("Dense[i, k]", "ns.sum((A[i, j] - x[j]) * X[j, k], over=j)"),
     "distances to centres": ("Dense[i, k]", "ns.sum((A[i, j] - X[j, k]) ** 2, over=j)"),
@@ -23,7 +23,6 @@ TEXTBOOK = {
     "above the mean": ("CSR[i, j]", "A[i, j] > ns.sum(A[k, m], over=(k, m)) / ns.size(k)"),
     "above a row's limit": ("CSR[i, j]", "ns.select(x[j], A[i, j] > x[i])"),
     "count above a column's limit": ("Dense[i]", "ns.sum(A[i, j] > x[j], over=j)"),
-    "largest deviation": ("Dense[i]", "ns.max(A[i, j] - x[j], over=j)"),
     "teleport": ("Dense[i]", "ns.sum((0.85 * A[i, j] + 0.001) * x[j], over=j)"),
     "self-loops": ("Dense[i, k]", "ns.sum((A[i, j] + (i == j)) * X[j, k], over=j)"),
     "Laplacian": ("Dense[i]", "ns.sum((y[i] * (i == j) - A[i, j]) * x[j], over=j)"),
@@ -31,26 +30,36 @@ TEXTBOOK = {
     "modularity": ("Scalar", "ns.sum((A[i, j] - x[i] * x[j]) * (label[i] == label[j]))"),
     "modularity product": ("Dense[i]", "ns.sum((A[i, j] - y[i] * y[j]) * x[j], over=j)"),
     "group sums": ("Dense[k]", "y[k] + ns.sum(x[i] * (label[i] == k), over=i)"),
-    "float labels": ("Dense[k]", "y[k] + ns.sum(x[i], over=i, where=codes[i] == k)"),
     "same label": ("Dense[i]", "ns.sum(x[j], over=j, where=label[i] == label[j])"),
     "best other": ("Dense[i]", "ns.argmax(A[i, j], over=j, where=i != j)"),
-    "best unseen": ("Dense[i]", "ns.max(x[j], over=j, where=~ns.stored(A[i, j]))"),
-    "submatrix": ("CSR[i, j]", "A[rows[i], rows[j]]"),
-    "submatrix product": ("Dense[i]", "ns.sum(A[rows[i], rows[j]] * x[rows[j]], over=j)"),
     "assembly by products": (
         "Dense[i]",
         "ns.sum(local[e, a, b] * (nodes[e, a] == i) * x[nodes[e, b]], over=(e, a, b))",
     ),
-    "relabel": ("Dense[i]", "ns.sum(ns.select(A[rows[i], m], label[m] == j) * x[j], over=(m, j))"),
     "pairs of one label": ("Dense[i]", "ns.sum(x[j] * (label[i] == label[j]), over=j)"),
     "bit flip": ("Dense[i]", "z[i] * ns.sum(z[j] * ((i ^ 1) == j), over=j)"),
-    "blocks": ("Dense[i]", "y[i] * ns.sum(A[i // 2, j // 2] * x[j], over=j)"),
     "stencil": ("Dense[i]", "y[i] * ns.sum((2 * (i == j) - 1.0 * (i == (j + 1))) * x[j], over=j)"),
     "moving sum": ("Dense[i]", "y[i] * ns.sum(x[j] * (abs(i - j) < 3), over=j)"),
     "shifted Hamiltonian": ("Dense[i]", "ns.sum((H[i, j] - 0.5 * (i == j)) * z[j], over=j)"),
     "distance from unitary": ("Scalar", "ns.sum(abs(ns.sum(H[k, i].conj() * H[k, j], over=k) - (i == j)) ** 2)"),
-    "phases": ("Dense[i]", "ns.sum(np.cos(A[i, j] + i * x[j]), over=j)"),
     "exponential of a product": ("Dense[i]", "ns.sum(np.exp(ns.sum(A[i, k] * B[k, j], over=k)) * x[j], over=j)"),
+    "covariance": ("Dense[j]", "ns.sum((A[i, j] - x[j]) * (A[i, m] - x[m]) * y[m], over=(i, m))"),
+    "largest of each group": ("Dense[k]", "y[k] + ns.max(x[i] * (label[i] == k), over=i)"),
+    "place of that": ("Dense[k]", "y[k] + ns.argmax(x[i] * (label[i] == k), over=i)"),
+    "all below": ("Dense[i]", "ns.all(A[i, j] < x[j], over=j)"),
+    "largest with self-loops": ("Dense[i]", "ns.max(A[i, j] + (i == j), over=j)"),
+}
+
+# These visit all pairs beside a sparse operand or a mask, and warn.
+SCANNING = {
+    "largest deviation": ("Dense[i]", "ns.max(A[i, j] - x[j], over=j)"),
+    "float labels": ("Dense[k]", "y[k] + ns.sum(x[i], over=i, where=codes[i] == k)"),
+    "best unseen": ("Dense[i]", "ns.max(x[j], over=j, where=~ns.stored(A[i, j]))"),
+    "submatrix": ("CSR[i, j]", "A[rows[i], rows[j]]"),
+    "submatrix product": ("Dense[i]", "ns.sum(A[rows[i], rows[j]] * x[rows[j]], over=j)"),
+    "relabel": ("Dense[i]", "ns.sum(ns.select(A[rows[i], m], label[m] == j) * x[j], over=(m, j))"),
+    "blocks": ("Dense[i]", "y[i] * ns.sum(A[i // 2, j // 2] * x[j], over=j)"),
+    "phases": ("Dense[i]", "ns.sum(np.cos(A[i, j] + i * x[j]), over=j)"),
 }
 
 HONEST = {
