@@ -176,6 +176,10 @@ FINITE = _row(_same, name="finite", keeps_zero=True)  # its operand, which stops
 ARGMAX = _row(np.argmax, identity=lambda dtype: -1)
 ARGMIN = _row(np.argmin, identity=lambda dtype: -1)
 FIRST = _row(_same, name="first")
+
+# The planner's own: the reduction of at most one point, and the slot of a key in a hash table of some size.
+ONLY = _row(_same, name="only")
+BUCKET = _row(_same, name="bucket", cost=2)
 # fmt: on
 
 COMPARISONS = (LESS, LESS_EQUAL, GREATER, GREATER_EQUAL, EQUAL, NOT_EQUAL)

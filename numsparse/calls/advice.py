@@ -1,24 +1,21 @@
 """The warnings about a plan that wastes work or fills a sparse result, each with a cure in the kernel's own terms."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 from numsparse import algebra
 from numsparse.notation import expr as e
-from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
 from numsparse.notation.origin import auxiliary
 from numsparse.notation.presence import ALWAYS, Leaf, fold_formula, presence
 from numsparse.notation.program import Definition, Program
-from numsparse.notation.show import pasteable, show
+from numsparse.notation.show import pasteable, show, written_name
 from numsparse.plan.nests import Intermediate, shown_name
 from numsparse.plan.plan import Plan
 from numsparse.plan.waste import Waste, absent_where_false, waste_of
 from numsparse.transform.backgrounds import is_index_condition, is_match
-from numsparse.transform.bounds import constraints_of
 from numsparse.transform.reductions import combined
 
 
@@ -126,43 +123,24 @@ def _operand_names(expr: Expr) -> set[str]:
     return names
 
 
-def _unused_index(program: Program) -> str:
-    used = {name for node in _nodes(program) for name in _names(node)} | {p.name for p in program.parameters}
-    return next(name for name in itertools.chain("gh", map("g{}".format, itertools.count())) if name not in used)
-
-
-def _let(axes: list[str], value: str, subscripts: list[str]) -> str:
-    format = "CSR" if len(axes) == 2 else "COO"
-    return f"ns.let(ns.{format}[{', '.join(axes)}], {value})[{', '.join(subscripts)}]"
-
-
-def _condition_cure(program: Program, condition: Apply, new: str) -> str:
+def _condition_cure(program: Program, condition: Apply) -> str:
     """For a condition that the loops test. As a mask, or else as a sparse tensor, it is solved."""
     sides = [_uncast(side) for side in condition.operands]
-    if is_match(condition) and not any(constraint.form.terms for constraint in constraints_of(condition)):
+    if is_match(condition) and any(side.dtype.kind == "f" for side in sides):
         texts = [f"ns.cast({pasteable(s)}, np.int64)" if s.dtype.kind == "f" else pasteable(s) for s in sides]
-        if any(isinstance(side, e.IndexVar) for side in sides):
-            return f"if the labels are whole numbers, {_write(' == '.join(texts), condition)}"
-        members = _let([new, *_names(sides[1])], f"{texts[1]} == {new}", [texts[0], *_names(sides[1])])
-        return f"if the labels count from 0, size a new index {new} by their number and {_write(members, condition)}"
+        return f"if the labels are whole numbers, {_write(' == '.join(texts), condition)}"
     bodies = [node.body for node in _nodes(program) if isinstance(node, Reduce)]
     bodies += [definition.expr for definition in program.definitions()]
     users = (body for body in bodies if any(condition in e.nodes(value) for value in _compared_values(body)))
-    stored = _let(_names(condition), pasteable(condition), _names(condition))
+    axes, format = ", ".join(_names(condition)), "CSR" if len(condition.free) == 2 else "COO"
+    stored = f"ns.let(ns.{format}[{axes}], {pasteable(condition)})[{axes}]"
     return next(filter(None, map(_masking_cure, users)), _write(stored, condition))
 
 
-def _gather_advice(read: Access, new: str) -> str:
-    *leading, last = read.subscripts
-    rows = replace(read, subscripts=(*leading, e.bare(e.IndexVar(new))))
-    cure = _write(_let(_names(rows), pasteable(rows), [*_names(rows)[:-1], pasteable(as_expr(last))]), read)
-    return f"`{pasteable(read)}` is searched for at each point; to gather in two steps, with a new index {new}, {cure}"
-
-
 def _range_test_advice(read: Access) -> str:
-    stored = _let(_names(read), pasteable(read), _names(read))
-    cure = f"if it stays in range without the mask, {_write(stored, read)}"
-    return f"the range of `{pasteable(read)}` is tested at each point of the mask around it; {cure}"
+    name, text = written_name(read.tensor.name), pasteable(read)
+    cure = f"if it stays in range, {_write(f'ns.pad({name}){text.removeprefix(name)}', read)}"
+    return f"the range of `{text}` is tested at each point, even where its value is not needed; {cure}"
 
 
 def _absence_advice(program: Program, filler: Expr, along: str) -> str:
@@ -197,7 +175,7 @@ def _is_filler(node: Expr, along: str) -> bool:
 
 
 def _advice(plan: Plan, waste: Waste) -> str:
-    program, new, along = plan.program, _unused_index(plan.program), show(waste.index)
+    program, along = plan.program, show(waste.index)
     if plan.model.facts.literal:
         return "A value is infinite or NaN, so its sum can't be multiplied out; mask or replace such values"
     if waste.gather:
@@ -208,14 +186,9 @@ def _advice(plan: Plan, waste: Waste) -> str:
         inside = (child for child in node.children if operands & _operand_names(child) and _is_sparse(child, along))
         if any(inside) and _is_filler(node, along) and _sparse_parts(node, along):
             return _absence_advice(program, node, along)
-    scanned = [node for node in _nodes(program) if along in _names(node)]
-    for node in scanned:
-        gathers = isinstance(node, Access) and len(node.subscripts) > 1 and node.subscripts[-1].gathers
-        if isinstance(node, Access) and gathers and node.tensor.name in operands and _is_sparse(node):
-            return _gather_advice(node, new)
-    for node in scanned:
-        if isinstance(node, Apply) and show(node) in conditions:
-            return f"`{pasteable(node)}` is tested at each point; {_condition_cure(program, node, new)}"
+    for node in _nodes(program):
+        if isinstance(node, Apply) and along in _names(node) and show(node) in conditions:
+            return f"`{pasteable(node)}` is tested at each point; {_condition_cure(program, node)}"
     rare = pasteable(waste.rare[0])
     if plan.model.options.as_keywords():
         return f"`{rare}` is mostly absent there; leave out the options, so that the planner may choose the loops"

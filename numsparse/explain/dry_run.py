@@ -112,10 +112,12 @@ class DryRun:
                     each = "" if purpose in _SHARED else f", for {counted(self.team.workers, 'thread')}"
                     what = "" if purpose is h.Purpose.TARGET else purpose.value + each
                     self._note(statement, self._value(count), self._value(count) * _entry_bytes(statement), what)
-                case h.Convert() | h.Assemble():
+                case h.Convert() | h.Invert() | h.Assemble():
                     self._assemble(statement)
 
-    def _note(self, step: h.Allocate | h.Convert | h.Assemble, entries: float, size: float, what: str = "") -> None:
+    def _note(
+        self, step: h.Allocate | h.Convert | h.Invert | h.Assemble, entries: float, size: float, what: str = ""
+    ) -> None:
         """Give a step's outputs their length, and list them if they take `size` new bytes."""
         names = [var.name for var in step.outputs]
         self.known |= dict.fromkeys(names, math.ceil(entries))
@@ -134,7 +136,7 @@ class DryRun:
             indices += level.index_count(parents, positions)
         return indices * self.plan.types.index.itemsize + with_values * positions * tensor.dtype.itemsize
 
-    def _assemble(self, step: h.Convert | h.Assemble) -> None:
+    def _assemble(self, step: h.Convert | h.Invert | h.Assemble) -> None:
         owner, estimates = step.owner, self.estimates
         entries = estimates.entries(owner) if all(self.sizes[dim.name] for dim in owner.dims) else 0.0
         match step:
@@ -155,6 +157,8 @@ class DryRun:
                 self._note(step, entries, self._stored_bytes(owner, entries, owner.format.has_fill))
             case h.CopyStructure(new_values=values):
                 self._note(step, self._value(values), self._stored_bytes(owner, self._value(values), False))
+            case h.Invert():
+                self._note(step, entries, self._stored_bytes(owner, entries), "inverse")
             case h.Convert(outputs):
                 self._note(step, entries, self._stored_bytes(owner, entries), "transposed copy")
                 if not owner.original.producer:

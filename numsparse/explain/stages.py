@@ -9,7 +9,7 @@ from numsparse.notation.expr import Expr, TopK, accesses
 from numsparse.notation.folds import Fold
 from numsparse.notation.show import reduction_name, show_subscript
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import Intermediate, LevelPath, Stream, shown_name
+from numsparse.plan.nests import Intermediate, Inverse, LevelPath, Stream, shown_name
 from numsparse.plan.plan import Assembly, Check, Launch, Plan, Stage
 from numsparse.plan.sites import Site, sites_of
 from numsparse.runtime.threads.team import Threads
@@ -89,8 +89,11 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
         yield "parallel", _sharing(stage, labels)
     read = {access.tensor for access in accesses(stage.body)}
     for copy in filter(read.__contains__, launch.copies):
-        original = labels.tensor(copy.original)
-        yield "transpose", f"{original}'s levels run against the order, so each call copies it to {labels.tensor(copy)}"
+        original, name = labels.tensor(copy.original), labels.tensor(copy)
+        if isinstance(copy.producer, Inverse):
+            yield "inverse", f"a loop would scan {original} for a value, so each call sorts its places into {name}"
+        else:
+            yield "transpose", f"{original}'s levels run against the order, so each call copies it to {name}"
     yield "result", _assembly(stage, labels)
     if stage is launch.stages[0]:
         yield from (("check", words) for words in _checking(launch.checks))

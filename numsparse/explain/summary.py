@@ -7,6 +7,7 @@ from numsparse.explain.wording import Labels, index_label, written
 from numsparse.formats.format import COO, CSC, CSF, CSR, Format
 from numsparse.notation.expr import Operand, accesses
 from numsparse.notation.show import show, show_subscript
+from numsparse.plan.nests import Inverse
 from numsparse.plan.plan import Plan
 
 
@@ -22,6 +23,8 @@ def _axis_names(tensor: Operand, plan: Plan) -> list[str]:
     read = None if tensor.producer else next(own, None)
     if read:
         return [show_subscript(s) if s.bare else f"({show_subscript(s)})" for s in read.subscripts]
+    if isinstance(tensor.producer, Inverse):
+        return ["key", *_axis_names(tensor.original, plan)]
     original = getattr(tensor.producer, "of", None)
     return _axis_names(original, plan) if original else list(map(index_label, tensor.dims))
 
@@ -32,7 +35,9 @@ def _roles(plan: Plan, labels: Labels) -> Iterator[tuple[Operand, str]]:
     for tensor in plan.program.tensors:
         yield typed.get(tensor.name, tensor), "argument, a view" if tensor.view else "argument"
     for launch in plan.launches:
-        yield from ((copy, f"transposed {labels.tensor(copy.original)}") for copy in launch.copies)
+        for copy in launch.copies:
+            kind = "inverse of" if isinstance(copy.producer, Inverse) else "transposed"
+            yield copy, f"{kind} {labels.tensor(copy.original)}"
         if launch.gather is None:
             yield from ((s.target, "result" if s.target in plan.results else "temporary") for s in launch.stages)
 

@@ -73,6 +73,16 @@ class Convert(HostStatement):
     index_type: np.dtype
 
 
+class Invert(HostStatement):
+    """List the places of a dense tensor by the keys that they hold. `shape` is that of `owner`."""
+
+    owner: Operand
+    keys: Var
+    shape: Values
+    index_type: np.dtype
+    threads: Threads
+
+
 class FormTeam(HostStatement):
     """The workers and chunks of a loop; the fields are those of `form_team`. Until it is cut, one chunk has it all."""
 

@@ -32,6 +32,8 @@ def operated(operation: algebra.Operation, values: Sequence[Value], dtype: np.dt
     dtype, first, last = machine_dtype(dtype), values[0], values[-1]
     if operation in (algebra.FILL, algebra.CAST):
         return cast(first, dtype)
+    if operation == algebra.ONLY:
+        return last
     if operation.function:
         natural = operation.function.natural_type(tuple(value.dtype for value in values))
         return cast(Op(operation, tuple(values), number(natural)), dtype)

@@ -16,6 +16,7 @@ from numsparse.lower.sinks.entries import columns_of, most_per_row, offsets_of, 
 from numsparse.lower.sinks.stores import flags_of
 from numsparse.lower.symbols import Frame, Symbols
 from numsparse.notation.expr import Operand, Param, distinct
+from numsparse.plan.nests import Inverse
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Plan, Stage
 from numsparse.runtime.threads.team import Threads
 from numsparse.storage.packed import is_compressed_rows
@@ -64,6 +65,9 @@ class _Host:
 
     def convert(self, copy: Operand) -> None:
         frame, original = self.frame, copy.original
+        if isinstance(copy.producer, Inverse):
+            keys = frame.values(original), self.shape(copy)
+            return self.emit(h.Invert(frame.buffers(copy), copy, *keys, self.plan.types.index, self.plan.step_threads))
         described = frame.format(original), self.shape(original), frame.buffers(original), self.view(original)
         self.emit(h.Convert(frame.buffers(copy), copy, *described, frame.format(copy), self.plan.types.index))
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from numsparse.ir.builder import Builder
 from numsparse.ir.statements import BREAK, CONTINUE, CoIterate, VectorHint
 from numsparse.ir.types import FLAG
-from numsparse.ir.values import TRUE, Value, Var, all_of, any_of, greatest, lazy_select, least
+from numsparse.ir.values import FALSE, TRUE, Value, Var, all_of, and_then, any_of, greatest, lazy_select, least
 from numsparse.lower.hoisting import leaf_flag, may_be_present
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range
-from numsparse.lower.scope import Scope
-from numsparse.notation.expr import Expr
+from numsparse.lower.iterators.fibre import Fibre
+from numsparse.lower.scope import MaybeValue, Scope
+from numsparse.notation.expr import Absent, Expr
 from numsparse.notation.presence import Condition, Leaf, fold_formula, presence, without
 from numsparse.plan.lattice import Point, below, lattice
 from numsparse.plan.nests import Loop, Stream
@@ -34,6 +35,12 @@ class Merge:
     @property
     def stem(self) -> str:
         return self.loop.index.origin.identifier
+
+    @property
+    def lone_fibre(self) -> Fibre | None:
+        """The only iterator, if it gives a level's own coordinates."""
+        first, *others = self.iterators.values() or [None]
+        return first if isinstance(first, Fibre) and not others else None
 
     def streams(self, expr: Expr) -> dict[Stream, list[Expr]]:
         return streams_of(expr, self.loop, self.scope.indices, self.scope.known)
@@ -83,6 +90,38 @@ class Merge:
         with self.iterators[stream].walk(scope, str(stream), self.loop.unrolling) as coordinate:
             self.at(self.code.let(self.stem, coordinate), scope)
             self.inside(point.expr, scope, self.loop.erratic and self.loop.branch_free)
+
+    def peel(self, expr: Expr, fibre: Fibre) -> None:
+        """Take a fibre's first step without a branch, if the expression is absent without it."""
+        (reads,) = self.streams(expr).values()
+        if isinstance(without(expr, reads, self.scope.known), Absent):
+            scope = self.scope.child()
+            self.inside(expr, self.at(self.code.let(self.stem, fibre.peel(scope)), scope), True)
+
+    def around(self, expr: Expr, fibre: Fibre, term: Condition, place: Range) -> None:
+        """A fibre and a term that has at most one coordinate: the entries before it, that one, and those after."""
+        code, (stream,) = self.code, self.iterators
+
+        def given(holds: Value) -> Scope:
+            scope = self.scope.child()
+            scope.known[term.condition] = MaybeValue(holds)
+            return scope
+
+        fibre.open()
+        remains, front = fibre.position < fibre.stop, fibre.coordinate(fibre.position)
+        with code.repeat(and_then(remains, front < place.low), note=str(stream)):
+            scope = given(FALSE)
+            fibre.arrive(scope, front, TRUE)
+            self.inside(expr, self.at(code.let(self.stem, front), scope), False)
+            code.add(fibre.position, 1)
+        with code.when(place.low < place.high):
+            scope, hit = given(TRUE), code.let(f"{fibre.label}_has", and_then(remains, front.equals(place.low)))
+            fibre.arrive(scope, place.low, hit)
+            self.inside(expr, self.at(place.low, scope), False)
+            code.add(fibre.position, hit)
+        scope = given(FALSE)
+        with fibre.walk(scope, str(stream), self.loop.unrolling) as coordinate:
+            self.inside(expr, self.at(code.let(self.stem, coordinate), scope), False)
 
     def co_iterate(self, point: Point, cases: list[Point], universal: Var | None) -> None:
         code, own = self.code, {stream: self.iterators[stream] for stream in point.streams}

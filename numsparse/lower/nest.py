@@ -24,6 +24,7 @@ from numsparse.plan.plan import Partition, Stage
 from numsparse.plan.precision import total_dtype
 from numsparse.plan.streams import streams_of
 from numsparse.storage.arrays import machine_dtype
+from numsparse.transform.bounds import equalities
 from numsparse.transform.reductions import filled
 
 
@@ -73,9 +74,14 @@ class NestBuilder:
         iterators = {stream: self.iterator(stream, loop, scope, span, sink) for stream in streams}
         merge = Merge(self.code, loop, span, scope, iterators, inside)
         terms = term_ranges(self.cursors, expr, loop, scope, span)
-        if terms:
+        lone = merge.lone_fibre if not rest else None
+        if lone and len(terms) == 1 and equalities(*terms):
+            merge.around(expr, lone, *terms.popitem())
+        elif terms:
             merge.guarded(expr, terms)
         elif iterators:
+            if lone and loop.peeled and loop.branch_free and sink.is_branch_free and not proven:
+                merge.peel(expr, lone)
             merge.emit(expr)
         else:
             lanes = loop.lanes if span.limits == (None, None) else loop.lanes and loop.lanes.for_any_range()

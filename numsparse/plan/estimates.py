@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Iterable, Mapping
 
 from numsparse.formats.format import COO, CSR, Format
-from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK
+from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK, accesses
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import And, Condition, Formula, Or, presence
 from numsparse.notation.program import Definition
@@ -38,9 +38,11 @@ class Estimates:
     def volume(self, indices: Iterable[IndexVar]) -> float:
         return math.prod(sorted(map(self.size, indices)))
 
-    def affordable(self, count: float) -> bool:
-        """Whether a dense array of this length is in proportion to the operands."""
-        return count <= 4 * sum(self.stored.values()) + _ALWAYS_AFFORDABLE
+    def affordable(self, count: float, beside: Expr | None = None) -> bool:
+        """Whether a dense array of this length is in proportion to the sparse operands, and dense ones `beside` it."""
+        tensors = {read.tensor.original for read in accesses(beside)} if beside else set()
+        dense = sorted(self.entries(tensor) for tensor in tensors if tensor.format.is_dense and not tensor.producer)
+        return count <= 4 * sum((*self.stored.values(), *dense)) + _ALWAYS_AFFORDABLE
 
     def points(self, where: Formula, bound: Iterable[IndexVar]) -> float:
         """At how many values of some indices a formula can hold."""
@@ -106,7 +108,10 @@ class Estimates:
             subscript = access.subscripts[axis]
             unbound = [index for index in subscript.free if index not in bound]
             if len(unbound) < len(subscript.free) or not subscript.free:
-                cells *= max(self.size(access.tensor.dims[axis]) / self.volume(unbound), 1.0)
+                size = self.size(access.tensor.dims[axis])
+                if subscript.gathers:  # people gather coordinates that are in use
+                    size = min(size, self.entries(access.tensor))
+                cells *= max(size / self.volume(unbound), 1.0)
                 dense_prefix &= level.full and touched == number
                 touched += 1
         return 1.0 if dense_prefix else min(1.0, self.entries(access.tensor) / cells)

@@ -30,6 +30,7 @@ class Machine:
     append: float = 1.5  # an entry of a sparse result that comes in order
     sort: float = 30.0  # one that doesn't
     transpose: float = 8.0  # an entry of a copy that is made by counting
+    invert: float = 6.0  # a key of an index array that is sorted by counting
     workspace_update: float = 2.5
     hashed_update: float = 8.0
     row_entry: float = 5.0  # taking an entry out of a workspace
@@ -57,6 +58,7 @@ class Machine:
     any_width_bytes: int = 64  # the tile of a plan that serves all small calls
 
     # Unrolling, by the mean length of a fibre
+    peeled_fibre: float = 1.5  # below it, the first entry of an inverse is taken without a branch
     tiny_fibre: float = 5  # below it, one masked round of four covers most fibres
     medium_fibre: float = 24  # from here, four entries are jammed in place of two
     long_fibre: float = 64  # from here, LLVM may unroll

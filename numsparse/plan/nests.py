@@ -71,6 +71,7 @@ class WorkspaceSpec:
     index: IndexVar
     own: IndexVar
     hashed: bool = False
+    distinct: bool = False  # no coordinate comes twice
 
     def __str__(self) -> str:
         return "hashed workspace" if self.hashed else "workspace"
@@ -108,6 +109,7 @@ class Loop:
     reads_ahead: bool = False
     branch_free: bool = False  # a merge runs one body at every step, and selects
     erratic: bool = False  # so does a lone stream, as its steps may give nothing
+    peeled: bool = False  # the first step is taken without a branch, as a fibre is as likely to be empty as not
 
 
 class ScheduledFold(Fold):
@@ -148,6 +150,10 @@ def reads_flags(node: Expr) -> bool:
 
 class Transposed(Derived):
     """The producer of a copy whose levels suit the loop order."""
+
+
+class Inverse(Derived):
+    """The producer of a tensor with an entry at `[m, j, ...]` wherever the dense `of[j, ...]` is `m`."""
 
 
 def shown_name(index: IndexVar) -> str | None:

@@ -6,17 +6,16 @@ import itertools
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
-from numsparse import algebra
 from numsparse.formats.format import Scalar
-from numsparse.notation.affine import as_expr
-from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar, Reduce, Select, Size, Where, accesses
+from numsparse.notation.expr import INT64, Access, Const, Expr, IndexVar, Reduce, Select, Size, Where, accesses
 from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
 from numsparse.transform.all_points import over_all_points, with_solved_factors
 from numsparse.transform.empty_zeros import EmptyZeros
-from numsparse.transform.reductions import expand, filled, masked, operate
+from numsparse.transform.range_tests import leaves_axis
+from numsparse.transform.reductions import expand, filled
 from numsparse.transform.thresholds import with_thresholds_tested
 
 
@@ -93,12 +92,7 @@ class _Reducer:
     def note_gather(self, access: Access, guards: tuple[Expr, ...]) -> None:
         for axis, (subscript, dim) in enumerate(zip(access.subscripts, access.tensor.dims, strict=True)):
             if subscript.gathers:
-                place = filled(as_expr(replace(subscript, atoms=tuple((filled(a), n) for a, n in subscript.atoms))))
-                below = operate(algebra.LESS, place, Const(0, INT64))
-                out_of_range = operate(algebra.OR, below, operate(algebra.GREATER_EQUAL, place, Size(dim.name)))
-                out_of_range = masked(out_of_range, *guards)
-                names = {index: IndexVar(index.name, next(self.tags)) for index in out_of_range.free}
-                found = Reduce(algebra.LOGICAL_OR, rename_free(out_of_range, names), tuple(names.values()), dtype=BOOL)
+                found = leaves_axis(subscript, dim, guards, self.tags)
                 check = Definition(Scalar, (), found)
                 self.gathers.append(Gather(access, axis, replace(check, expr=self.zeros.restored(found, (), check))))
 

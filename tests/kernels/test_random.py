@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from support.cases import REGRESSIONS, Case
 from support.random_check import check
 from support.random_kernels import THEMES, cases, draw
-from support.tuned_paths import PATHS, recording
+from support.tuned_paths import GATHER_LINES, PATHS, recording
 from support.unjitted import unjitted
 
 import numsparse as ns
@@ -45,6 +45,13 @@ def test_the_tuned_share_matches_the_reference_on_every_tuned_path():
         accepted = [check(draw(seed, ["tuned"])) for seed in TUNED_SHARE]
     assert sum(accepted) >= 0.85 * len(accepted)
     assert [path for path in PATHS if path not in reached] == []
+
+
+def test_gathers_and_joins_match_the_reference_on_each_of_their_paths():
+    with recording() as reached:
+        accepted = [check(draw(seed, ["gathers"])) for seed in range(100)]
+    assert sum(accepted) >= 0.85 * len(accepted)
+    assert [path for path in GATHER_LINES if path not in reached] == []
 
 
 def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):

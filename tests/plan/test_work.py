@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from support.checks import P, csr, dense, gives
+from support.forcing import forced
 from support.unjitted import unjitted
 
 import numsparse as ns
@@ -211,8 +212,9 @@ def test_a_place_found_in_two_passes_keeps_ties_and_nan(reduction):
     x = np.random.default_rng(1).choice([-np.inf, 0, 1, np.inf, np.nan], SIZE)
     groups = [np.flatnonzero(members) for members in MEMBERS]
     expected = [group[getattr(x[group], reduction)()] if len(group) else -1 for group in groups]
-    assert len(best.variant_for(x, LABELS, sizes={g: SIZE})[0].plan.stages) > 1
-    assert best(x, LABELS, sizes={g: SIZE}).tolist() == expected
+    with forced({"two passes": True}, jitted=True):
+        assert len(best.variant_for(x, LABELS, sizes={g: SIZE})[0].plan.stages) > 1
+        assert best(x, LABELS, sizes={g: SIZE}).tolist() == expected
 
 
 def test_a_random_function_is_not_evaluated_in_two_passes():

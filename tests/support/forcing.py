@@ -9,6 +9,7 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
     huge         no dense scratch array is affordable, so workspaces are hashed
     two passes   an argmax is a max and then its lowest place
     rewritten    a sum is multiplied out, or looked up by its keys, wherever it can be
+    walking      each gather along a sparse level walks that level
     again        call twice, which takes the fast path and the spare buffers
 """
 
@@ -118,10 +119,13 @@ def _last_way_to_a_place(search, node, variants=Search._variants):
     return variants(search, node)[-1:] if getattr(node, "arg_index", None) else variants(search, node)
 
 
-def _only_rewritten(search, node, variants):
-    found = variants(search, node)
-    tests = (lambda own: not search.multiplied_out.isdisjoint(_summed(own) - _summed(node)), lambda own: own in _KEYED)
-    return next((kept for test in tests if (kept := list(filter(test, found)))), found)
+def _only_rewritten(variants):
+    def rewritten(search, node):
+        found = variants(search, node)
+        multiplied = [own for own in found if not search.multiplied_out.isdisjoint(_summed(own) - _summed(node))]
+        return multiplied or [own for own in found if own in _KEYED] or found
+
+    return rewritten
 
 
 def _summed(expr):
@@ -131,6 +135,14 @@ def _summed(expr):
 def _noted_keys(*arguments, by_keys=search.by_keys):
     _KEYED.update(found := by_keys(*arguments))
     return found
+
+
+def _always_walking(variants):
+    def walking(search, node):
+        found = search.walking(node)
+        return search.variants(found) if found else variants(search, node)
+
+    return walking
 
 
 def _keep_poisoned(buffer):
@@ -156,9 +168,11 @@ def forced(knobs, jitted=False):
         patches.append((Estimates, "affordable", lambda *_: False))
     variants = _last_way_to_a_place if knobs.get("two passes") else Search._variants
     if knobs.get("rewritten"):
-        variants = functools.partialmethod(_only_rewritten, variants=variants)
+        variants = _only_rewritten(variants)
         patches.append((search, "by_keys", _noted_keys))
         machine = dataclasses.replace(machine, mostly_absent=1.0)
+    if knobs.get("walking"):
+        variants = _always_walking(variants)
     patches += [(Search, "_variants", variants), ("numsparse.plan.machine.CPU", machine)]
     spares.drop_spares()
     with pytest.MonkeyPatch.context() as patcher:

@@ -37,7 +37,9 @@ def joined(a, b):
 """
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f4", "f8", "c8", "c16"]
 
-THEMES = ["products"] * 2 + ["tuned"] * 2 + ["affine"] * 2 + ["language"] * 2 + ["textbook"] * 2 + ["everything"]
+THEMES = (
+    ["products"] * 2 + ["tuned"] * 2 + ["affine"] * 2 + ["language"] * 2 + ["textbook"] * 2 + ["gathers", "everything"]
+)
 # The outlines of the theme "tuned", which free drawing would seldom hit. Each format with indices becomes an operand.
 OUTLINES = [
     ("Dense[i]", "CSR[ij] * Dense[j]"),
@@ -61,8 +63,8 @@ class Drawing:
         self.theme = theme
         self.choices, self.pick, self.chance, self.some = choices, choices.pick, choices.chance, choices.some
         pick = self.pick
-        self.affine, self.language = theme in ("affine", "everything"), theme in ("language", "everything")
-        self.tuned = theme == "tuned"
+        self.affine, self.language = theme in ("affine", "everything"), theme in ("language", "gathers", "everything")
+        self.tuned, self.gathers = theme == "tuned", theme == "gathers"
         square = pick([None, None, pick([2, 4, 6])])
         drawn = {x: pick([1, 2, 3, 4, 4, 5, 6, 6]) * (not self.chance(0.02)) for x in "ijkl"}
         self.sizes = {x: square or size for x, size in drawn.items()}
@@ -148,12 +150,28 @@ class Drawing:
         self.parameters[name], self.arguments[name] = kind, value
         return name
 
+    def keys(self, indices, values):
+        """A read of a new array of integers."""
+        name, keys = f"g{len(self.parameters)}", self.choices.array(values, [self.sizes[x] for x in indices])
+        keys = np.sort(keys) if self.chance(0.2) else keys
+        self.parameters[name], self.arguments[name] = "Dense", keys.astype(self.pick(["i8", "i4", "i8", "i1", "u4"]))
+        return f"{name}[{', '.join(indices)}]"
+
+    def join(self, pool):
+        """An equality that an inverse can solve."""
+        x, *others = self.some(pool, 2, 3)
+        values = self.pick([range(4), range(-1, 7), [0, 2**40, -(2**62), 7, 2**40 + 1]])
+        value = self.pick([lambda: x, lambda: x, lambda: self.keys([x], values), lambda: f"{x} // 2"])()
+        return f"({self.keys(others or [x], values)}{self.pick(['', '', ' + 1'])} == {value})"
+
     def subscript(self, index, pool, padded):
         """The text of a subscript and the length of an axis that suits it."""
-        if self.language and self.chance(0.04):
-            name, length = f"g{len(self.parameters)}", self.choices.between(1, 5)
-            self.parameters[name], self.arguments[name] = "Dense", self.choices.array(range(length), self.sizes[index])
-            return f"{name}[{index}]", length
+        if self.language and self.chance(0.45 if self.gathers else 0.04):
+            length = self.choices.between(1, 5)
+            if self.chance(0.1):
+                return f"2 * {self.keys([index], range(length))} + {self.keys([self.pick(pool)], [0, 1])}", 2 * length
+            indices = dict.fromkeys([index, *self.some(pool, 0, 1)] if self.chance(0.2) else [index])
+            return self.keys(indices, range(-padded, length + padded)), length
         if not (self.affine and self.chance(0.55)):
             return index, self.sizes[index]
         others = self.some([x for x in pool if x != index and (x in "pq" or self.chance(0.2))], 0, 2)
@@ -171,12 +189,14 @@ class Drawing:
         indices = self.some(pool, 1 + self.chance(0.6), 2 + self.chance(0.25))
         if self.affine and self.chance(0.08):
             indices.append(indices[0])
-        padded = self.affine and self.chance(0.25)
+        padded = (self.affine or self.gathers) and self.chance(0.25)
         texts, shape = zip(*(self.subscript(index, pool, padded) for index in indices), strict=True)
         name = self.tensor(shape)
         return f"{f'ns.pad({name})' if padded else name}[{', '.join(texts)}]"
 
     def condition(self, pool, depth):
+        if self.gathers and self.chance(0.5):
+            return self.join(pool) if self.chance(0.7) else f"({self.join(pool)} & {self.condition(pool, depth - 1)})"
         pick, (x, y) = self.pick, (self.pick(pool), self.pick(pool))
         near = f"({x} // 2 == {y} // 2)" if x < y else f"(abs({x} - {y}) <= 1)"
         return pick(
@@ -235,6 +255,7 @@ class Drawing:
 
         forms = [lambda: f"({sub()} * {sub()})"] * 5 + [lambda: f"({sub()} {pick('+-')} {sub()})"] * 3
         forms += [lambda: self.reduction(pool, depth)] * 2 + [lambda: f"{pick(['-', 'abs', '2 * ', '1 + '])}({sub()})"]
+        forms += [lambda: f"ns.select({sub()}, {self.join(pool)})"] * 6 * self.gathers
         if self.language:
             forms += [
                 lambda: f"ns.select({sub()}, {self.condition(pool, depth)})",
@@ -377,7 +398,7 @@ class Drawing:
         kept = {
             option: value
             for option, (probability, value) in drawn.items()
-            if self.chance(probability / (1 + 2 * (self.theme in ("tuned", "textbook"))))
+            if self.chance(probability / (1 + 2 * (self.theme in ("tuned", "textbook", "gathers"))))
         }
         indices = {option: self.some(order, 6, 6) for option in ("tile", "grid")}
 
@@ -393,6 +414,8 @@ def _case(choices, themes):
     # What takes a fixed number of choices comes first, so that it stays put while the kernel shrinks.
     drawing = Drawing(choices, choices.pick(themes))
     knobs = draw_knobs(choices, often=0.55 if drawing.tuned else 0.3)
+    if drawing.gathers and choices.chance(0.7):
+        knobs |= {"walking": True, "thresholds": knobs.get("thresholds", {}) | {"peeled_fibre": 99, "launch": 0.0}}
     options = drawing.options()
     pool = drawing.some("ijkl", 2, 3 + drawing.chance(0.2)) + drawing.some("pq", 1, 2) * drawing.affine
     results = [drawing.result(pool) for _ in range(1 + (drawing.chance(0.12) and drawing.language))]

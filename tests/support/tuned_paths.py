@@ -47,6 +47,12 @@ LINES = {
     "gaps closed by a copy": r"keep_spare\(buffer\)",
     "spare taken": r"return spare\n",
 }
+GATHER_LINES = {
+    "inverse": r"= invert\(",
+    "inverse by buckets": r"bucket\(",
+    "first step peeled": r"_first1\w* = choose\(",
+    "distinct workspace": r"row_sorted\w* = row_sorted",
+}
 TEAMS = {
     "threaded": lambda team: team.workers > 1,
     "watched": lambda team: team.is_watched,
@@ -67,7 +73,7 @@ def _paths_in(steps):
         first, second = (linecache.getline(file, number) for number in numbers)
         texts.append(f"{first.strip()}\n{' ' * (_indent(second) > _indent(first))}{second.strip()}\n")
     text = "".join(texts)
-    return {path for path, pattern in LINES.items() if re.search(pattern, text)}
+    return {path for path, pattern in (LINES | GATHER_LINES).items() if re.search(pattern, text)}
 
 
 @contextlib.contextmanager

@@ -37,6 +37,10 @@ TEXTBOOK = {
         "ns.sum(local[e, a, b] * (nodes[e, a] == i) * x[nodes[e, b]], over=(e, a, b))",
     ),
     "pairs of one label": ("Dense[i]", "ns.sum(x[j] * (label[i] == label[j]), over=j)"),
+    "submatrix": ("CSR[i, j]", "A[rows[i], rows[j]]"),
+    "submatrix product": ("Dense[i]", "ns.sum(A[rows[i], rows[j]] * x[rows[j]], over=j)"),
+    "relabel": ("Dense[i]", "ns.sum(ns.select(A[rows[i], m], label[m] == j) * x[j], over=(m, j))"),
+    "blocks": ("Dense[i]", "y[i] * ns.sum(A[i // 2, j // 2] * x[j], over=j)"),
     "bit flip": ("Dense[i]", "z[i] * ns.sum(z[j] * ((i ^ 1) == j), over=j)"),
     "stencil": ("Dense[i]", "y[i] * ns.sum((2 * (i == j) - 1.0 * (i == (j + 1))) * x[j], over=j)"),
     "moving sum": ("Dense[i]", "y[i] * ns.sum(x[j] * (abs(i - j) < 3), over=j)"),
@@ -55,10 +59,7 @@ SCANNING = {
     "largest deviation": ("Dense[i]", "ns.max(A[i, j] - x[j], over=j)"),
     "float labels": ("Dense[k]", "y[k] + ns.sum(x[i], over=i, where=codes[i] == k)"),
     "best unseen": ("Dense[i]", "ns.max(x[j], over=j, where=~ns.stored(A[i, j]))"),
-    "submatrix": ("CSR[i, j]", "A[rows[i], rows[j]]"),
-    "submatrix product": ("Dense[i]", "ns.sum(A[rows[i], rows[j]] * x[rows[j]], over=j)"),
-    "relabel": ("Dense[i]", "ns.sum(ns.select(A[rows[i], m], label[m] == j) * x[j], over=(m, j))"),
-    "blocks": ("Dense[i]", "y[i] * ns.sum(A[i // 2, j // 2] * x[j], over=j)"),
+    "common divisors": ("Scalar", "A[i, j] * x[np.gcd(i, j)]"),
     "phases": ("Dense[i]", "ns.sum(np.cos(A[i, j] + i * x[j]), over=j)"),
 }
 

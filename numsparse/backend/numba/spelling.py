@@ -8,7 +8,7 @@ import numpy as np
 from numsparse.algebra import Operation
 from numsparse.host import statements as h
 from numsparse.ir.statements import Status
-from numsparse.runtime import assembly, checks, memory, status
+from numsparse.runtime import assembly, checks, inverting, memory, status
 from numsparse.runtime.intrinsics import lanes, rowsort, scalar, search, stepping, ufuncs, workspace
 from numsparse.runtime.jit import pointer
 from numsparse.runtime.threads import interrupts, launch, team
@@ -42,6 +42,7 @@ _OWN: dict[str, dict[str, Spelling]] = {
     "tan": {"c": cmath.tan},
     "tanh": {"c": cmath.tanh},  # Numba's `np.tanh` overflows on the way
     "arccosh": {"c": cmath.acosh},  # Numba's `np.arccosh` takes the other branch on the negative real axis
+    "bucket": {"i": workspace.bucket},
 }
 
 # Most intrinsics are the runtime's function of the same name.
@@ -60,6 +61,7 @@ STEPS: dict[type[h.HostStatement], Function] = {
     h.Check: steps.check,
     h.CheckGather: status.refuse_out_of_range,
     h.Convert: steps.transposed,
+    h.Invert: inverting.invert,
     h.FormTeam: team.form_team,
     h.CutEvenly: team.split_evenly,
     h.CutRows: team.split_rows,

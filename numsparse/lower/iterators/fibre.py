@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Generator
 
 from numsparse.ir.statements import Ascending, Unrolling
-from numsparse.ir.values import TRUE, Value, Var, lazy_select, least
+from numsparse.ir.values import TRUE, ZERO, Value, Var, lazy_select, least, select
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import Cursor, Scope
@@ -59,6 +59,15 @@ class Fibre(Iterator):
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
         scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, self.position, hit, safe)
+
+    def peel(self, scope: Scope) -> Value:
+        """Stand at the first position, or at the level's first if the fibre is empty, and leave the rest to walk."""
+        start, stop = self.code.let(self.name("start"), self.start), self.code.let(self.name("end"), self.stop)
+        has = self.code.let(self.name("has"), start < stop)
+        position = self.code.let(self.name("first"), select(has, start, ZERO))
+        scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, position, has, safe=True)
+        self.restrict(start + 1, stop)
+        return self.coordinate(position)
 
     @contextlib.contextmanager
     def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:

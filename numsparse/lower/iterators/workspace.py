@@ -10,7 +10,7 @@ from numsparse.algebra import Operation
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import BITMAP_WORDS, GALLOP, HASH_SLOT, HEAP_SORT, NEXT_STAMP, SEARCH, SORT_ROW
 from numsparse.ir.statements import Ascending, Status, Unrolling
-from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, cast, lazy_select, negate
+from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, all_of, cast, lazy_select, negate, select
 from numsparse.lower.arithmetic import combined
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import MaybeValue, Scope
@@ -31,13 +31,14 @@ class Workspace:
             return frame.scratch((row, dtype, name), f"row_{name}", length, np.dtype(kind), use, name != "vals")
 
         self.array = array
-        self.values = array("vals", size, dtype, Contents.ZEROS)
+        self.values = array("vals", size + int(row.distinct), dtype, Contents.ZEROS)
         self.marks = array("marks", size + 1, np.int32, Contents.ZEROS)
         self.touched = array("crd", size + 1, frame.plan.types.index, Contents.ANYTHING)
         self.keys = array("keys", size, frame.plan.types.index, Contents.ANYTHING) if row.hashed else None
         self.stamp = self.code.let("stamp", NEXT_STAMP(self.marks, size))
         self.count = self.code.variable("row_count", 0)
-        self.is_sorted = self.code.variable("row_sorted", FALSE)
+        self.is_sorted = self.code.variable("row_sorted", TRUE if row.distinct else FALSE)
+        self.last = self.code.variable("row_last", 0) if row.distinct else None
 
     def slot(self, coordinate: Value) -> Value:
         if self.keys is None:
@@ -58,6 +59,19 @@ class Workspace:
         if self.keys:
             code.set(self.keys[slot], coordinate)
             code.leave(Status.FULL, when=self.count * 2 > self.size)
+
+    def append(self, coordinate: Value, point: MaybeValue) -> None:
+        """Take a new coordinate without a branch, and note whether they still ascend. An absent one goes to waste."""
+        assert self.last
+        code = self.code
+        slot = code.let("slot", select(point.present, coordinate, self.size))
+        code.set(self.touched[self.count], coordinate)
+        code.set(self.values[slot], point.value)
+        code.set(self.marks[slot], self.stamp)
+        code.add(self.count, point.present)
+        latest = code.let("row_latest", select(point.present, coordinate, self.last))
+        code.set(self.is_sorted, all_of(self.is_sorted, latest >= self.last))
+        code.set(self.last, latest)
 
     def look_up(self, coordinate: Value) -> MaybeValue:
         slot = self.slot(coordinate)

@@ -109,7 +109,11 @@ class BestIndex(Sink):
 class RowSink(Sink):
     def __init__(self, node: ScheduledFold, workspace: Workspace) -> None:
         self.operation, self.workspace = node.operation, workspace
+        self.is_branch_free = workspace.row.distinct
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
-        with self.workspace.code.when(point.present):
-            self.workspace.update(scope.indices[self.workspace.row.own], point.value, self.operation)
+        workspace, coordinate = self.workspace, scope.indices[self.workspace.row.own]
+        if workspace.row.distinct:
+            return workspace.append(coordinate, point)
+        with workspace.code.when(point.present):
+            workspace.update(coordinate, point.value, self.operation)

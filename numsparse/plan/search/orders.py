@@ -8,6 +8,7 @@ from numsparse.notation.presence import Leaf, presence
 from numsparse.plan.nests import paths, shown_name
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.graph import explicit_rank, strategy_order
+from numsparse.plan.search.inverses import inverted
 from numsparse.plan.search.simd import vectorisable
 from numsparse.plan.streams import iterables
 from numsparse.transform.bounds import equalities
@@ -47,8 +48,10 @@ def _beam(
             for index in indices:
                 if index not in chain:
                     suited, copying = model.transposed(body, (*chain, index), iterables(body))
+                    suited, inverting = inverted(model, suited, (*chain, index), (*start, *indices))
                     step = model.step(suited, masks, (*chain, index))
-                    longer.append((spent + step.cost + copying + 2 * step.points, spent + step.cost, (*chain, index)))
+                    total = spent + step.cost
+                    longer.append((total + copying + inverting + 2 * step.points, total, (*chain, index)))
         beam = sorted(longer, key=lambda state: state[0])[:width]
     return [chain for _, _, chain in beam]
 

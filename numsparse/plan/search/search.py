@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from numsparse.algebra import ADD, FIRST, Operation
+from numsparse.algebra import ADD, FIRST, ONLY, Operation
 from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
@@ -18,7 +18,9 @@ from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.plan.search import rewrites
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
 from numsparse.plan.search.expansion import expanded
+from numsparse.plan.search.gathers import walking_gathers
 from numsparse.plan.search.graph import explicit_rank
+from numsparse.plan.search.inverses import inverted
 from numsparse.plan.search.keys import by_keys
 from numsparse.plan.search.masks import masks_of_folds, with_masks
 from numsparse.plan.search.orders import promising_orders, requested_order
@@ -112,13 +114,18 @@ class Search:
     def width(self) -> int:
         return _BEAM_WIDTH if self.costed < _THOROUGH_LOOPS else 1
 
+    def walking(self, node: Expr) -> Expr | None:
+        return walking_gathers(node, self.fresh, self.model.size_name) if self.automatic else None
+
     def _variants(self, node: Expr) -> list[Expr]:
         """The ways to write a fold."""
-        if not isinstance(node, Fold):
-            return [node]
         found: list[Expr] = [node]
+        if walking := self.walking(node):
+            found += self.variants(walking)
+        if not isinstance(node, Fold):
+            return found
         if node.arg_index:
-            return [node, *filter(None, [rewrites.in_two_passes(node, self.fresh)])] if self.automatic else found
+            return [*found, *filter(None, [rewrites.in_two_passes(node, self.fresh)])] if self.automatic else found
         if self.options.affine in ("auto", "scatter") and rewrites.needs_scattering(node):
             for variant, coordinate, subscript in rewrites.scatterings(node, self.fresh, self.model.size_name):
                 self.coordinates[coordinate], self.unscattered[variant.body] = subscript, node.body
@@ -166,6 +173,8 @@ class Search:
         spent, apart = (total + sum(table.cost for table in tables.values()) for total in (spent, apart))
         own = own if own and vectorisable(body, own) else None
         body, copying = model.transposed(body, chain, direct_nodes(body))
+        body, inverting = inverted(model, body, chain, order)
+        copying += inverting
         steps = [model.step(body, setting.masks, chain[: n + 1]) for n in range(len(setting.outer), len(chain))]
         active = own or setting.lanes
         points = [0.0] * (len(setting.outer) + 1) + [step.points for step in steps]
@@ -247,7 +256,8 @@ class Search:
                 return Candidate(expr, min(inner.cost, max(folds, inner.apart) + steps), inner.apart)
             return Candidate(expr, inner.cost + inner.points * node.operation.cost, inner.apart)
         own = self.row_index(node, along)
-        row = WorkspaceSpec(along, own, hashed=not self.estimates.affordable(self.estimates.size(along)))
+        hashed = not self.estimates.affordable(self.estimates.size(along), node)
+        row = WorkspaceSpec(along, own, hashed, distinct=node.operation == ONLY and not hashed)
         inner = self.nest(rename_free(node.body, {along: own}), tuple(own if x is along else x for x in order), setting)
         filling = inner.points * (self.machine.hashed_update if row.hashed else self.machine.workspace_update)
         entries = min(inner.points, self.estimates.volume(node.free))
@@ -288,7 +298,8 @@ class Search:
         axes, expr, dense = level_axes(definition), definition.expr, definition.format.is_dense
         target = Access(Operand("", definition.axes, definition.format), tuple(map(e.bare, definition.axes)))
         if isinstance(expr, e.TopK) and not dense and axes[-1] is expr.over:
-            yield Choice(self.writing(definition, self.nest(expr.value, axes, Setting())), top=expr.count)
+            for value in filter(None, (expr.value, self.walking(expr.value))):
+                yield Choice(self.writing(definition, self.nest(value, axes, Setting())), top=expr.count)
             if self.automatic and equalities(presence(expr.value)) and not any(map(_is_unplaced, e.nodes(expr.value))):
                 # The rows must come in turn, and only another order may be able to solve the equality.
                 entries = self.stored(expr.value, Setting(axes), sparse=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, outermost_of
-from numsparse.plan.nests import Loop, ScheduledFold, SizeName, Transposed, paths
+from numsparse.plan.nests import Inverse, Loop, ScheduledFold, SizeName, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
 from numsparse.plan.search.cost import Chain, repeats
 
@@ -20,6 +20,11 @@ def follows_split(read: Access, stage: Stage, size_name: SizeName) -> bool:
     return bool(stage.split and read.subscripts and paths(read)[0].whole_index(size_name) is stage.split.index)
 
 
+def _is_copy(tensor: Operand) -> bool:
+    """Whether the host makes a tensor from the whole of another, between two launches."""
+    return isinstance(tensor.producer, Transposed | Inverse)
+
+
 def _can_join(group: Sequence[Stage], stage: Stage, size_name: SizeName) -> bool:
     stages = (*group, stage)
     if not all(_runs_by_rows(s) and s.method is Assembly.DENSE and not (s.is_private and s.axes) for s in stages):
@@ -27,7 +32,7 @@ def _can_join(group: Sequence[Stage], stage: Stage, size_name: SizeName) -> bool
     if len({(size_name(s.split.index), s.split.threads) for s in stages if s.split}) > 1:
         return False
     for read in accesses(stage.body):
-        if isinstance(read.tensor.producer, Transposed):
+        if _is_copy(read.tensor):
             return False
         for earlier in group:
             aligned = earlier.axes[:1] == earlier.shared_indices and follows_split(read, stage, size_name)
@@ -78,7 +83,7 @@ def with_checks(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]
     done: set[Operand] = set()
     finished = []
     for launch, pairs in zip(launches, reads, strict=True):
-        copies = distinct(read.tensor for read, _ in pairs if isinstance(read.tensor.producer, Transposed))
+        copies = distinct(read.tensor for read, _ in pairs if _is_copy(read.tensor))
         copied = [copy.original for copy in copies]
         checks = []
         for tensor in distinct((*copied, *(read.tensor for read, _ in pairs))):

@@ -6,7 +6,7 @@ from numsparse import algebra
 from numsparse.ir.statements import Unrolling
 from numsparse.notation import expr as e
 from numsparse.plan.estimates import Estimates
-from numsparse.plan.nests import LevelPath, Loop, ScheduledFold
+from numsparse.plan.nests import Inverse, LevelPath, Loop, ScheduledFold
 from numsparse.plan.plan import Stage
 from numsparse.plan.search.cost import CostModel
 
@@ -30,6 +30,13 @@ def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
     return stage.loops[-2:-1] == (loop,) and bool(stage.loops[-1].lanes) and loop.index not in stage.axes
 
 
+def _can_peel(loop: Loop, model: CostModel) -> bool:
+    """Whether a loop walks only the inverse of a vector, whose first position holds a coordinate in any case."""
+    path, *others = (stream.storage for stream in loop.streams)
+    inverts = isinstance(path, LevelPath) and isinstance(path.tensor.producer, Inverse) and len(path.tensor.dims) == 2
+    return inverts and not others and model.estimates.measured and loop.index.name not in model.facts.empty
+
+
 def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     machine, estimates = model.machine, model.estimates
     lengths = [_usual_length(own.storage, estimates) for own in loop.streams if isinstance(own.storage, LevelPath)]
@@ -38,6 +45,8 @@ def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     if len(lengths) == 2 and estimates.measured:
         return replace(loop, reads_ahead=True, unrolling=Unrolling(short=max(lengths) < machine.long_fibre))
     length = max(lengths)
+    if length < machine.peeled_fibre and _can_peel(loop, model):
+        return replace(loop, peeled=True, unrolling=Unrolling(short=True))
     if not (estimates.measured and _jams(loop, body, stage)):
         return replace(loop, unrolling=Unrolling(short=length < machine.long_fibre))
     tiny = 1 < length < machine.tiny_fibre  # on longer fibres, a masked last group gains nothing

@@ -31,6 +31,15 @@ def hash_slot(keys: np.ndarray, marks: np.ndarray, size: int, stamp: int, key: i
 
 
 @jitable
+def bucket(key: int, size: int) -> int:
+    """A number below `size` for any key. Keys that are such numbers keep apart, and keep their order."""
+    if 0 <= key < size or size == 0:
+        return key
+    mixed = (key & 0x7FFFFFFF) * 0x4F1BBCDD + ((key >> 31) & 0x7FFFFFFF) * 0x2545F491
+    return (mixed ^ (mixed >> 29)) % size
+
+
+@jitable
 def heap_sort(keys: np.ndarray, values: np.ndarray, count: int, paired: bool) -> None:
     """Sort `keys` in place, and `values` with them if `paired`."""
     root, end = count >> 1, count
