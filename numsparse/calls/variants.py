@@ -30,8 +30,10 @@ from numsparse.notation.sizes import SizeRules
 from numsparse.plan import machine
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
+from numsparse.plan.joins import Statistics
 from numsparse.plan.options import Options
 from numsparse.plan.plan import ArgumentTypes, Plan
+from numsparse.plan.sampling import sample_for_planning
 from numsparse.plan.search.cost import CostModel
 from numsparse.runtime.assembly import NARROW_LIMIT
 from numsparse.storage.packed import Packed
@@ -121,6 +123,7 @@ class Variants:
         self.classes = size_estimates.size_classes(self.rules)
         self._typings: dict[Hashable, tuple[Program, Typing]] = {}
         self._variants: dict[Hashable, Variant] = {}
+        self._statistics: dict[Hashable, Statistics] = {}
 
     def typing(self, signature: Signature, filling: frozenset[e.Expr] = frozenset()) -> tuple[Program, Typing]:
         """The typed program, if only the probes in `filling` find that a scalar argument fills in absent entries."""
@@ -174,7 +177,7 @@ class Variants:
             model = CostModel(machine.CPU, numbers, facts, self.options, self.classes)
             return Variant(signature, *compile_program(program, model, types, strict=at_decoration))
 
-        known = estimates and (*estimates.sizes.items(), *estimates.stored.items())
+        known = estimates and (*estimates.sizes.items(), *estimates.stored.items(), estimates.statistics)
         return _remembered(self._variants, (signature, program.results, facts, wide, known), make)
 
     def for_call(
@@ -185,8 +188,15 @@ class Variants:
         program = self.typed(signature, arguments.scalars, sizes)
         is_small = size_estimates.is_small(self.rules, sizes)
         estimates = None if is_small else size_estimates.measured(sizes, arguments.tensors)
+        estimates = estimates and self._sampled(estimates, program, arguments.tensors)
         wide = wide or max(sizes.values(), default=0) > NARROW_LIMIT
         return self.build(signature, program, replace(Facts.of(sizes, is_small), literal=literal), wide, estimates)
+
+    def _sampled(self, estimates: Estimates, program: Program, tensors: Mapping[str, Packed]) -> Estimates:
+        """The first call of a class is sampled for all: the fast path can't tell them apart, and bits must repeat."""
+        key = program.results, *estimates.sizes.items(), *estimates.stored.items()
+        statistics = self._statistics.get(key) or sample_for_planning(program, tensors)
+        return estimates.knowing(self._statistics.setdefault(key, statistics)) if statistics else estimates
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""

@@ -19,6 +19,8 @@ from numsparse.notation.expr import Operand, distinct, nodes
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.plan import Assembly
+from numsparse.plan.sampling import sample
+from numsparse.plan.search.cost import CostModel
 from numsparse.runtime.assembly import compacts_in_place
 from numsparse.runtime.threads import team
 from numsparse.storage import packed
@@ -50,7 +52,9 @@ class DryRun:
         self.plan, self.arguments, self.tensors, self.sizes = variant.plan, arguments, checked.tensors, sizes
         sparse = {name: tensor for name, tensor in self.tensors.items() if not tensor.format.is_dense}
         stored = {name: len(packed.entries(own)[1] if own.view else own.values) for name, own in sparse.items()}
-        self.estimates = Estimates(sizes, stored, measured=True)
+        self.estimates = Estimates(sizes, stored, True, sample(self.plan.program.definitions(), self.tensors))
+        planned = self.plan.model
+        self.model = CostModel(planned.machine, self.estimates, planned.facts, planned.options, planned.size_names)
         module = variant.source.module
         given = *checked.fields(self.plan.program), *variant.tail(sizes, self._hash_capacity())
         named = {parameter.var.name: value for parameter, value in zip(module.parameters, given, strict=True)}

@@ -10,8 +10,9 @@ from numsparse.explain.dry_run import DryRun
 from numsparse.explain.load import load_figure
 from numsparse.explain.wording import Labels, about, counted, held_bytes
 from numsparse.plan.nests import shown_name
-from numsparse.plan.plan import Launch
-from numsparse.plan.sites import sites_of
+from numsparse.plan.plan import Launch, Stage
+from numsparse.plan.search.cost import CostModel
+from numsparse.plan.sites import Site, sites_of
 from numsparse.runtime.memory import in_bytes
 from numsparse.runtime.threads.count import thread_count
 from numsparse.runtime.threads.team import Team, Threads
@@ -56,6 +57,12 @@ def _memory_table(run: DryRun, copies: Mapping[str, tuple[str, int]], labels: La
     return table(("new arrays", "tensor", "memory for", "entries", "size"), rows, numbers=2)
 
 
+def predicted_steps(site: Site, stage: Stage, model: CostModel) -> float:
+    """The turns of a loop before it is unrolled or vectorised, in the pass that counts a result's entries too."""
+    turns = site.entrances(model.estimates) if site.ends_early else site.step(model).turns
+    return turns * (2 if stage.counts_first else 1)
+
+
 def _facts(run: DryRun, copied: int) -> Iterator[tuple[str, str]]:
     plan, arguments = run.plan, run.arguments
     indices = {loop.index.name: shown_name(loop.index) for stage in plan.stages for loop in stage.all_loops()}
@@ -63,7 +70,7 @@ def _facts(run: DryRun, copied: int) -> Iterator[tuple[str, str]]:
         yield "sizes", "; ".join(sizes)
     for name, found, used in arguments.converted:
         yield "conversion", f"{name} comes as {found}, so each call converts it to {used}"
-    steps = sum(site.iterations(run.estimates) for stage in plan.stages for site in sites_of(stage))
+    steps = sum(predicted_steps(site, stage, run.model) for stage in plan.stages for site in sites_of(stage))
     small = "" if plan.model.estimates.measured else "; a call this small runs the plan made for typical sizes"
     yield "predicted work", f"{about(steps)} loop steps{small}"
     allocated = copied + sum(made.bytes for made in run.made.values())
@@ -79,5 +86,5 @@ def forecast(run: DryRun, again: Arguments, labels: Labels) -> list[Block]:
         lines.append(("threads", f"{targets}: " * (len(run.teams) > 1) + _threads(launch, team)))
         if team.workers > 1:
             loads.append(load_figure(launch.leader, team, run.tensors, run.sizes, targets))
-    caveat = note("Predicted steps and entries assume that entries are spread evenly and independently.")
+    caveat = note("Predicted steps and entries come from the arguments' counts, and from samples of their products.")
     return [heading("This call"), facts(*lines), _memory_table(run, copies, labels), figures(*loads), caveat]

@@ -29,7 +29,7 @@ class Report:
         with deep_stack():
             run = DryRun(variant, bindings[0], sizes) if bindings else None
             self._call = forecast(run, bindings[1], self._labels) if run else []
-        self._sizes, self._estimates = sizes, run.estimates if run else None
+        self._sizes, self._model = sizes, run.model if run else None
 
     @remembered
     def plain_loops(self) -> str:
@@ -39,10 +39,10 @@ class Report:
 
     @remembered
     def _blocks(self) -> list[Block]:
-        plan, estimates = self._variant.plan, self._estimates
+        plan, model = self._variant.plan, self._model
         with deep_stack():
             head = kernel_summary(plan, self._labels, self._sizes)
-            blocks = [*head, *self._call, *stage_blocks(plan, self._labels, estimates), heading("Source")]
+            blocks = [*head, *self._call, *stage_blocks(plan, self._labels, model), heading("Source")]
         loops = listing("The loops, before the tuning passes", self.plain_loops, main=True)
         return [*blocks, loops, listing("The generated module", self.source)]
 

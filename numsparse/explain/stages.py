@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from numsparse.explain.diagrams import iteration_figure, lattice_figure
 from numsparse.explain.document import Block, facts, figures, formula, heading, note, table
+from numsparse.explain.forecast import predicted_steps
 from numsparse.explain.wording import Labels, about, index_label, listed, order_label, written
 from numsparse.notation.expr import Expr, TopK, accesses
 from numsparse.notation.folds import Fold
 from numsparse.notation.show import reduction_name, show_subscript
-from numsparse.plan.estimates import Estimates
 from numsparse.plan.nests import Intermediate, Inverse, LevelPath, Stream, shown_name
 from numsparse.plan.plan import Assembly, Check, Launch, Plan, Stage
+from numsparse.plan.search.cost import CostModel
 from numsparse.plan.sites import Site, sites_of
 from numsparse.runtime.threads.team import Threads
 
@@ -140,6 +141,8 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
     for storage in loop.lookups:
         is_level = isinstance(storage, LevelPath)
         yield f"looks up {labels.storage(storage)} in a table" if is_level else f"looks up the {storage}"
+    if loop.guide:
+        yield f"gallops where {labels.storage(loop.guide)} is far shorter"
     if loop.filters and any(loop.index in s.free and not s.bare for r in accesses(site.body) for s in r.subscripts):
         yield "filters compound subscripts"
     for tiling in stage.tilings:
@@ -152,13 +155,13 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
         yield f"unrolled by {loop.unrolling.jam}"
 
 
-def _loop_table(sites: list[Site], stage: Stage, labels: Labels, estimates: Estimates | None) -> Block:
+def _loop_table(sites: list[Site], stage: Stage, labels: Labels, model: CostModel | None) -> Block:
     rows = []
     for site in sites:
         name = f"{'  ' * len(site.outer)}for {index_label(site.loop.index)}"
-        steps = [about(site.iterations(estimates))] if estimates else []
+        steps = [about(predicted_steps(site, stage, model))] if model else []
         rows.append((name, _iterated(site, labels), "; ".join(_remarks(site, stage, labels)), *steps))
-    counts = ["predicted steps"] if estimates else []
+    counts = ["predicted steps"] if model else []
     return table(("loop", "runs over", "notes", *counts), rows, numbers=len(counts))
 
 
@@ -179,8 +182,8 @@ def _purpose(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> str:
     return f"the temporary {name}{added}"
 
 
-def stage_blocks(plan: Plan, labels: Labels, estimates: Estimates | None) -> Iterator[Block]:
-    """A section for each stage, in the order they run. A call's `estimates` add the steps of each loop."""
+def stage_blocks(plan: Plan, labels: Labels, model: CostModel | None) -> Iterator[Block]:
+    """A section for each stage, in the order they run. A call's `model` adds the steps of each loop."""
     stages = [(stage, launch) for launch in plan.launches for stage in launch.stages]
     for number, (stage, launch) in enumerate(stages, 1):
         yield heading(f"Stage {number} of {len(stages)}: {_purpose(stage, launch, plan, labels)}")
@@ -190,7 +193,7 @@ def stage_blocks(plan: Plan, labels: Labels, estimates: Estimates | None) -> Ite
         if sites := sites_of(stage):
             merges = [site for site in sites if site.loop.streams]
             lattices = [lattice_figure(site, labels) for site in merges[:_MOST_LATTICES]]
-            yield _loop_table(sites, stage, labels, estimates)
+            yield _loop_table(sites, stage, labels, model)
             yield figures(iteration_figure(stage, labels), *lattices)
             if len(merges) > len(lattices):
                 yield note(f"The lattices of {len(merges) - len(lattices)} more loops are not drawn.")

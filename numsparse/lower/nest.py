@@ -9,6 +9,7 @@ from numsparse.lower.hoisting import Hoister
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range, level_iterator
 from numsparse.lower.iterators.fibre import Fibre
+from numsparse.lower.iterators.guided import Guided
 from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import RowIterator, Workspace
 from numsparse.lower.merges import Merge
@@ -19,7 +20,7 @@ from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, RowS
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr
 from numsparse.notation.presence import ALWAYS, presence
-from numsparse.plan.nests import Loop, ScheduledFold, Stream, WorkspaceSpec, paths
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream, WorkspaceSpec, paths
 from numsparse.plan.plan import Partition, Stage
 from numsparse.plan.precision import total_dtype
 from numsparse.plan.streams import streams_of
@@ -72,8 +73,10 @@ class NestBuilder:
 
         streams = streams_of(expr, loop, scope.indices, scope.known)
         iterators = {stream: self.iterator(stream, loop, scope, span, sink) for stream in streams}
-        merge = Merge(self.code, loop, span, scope, iterators, inside)
         terms = term_ranges(self.cursors, expr, loop, scope, span)
+        if loop.guide and len(iterators) == 1 and not terms:
+            iterators = {stream: self.guided(own, loop.guide, scope) for stream, own in iterators.items()}
+        merge = Merge(self.code, loop, span, scope, iterators, inside)
         lone = merge.lone_fibre if not rest else None
         if lone and len(terms) == 1 and equalities(*terms):
             merge.around(expr, lone, *terms.popitem())
@@ -100,6 +103,12 @@ class NestBuilder:
             fibre.restrict(self.frame.lo, self.frame.hi)
             return fibre
         return level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)
+
+    def guided(self, iterator: Iterator, guide: LevelPath, scope: Scope) -> Iterator:
+        assert isinstance(iterator, Fibre)
+        table, fibre = scope.tables[guide], Fibre(self.cursors, guide, self.cursors.above(guide, scope))
+        fibre.restrict(table.start, table.stop)
+        return Guided(iterator, fibre, self.frame.plan.model.machine.guide_ratio)
 
     def run_fold(self, node: ScheduledFold, scope: Scope) -> MaybeValue:
         """Emit a fold into a scalar."""

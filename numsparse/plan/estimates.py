@@ -1,4 +1,4 @@
-"""Expected sizes and entry counts, assuming that entries lie uniformly and independently."""
+"""Expected sizes and entry counts. Entries lie uniformly and independently, unless sampling has found otherwise."""
 
 import functools
 import math
@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from numsparse.formats.format import COO, CSR, Format
 from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK, accesses
 from numsparse.notation.folds import Fold
-from numsparse.notation.presence import And, Condition, Formula, Or, presence
+from numsparse.notation.presence import And, Condition, Formula, Or, presence, required
 from numsparse.notation.program import Definition
+from numsparse.plan.joins import Statistics, axes_of, join_of, walk_of
 from numsparse.plan.nests import ScheduledFold
 from numsparse.transform.backgrounds import Rare
 from numsparse.transform.bounds import constraints_of
@@ -25,12 +26,22 @@ class Estimates:
     They may be wrong by any amount, and are floats so that none can stand where code needs an exact size.
     """
 
-    def __init__(self, sizes: Mapping[str, float], stored: Mapping[str, float], measured: bool = False) -> None:
+    def __init__(
+        self,
+        sizes: Mapping[str, float],
+        stored: Mapping[str, float],
+        measured: bool = False,
+        statistics: Statistics = Statistics(),
+    ) -> None:
         self.sizes = {name: float(size) for name, size in sizes.items()}
         self.stored = {name: float(count) for name, count in stored.items()}
-        self.measured = measured
+        self.measured, self.statistics = measured, statistics
+        self._skews, self._shares = dict(statistics.skews), dict(statistics.shares)
         self.chance = functools.cache(self._chance)
         self.entries = functools.cache(self._entries)
+
+    def knowing(self, statistics: Statistics) -> "Estimates":
+        return Estimates(self.sizes, self.stored, self.measured, statistics)
 
     def size(self, index: IndexVar) -> float:
         return max(self.sizes[index.name], 1.0)
@@ -53,6 +64,33 @@ class Estimates:
         """The entries of an expression."""
         return self.points(presence(expr), axes)
 
+    def bias(self, part: Expr, where: Formula, bound: frozenset[IndexVar]) -> float:
+        """How many times the mean length a read's fibres have at the points of a formula, which favour long ones."""
+        return self._skew(part, _settled(where, bound)) if self._skews else 1.0
+
+    def _skew(self, part: Expr, others: Iterable[Expr]) -> float:
+        own = axes_of(part)
+        joins = (
+            join_of(own[index], axis) for other in others for index, axis in axes_of(other).items() if index in own
+        )
+        return max((self._skews.get(join, 1.0) for join in joins), default=1.0)
+
+    def _joint_skew(self, parts: Iterable[Expr]) -> float:
+        """The skews along a tree of joins. Those of a part that closes a cycle could give it a chance above 1."""
+        skew, groups = 1.0, list[list[Expr]]()
+        for part in parts:
+            merged = [part]
+            for group in list(groups):
+                if shared := {index for other in group for index in other.free if index in part.free}:
+                    skew *= self._skew(part, group) if len(shared) == 1 else 1.0
+                    merged += group
+                    groups.remove(group)
+            groups.append(merged)
+        return skew
+
+    def _share(self, part: Fold | Access) -> float:
+        return self._shares.get(walk_of(part) or (), 1.0)
+
     def _entries(self, tensor: Operand) -> float:
         if tensor.format.is_dense:
             return self.volume(tensor.dims)
@@ -70,7 +108,8 @@ class Estimates:
         if isinstance(where, And):
             # A read and its transposed copy say the same.
             chances = {_identity(part): self.chance(part, bound) for part in where.parts}
-            return math.prod(chances.values())
+            skew = self._joint_skew(_settled(where, bound)) if self._skews else 1.0
+            return min(1.0, math.prod(chances.values()) * skew)
         if isinstance(where, Or):
             return min(1.0, sum(self.chance(part, bound) for part in where.parts))
         if isinstance(where, Access):
@@ -87,8 +126,10 @@ class Estimates:
 
     def _of_fold(self, node: Fold, bound: frozenset[IndexVar]) -> float:
         own = (node.row.own,) if isinstance(node, ScheduledFold) and node.row else ()
-        inner = presence(node.body)
-        hits = self.volume(node.over) * self.chance(inner, bound.union(node.over, own))
+        inner, inside = presence(node.body), bound.union(node.over, own)
+        hits = self.volume(node.over) * self.chance(inner, inside)
+        if self._shares:  # a share counts from the arguments' products, of which inner sums have merged some already
+            hits *= min(1.0, self._share(node) / math.prod(map(self._share, _settled(inner, inside))))
         return min(1.0, hits / max(self.chance(inner, bound), 1e-300))
 
     def _of_window(self, leaf: Condition, bound: frozenset[IndexVar]) -> float:
@@ -115,6 +156,11 @@ class Estimates:
                 dense_prefix &= level.full and touched == number
                 touched += 1
         return 1.0 if dense_prefix else min(1.0, self.entries(access.tensor) / cells)
+
+
+def _settled(where: Formula, bound: frozenset[IndexVar]) -> list[Fold | Access]:
+    """The reads and sums that a formula needs, and whose indices are all bound."""
+    return [leaf for leaf in required(where) if isinstance(leaf, Access | Fold) and bound.issuperset(leaf.free)]
 
 
 def _identity(leaf: Formula) -> Hashable:

@@ -12,6 +12,7 @@ class Machine:
     enter_sparse: float = 3.0  # for each fibre
     narrowing: float = 40.0  # finding the part of a fibre that bounds or a shifted subscript leave
     windowing: float = 250.0  # the same for a subscript of several indices; fitted to the convolution sweep
+    worth_narrowing: float = 0.35  # the share of a range that an equality with unbound indices must leave at most
 
     # One turn of a loop
     step: float = 0.4
@@ -21,6 +22,8 @@ class Machine:
     search: float = 10.0  # finding a coordinate by bisection
     lookup: float = 0.8  # finding it in a table
     gallop_ratio: float = 16  # a merge skips ahead if its fibres are this many times longer than what it visits
+    guide_ratio: int = 32  # a fibre gallops to the entries of a table if it is this many times longer
+    hub_bias: float = 64  # fibres that are met at this many times their mean length are too long to scatter often
 
     # One value
     load: float = 0.25

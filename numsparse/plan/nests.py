@@ -99,6 +99,7 @@ class Loop:
     index: IndexVar
     streams: tuple[Stream, ...] = ()
     lookups: tuple[LevelPath | WorkspaceSpec, ...] = ()
+    guide: LevelPath | None = None  # one of the lookups, to whose entries a far longer stream gallops
     guarded: bool = False
     solved: bool = False
     slices: bool = False

@@ -10,7 +10,7 @@ from numsparse.plan.estimates import Estimates
 from numsparse.plan.lattice import Point, lattice
 from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.plan import Stage
-from numsparse.plan.search.cost import Chain
+from numsparse.plan.search.cost import Chain, CostModel, Step
 from numsparse.plan.search.masks import masks_of_folds
 from numsparse.plan.streams import streams_of
 
@@ -38,11 +38,9 @@ class Site:
         """How often the loop starts in a whole call."""
         return estimates.points(all_of((presence(self.body), *self.masks)), self.outer)
 
-    def iterations(self, estimates: Estimates) -> float:
-        """How often the loop's body runs in a whole call."""
-        if self.ends_early:
-            return self.entrances(estimates)
-        return estimates.points(all_of((presence(self.body), *self.masks)), (*self.outer, self.loop.index))
+    def step(self, model: CostModel) -> Step:
+        """What the loop takes in a whole call."""
+        return model.step(self.body, self.masks, (*self.outer, self.loop.index), self.loop)
 
 
 def _sites(

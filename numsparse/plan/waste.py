@@ -105,9 +105,7 @@ def waste_of(plan: Plan) -> Waste | None:
     for stage in plan.stages:
         sites = [site for site in sites_of(stage) if not site.ends_early]
         chains = [(*site.outer, site.loop.index) for site in sites]
-        visits = [
-            plan.model.step(site.body, site.masks, chain).visits for site, chain in zip(sites, chains, strict=True)
-        ]
+        visits = [site.step(plan.model).visits for site in sites]
         for site, chain, own in zip(sites, chains, visits, strict=True):
             steps = max(count for inner, count in zip(chains, visits, strict=True) if inner[: len(chain)] == chain)
             scans = own >= _SCANNED_SHARE * site.entrances(estimates) * estimates.size(site.loop.index)

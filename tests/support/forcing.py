@@ -41,6 +41,8 @@ THRESHOLDS = {
     "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
     "gallop_ratio": [(0,), (1,)],
+    "guide_ratio hub_bias": [(0, 64), (1, 64), (1, 0)],
+    "_WORTH_SAMPLING _PRIOR_MATCHES": [(0, 8), (0, 0.01)],
     "cleared_by_workers": [(0,), (8,)],
     "_ALWAYS_AFFORDABLE": [(0,), (-40,), (-1e30,)],
     "FIRST_HASH_CAPACITY": [(2,), (4,)],

@@ -33,6 +33,7 @@ LINES = {
     "sum not finite": r"return NOT_FINITE",
     "first place": r"if seen\w*:\n break",
     "gallop": r"= gallop\(",
+    "gallop to a table's entries": r"_until\w* = least\(",
     "lookup table": r"scattered for lookup" + _ENTERED,
     "cleared by chunk": r"clear\(out\w*, ",
     "cleared by the system": r"out\w* = zeros\(",

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Operand, distinct, substitute
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
-from numsparse.notation.presence import Formula, Leaf, all_of, fold_formula, presence, required
+from numsparse.notation.presence import ALWAYS, Formula, Leaf, all_of, fold_formula, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.machine import Machine
 from numsparse.plan.nests import LevelPath, Loop, Stream, Transposed, WorkspaceSpec, paths
 from numsparse.plan.options import Options
 from numsparse.plan.streams import is_bound, iterables, streams_of
-from numsparse.transform.bounds import bounds_on, interval_conditions, unbound_terms
+from numsparse.transform.bounds import bounds_on, equalities, interval_conditions, unbound_terms
 
 Chain = tuple[IndexVar, ...]
 
@@ -27,6 +27,7 @@ class Step(NamedTuple):
     cost: float
     points: float
     visits: float
+    turns: float  # of a merge too, and of filling its tables
 
 
 @per_node
@@ -92,18 +93,36 @@ class CostModel:
         rests = (unbound_terms(form, index, bound) for form in forms)
         return any(rest and self.estimates.volume(rest) < self.estimates.size(index) for rest in rests)
 
-    def _length(self, nodes: list[Expr], index: IndexVar, bound: Chain) -> float:
-        """How many coordinates a stream gives each time the loop runs."""
-        estimates, where = self.estimates, presence(nodes[0])
-        before = estimates.chance(where, frozenset(bound))
-        return estimates.size(index) * estimates.chance(where, frozenset((*bound, index))) / max(before, 1e-300)
+    def _share_left(self, where: Formula, index: IndexVar, bound: Chain) -> float:
+        """The share of an index's range in which the unbound indices can still satisfy a formula's equalities."""
+        size, shares = self.estimates.size, [1.0]
+        for form in (equality.form for equality in equalities(where)):
+            if rest := unbound_terms(form, index, bound):
+                reach = sum(abs(form.coefficient(other)) * (size(other) - 1) for other in rest)
+                shares.append((reach / abs(form.coefficient(index)) + 1) / size(index))
+        return min(shares)
 
-    def _can_look_up(self, path: LevelPath | WorkspaceSpec) -> bool:
-        if isinstance(path, WorkspaceSpec):
-            return True
-        size = self.estimates.size(path.dim)
-        simple = path.level.coordinates and not (path.tensor.view or path.tensor.format.repeats(path.number))
-        return bool(simple and path.whole_index(self.size_name) and self.estimates.affordable(size))
+    def _length(self, nodes: list[Expr], index: IndexVar, bound: Chain, where: Formula) -> float:
+        """How many coordinates a stream gives each time the loop runs, which is at the points of `where`."""
+        estimates, own, outer = self.estimates, presence(nodes[0]), frozenset(bound)
+        chance = estimates.chance(own, outer | {index}) / max(estimates.chance(own, outer), 1e-300)
+        return estimates.size(index) * min(1.0, chance * estimates.bias(nodes[0], where, outer))
+
+    def _is_plain(self, stream: Stream) -> bool:
+        """Whether a stream is a fibre whose stored coordinates are the loop's, each once."""
+        path = stream.storage
+        if stream.windowed or isinstance(path, WorkspaceSpec) or not path.whole_index(self.size_name):
+            return False
+        return not (path.tensor.view or path.tensor.format.repeats(path.number) or not path.level.coordinates)
+
+    def _fits_table(self, stream: Stream) -> bool:
+        path, estimates = stream.storage, self.estimates
+        return isinstance(path, LevelPath) and self._is_plain(stream) and estimates.affordable(estimates.size(path.dim))
+
+    def _scatters_hubs(self, stream: Stream, read: Expr, bound: Chain, where: Formula) -> bool:
+        """Whether the table of a fibre would be filled again and again with the longest ones."""
+        outer = bound[: _depth(stream, bound)]
+        return repeats(stream, outer) and self.estimates.bias(read, where, frozenset(outer)) > self.machine.hub_bias
 
     def _lookups(
         self, where: Formula, streams: dict[Stream, list[Expr]], bound: Chain
@@ -113,38 +132,52 @@ class CostModel:
         if len(streams) < 2 or not needed or self.options.merge != "auto":
             return ()
         leader = max(needed, key=lambda stream: (isinstance(stream.storage, LevelPath), _depth(stream, bound)))
-        return tuple(
-            stream.storage
-            for stream in streams
-            if stream is not leader and not stream.windowed and self._can_look_up(stream.storage)
-            if isinstance(stream.storage, WorkspaceSpec) or _depth(stream, bound) < _depth(leader, bound)
-        )
+        tables = [d for d in streams if _depth(d, bound) < _depth(leader, bound) and self._fits_table(d)]
+        if any(self._scatters_hubs(d, streams[d][0], bound, where) for d in tables):
+            tables = []  # a merge of all the fibres follows the shortest
+        rows = [d for d in streams if d is not leader and isinstance(d.storage, WorkspaceSpec)]
+        return tuple(d.storage for d in streams if d in (*tables, *rows))
 
-    def _step(self, body: Expr, masks: tuple[Leaf, ...], chain: Chain) -> Step:
-        """The last loop of a chain, under `masks` that outer loops have already applied."""
-        estimates, bound, index, own = self.estimates, chain[:-1], chain[-1], presence(body)
-        machine, where = self.machine, all_of((own, *masks))
-        before, after = estimates.points(where, bound), estimates.points(where, chain)
-        constraints = bounds_on(own, index, bound, loosely=True)
-        tight = [c for c in constraints if not unbound_terms(c.form, index, bound)]
+    def _guide(self, where: Formula, streams: dict[Stream, list[Expr]], loop: Loop, bound: Chain) -> LevelPath | None:
+        """A needed table beside a lone fibre that is walked again and again: one hub would make that quadratic."""
+        walked = [stream for stream in streams if stream.storage not in loop.lookups]
+        if len(walked) != 1 or not (self._is_plain(walked[0]) and repeats(walked[0], bound)):
+            return None
+        needed = (stream.storage for stream, nodes in streams.items() if set(nodes) & set(required(where)))
+        return next((path for path in needed if isinstance(path, LevelPath) and path in loop.lookups), None)
+
+    def _loop(self, body: Expr, chain: Chain) -> Loop:
+        """What the last loop of a chain solves, narrows and looks up."""
+        bound, index, own, affine = chain[:-1], chain[-1], presence(body), self.options.affine
         subscripts = [s for read in iterables(body) if isinstance(read, Access) for s in read.subscripts if not s.bare]
-        affine = self.options.affine
         loop = Loop(
             index,
-            solved=any(constraint.exact for constraint in tight),
+            solved=any(constraint.exact for constraint in bounds_on(own, index, bound)),
             slices=affine == "slice" or (affine != "filter" and self._is_narrow(subscripts, index, bound)),
             filters=affine == "filter",
-            narrows=self._is_narrow([c.form for c in constraints if c.exact], index, bound),
+            narrows=self._share_left(own, index, bound) < self.machine.worth_narrowing,
         )
         streams = streams_of(body, loop, bound)
         loop = replace(loop, lookups=self._lookups(own, streams, bound))
+        return replace(loop, guide=self._guide(own, streams, loop, bound))
+
+    def _step(self, body: Expr, masks: tuple[Leaf, ...], chain: Chain, planned: Loop | None = None) -> Step:
+        """The last loop of a chain, under `masks` that outer loops have applied. It may be `planned` already."""
+        estimates, bound, index, own = self.estimates, chain[:-1], chain[-1], presence(body)
+        machine, where, loop = self.machine, all_of((own, *masks)), planned or self._loop(body, chain)
+        before, after = estimates.points(where, bound), estimates.points(where, chain)
+        tight = [c for c in bounds_on(own, index, bound, loosely=True) if not unbound_terms(c.form, index, bound)]
+        reads, streams = streams_of(body, replace(loop, lookups=()), bound), streams_of(body, loop, bound)
         tables = sum(
-            estimates.points(where, bound[: _depth(stream, bound)]) * self._length(nodes, index, bound)
-            for stream, nodes in streams.items()
-            if stream.storage in loop.lookups and isinstance(stream.storage, LevelPath)
+            estimates.points(where, outer) * self._length(nodes, index, outer, where)
+            for stream, nodes in reads.items()
+            if stream not in streams and isinstance(stream.storage, LevelPath)
+            for outer in [bound[: _depth(stream, bound)]]
         )
-        streams = {stream: nodes for stream, nodes in streams.items() if stream.storage not in loop.lookups}
-        lengths = {stream: self._length(nodes, index, bound) for stream, nodes in streams.items()}
+        lengths = {stream: self._length(nodes, index, bound, where) for stream, nodes in streams.items()}
+        if loop.guide:  # gallops cut a hub's fibre down to the length of its guide, which is mostly no hub's
+            most = max(self._length(reads[Stream(loop.guide)], index, bound, ALWAYS), 1.0) * (machine.guide_ratio + 1)
+            lengths = {stream: min(length, most) for stream, length in lengths.items()}
         by_leaf: dict[Node, float] = {node: lengths[stream] for stream, nodes in streams.items() for node in nodes}
         size = estimates.size(index)
         for leaf, found in interval_conditions(own, index, bound).items():
@@ -163,18 +196,22 @@ class CostModel:
         uneven = len(streams) > 1 and sum(lengths.values()) > machine.gallop_ratio * (visits + 1)
         rewalks = len(streams) > 1 and visits < sum(lengths.values()) and any(repeats(d, bound) for d in streams)
         guarded = any(d.windowed for d in streams) or (self.options.merge == "auto" and (uneven or rewalks))
+        guarded = planned.guarded if planned else guarded
         if loop.solved:
             visits = 1.0
         elif loop.narrows or len(tight) > 1:
-            visits = min(visits, max(after / max(before, 1e-300), 1.0) * 2)
+            window = visits * self._share_left(own, index, bound) if loop.narrows else 0.0
+            visits = min(visits, max(2 * after / max(before, 1e-300), 2.0, window))
         elif tight:
             visits /= 2
+        turns = visits
         if guarded:
             heights = {d: d.storage.number for d in streams if d.windowed and isinstance(d.storage, LevelPath)}
             each = sum(machine.window_step * 2 ** heights[d] if d in heights else machine.guarded_step for d in streams)
             walking = visits * each + each
         elif len(streams) > 1 or (streams and visits >= size > sum(lengths.values())):
-            walking = max(visits, sum(lengths.values())) * machine.merge_step
+            turns = max(visits, sum(lengths.values()))
+            walking = turns * machine.merge_step
         else:
             walking = visits * machine.step
         shifts = [
@@ -186,7 +223,13 @@ class CostModel:
         searches = _searches(body, chain, [stream.storage for stream in streams] + list(loop.lookups))
         finding = searches * machine.search + len(loop.lookups) * machine.lookup
         cost = before * (entering + walking + visits * finding) + tables
-        return Step(replace(loop, streams=tuple(streams), guarded=guarded), cost, after, before * visits)
+        return Step(
+            replace(loop, streams=tuple(streams), guarded=guarded),
+            cost,
+            after,
+            before * visits,
+            before * turns + tables,
+        )
 
     def arithmetic(self, body: Expr, chain: Chain, points: Sequence[float], lanes: IndexVar | None) -> float:
         """The cost of the loads and operations, each at the depth it is hoisted to. `points` has one per depth."""

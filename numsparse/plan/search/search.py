@@ -260,7 +260,7 @@ class Search:
         row = WorkspaceSpec(along, own, hashed, distinct=node.operation == ONLY and not hashed)
         inner = self.nest(rename_free(node.body, {along: own}), tuple(own if x is along else x for x in order), setting)
         filling = inner.points * (self.machine.hashed_update if row.hashed else self.machine.workspace_update)
-        entries = min(inner.points, self.estimates.volume(node.free))
+        entries = min(inner.points, self.estimates.present(node, node.free))
         clearing = 0.0 if row.hashed else self.estimates.size(along) * self.machine.dense_cell
         expr = ScheduledFold(node.operation, inner.expr, node.over, None, inner.loops, row)
         return Candidate(expr, inner.cost + filling + entries * self.machine.row_entry + clearing, inner.apart)

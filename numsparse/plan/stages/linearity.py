@@ -34,7 +34,7 @@ def _walks_plainly(stage: Stage, loops: tuple[Loop, ...], read: e.Access) -> boo
     solved = {loop.index for loop in stage.all_loops() if loop.solved}
     forms = (constraint for node in e.nodes(stage.body) for constraint in constraints_of(node))
     compared = {x for c in forms if not (c.exact and solved.intersection(c.form.free)) for x in c.form.free}
-    plain = [loop for loop in loops if not (loop.narrows or loop.index in compared)]
+    plain = [loop for loop in loops if not (loop.narrows or loop.guide or loop.index in compared)]
     tiled = {tiling.index for tiling in stage.tilings}
     others = {path for other in e.accesses(stage.body) if other is not read for path in paths(other)}
     return all(
