@@ -273,7 +273,8 @@ def _against_other_plans(case: Case, settings: Settings) -> tuple[float, str, in
     """The default plan's time over the best, the best plan's label, and how many plans were timed."""
     call = case.calls(settings.data)[OURS]
     kernel, lists = call.func, {"parallel": ["auto", "none"]} if settings.quick else {}
-    predicted = sum(kernel.variant_for(*call.args)[0].work) * 1e-9
+    variant, _, sizes = kernel.variant_for(*call.args)
+    predicted = sum(variant.work(sizes)) * 1e-9
     with on_threads(settings.threads):
         call()
         limit = _TOO_SLOW * max(predicted, seconds_once(call)[1], 1e-3)

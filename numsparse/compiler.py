@@ -5,7 +5,7 @@ function --trace--> Program --type--> Program --normalise--> Core --plan--> Plan
 The front end traces a function once. `calls/variants.py` types its program for a call, and the rest is here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from numsparse.backend.numba.printer import PrintedModule, print_module
 from numsparse.backend.numba.spelling import RESERVED
@@ -22,7 +22,7 @@ from numsparse.passes.polling import poll_for_interrupts
 from numsparse.passes.unroll import unroll_and_jam
 from numsparse.passes.vectorise import vectorise
 from numsparse.plan.plan import ArgumentTypes, Plan
-from numsparse.plan.planner import make_plan
+from numsparse.plan.planner import make_plan, with_widths
 from numsparse.plan.search.cost import CostModel
 from numsparse.transform.normalise import reduce_to_core
 
@@ -50,6 +50,12 @@ def compile_program(
     core = reduce_to_core(program, model.facts.empty, model.options.loop_order == "auto" and not model.facts.literal)
     plan = make_plan(program, core, model, types, strict)
     return plan, generate(plan)
+
+
+def fit_to_widths(plan: Plan, widths: Mapping[str, int]) -> tuple[Plan, PrintedModule]:
+    """The same plan and new source, for exact sizes of its loops in SIMD lanes."""
+    fitted = with_widths(plan, widths)
+    return fitted, generate(fitted)
 
 
 def generate(plan: Plan, passes: Sequence[Pass] = PASSES) -> PrintedModule:

@@ -56,7 +56,7 @@ class Kernel:
                 return self._call_slowly(args, given, out, None)
         try:
             if given or caller.sensitive:
-                key, buffers = caller.probe(args, given)
+                key, buffers = caller.probe(args, given or {})
             else:
                 # `Caller.probe`, spelled out: a tiny call can't afford another frame.
                 key, buffers = (), []
@@ -69,7 +69,7 @@ class Kernel:
             suspect = False
         else:
             try:
-                return ready.finish(ready.run(*buffers, *ready.tail))
+                return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
             except RUN_ERRORS as error:
                 suspect = caller.is_suspect(error, ready, buffers)
         return self._call_slowly(args, given or {}, None, suspect)
@@ -98,7 +98,7 @@ class Kernel:
         with naming(self.__name__):
             arguments = bind(self.program, self.variants.formats, values, warn=False)
             sizes = self.caller.sizes(arguments, given, out if isinstance(out, tuple) else (out,))
-            return self.variants.for_call(arguments, sizes), arguments, sizes
+            return self.caller.widths.chosen(self.variants.for_call(arguments, sizes), sizes), arguments, sizes
 
     @property
     def source(self) -> str:

@@ -4,6 +4,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from numsparse.calls import stored_plans
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
@@ -14,3 +16,16 @@ def pytest_configure(config: pytest.Config) -> None:
         folder = tempfile.TemporaryDirectory(prefix="numsparse-tests-", ignore_cleanup_errors=True)
         os.environ["NUMSPARSE_CACHE_DIR"] = folder.name
         config.add_cleanup(folder.cleanup)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_plans(request, monkeypatch):
+    """Many tests tamper with the planner, which a plan on disk would hide, or pass on to others."""
+    if "plans_on_disk" not in request.fixturenames:
+        monkeypatch.setattr(stored_plans, "stored", lambda program, model, question, make: make())
+
+
+@pytest.fixture
+def plans_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMSPARSE_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "code"

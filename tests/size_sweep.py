@@ -18,11 +18,12 @@ from support.guard_pages import guarded, guarded_allocation
 
 import numsparse as ns
 from numsparse import CSF, CSR, Dense, sparse_kernel
+from numsparse.calls import widths
 from numsparse.calls.size_estimates import _SMALL_CALL
 from numsparse.calls.variants import FIRST_HASH_CAPACITY
 from numsparse.plan.estimates import _ALWAYS_AFFORDABLE
-from numsparse.plan.facts import EXACT_SIZES
 from numsparse.plan.machine import CPU
+from numsparse.plan.search.simd import EXACT_SIZES
 from numsparse.runtime.assembly import _WORTH_KEEPING
 from numsparse.runtime.threads import team
 
@@ -192,15 +193,14 @@ def _around(*limits):
 
 
 def _around_counts(*limits):
-    """Entry counts are rounded to a range between powers of two, so the plan changes at the ends of that range."""
-    return _around(*limits, *(1 << int(limit).bit_length() - down for limit in limits for down in (0, 1)))
+    """Row lengths are rounded to a power of two, so the plan changes half way to the one on either side."""
+    return _around(*limits, *(int(2 ** (int(limit).bit_length() - down)) for limit in limits for down in (0.5, 1.5)))
 
 
 def _widths(dtype):
-    widths = 16, 32, CPU.any_width_bytes, CPU.tile_bytes, CPU.whole_tile_bytes
-    lanes = [count // np.dtype(dtype).itemsize for count in widths]
-    rounded = EXACT_SIZES + EXACT_SIZES // 8
-    return _around(1, *lanes, 2 * lanes[3], 3 * lanes[3], EXACT_SIZES, EXACT_SIZES + lanes[3], rounded, 2 * EXACT_SIZES)
+    tiles = 16, 32, CPU.any_width_bytes, CPU.tile_bytes, CPU.whole_tile_bytes
+    lanes = [count // np.dtype(dtype).itemsize for count in tiles]
+    return _around(1, *lanes, 2 * lanes[3], 3 * lanes[3], EXACT_SIZES, EXACT_SIZES + lanes[3], 2048, 8192)
 
 
 def _cases_of(dtype):
@@ -242,7 +242,7 @@ def _cases_of(dtype):
 
 FULL = [(make, dtype, sizes) for dtype in ("float64", "float32", "int64") for make, sizes in _cases_of(dtype)]
 QUICK = [
-    *((make, "float64", {"width": width}) for make in (spmm, sddmm) for width in (4096, 4097, 4607, 8191)),
+    *((make, "float64", {"width": width}) for make in (spmm, sddmm) for width in (33, 512, 513, 8191)),
     *((spmm, "float32", {"width": width}) for width in (112, 113)),
     *((spmm, "float32", {"width": width, "rows": 7, "columns": 8}) for width in _around(16, 32)),
     (mttkrp, "float32", {"width": 4097}),
@@ -277,7 +277,7 @@ def run(make, dtype, sizes):
     kernel, operands, right = make(Data(dtype), **sizes)
     operands = [guarded(operand) for operand in operands]
     with guarded_allocation():
-        for _ in range(2):  # the second call takes the fast path, and the spare buffers
+        for _ in range(2):  # the second call takes the fast path, the spare buffers, and its width's own code
             _assert_equal(kernel(*operands), right)
 
 
@@ -289,6 +289,7 @@ def main():
     parser.add_argument("--list", action="store_true", help="name the cases, and run none")
     options = parser.parse_args()
     faulthandler.enable()
+    widths.EARNING_WORK = 1
     warnings.simplefilter("ignore", ns.EfficiencyWarning)
     named = {f"{case[0].__name__} {case[1]} {case[2]}": case for case in (QUICK if options.quick else FULL)}
     names, (shard, shards) = [name for name in named if options.only in name], map(int, options.shard.split("/"))

@@ -6,23 +6,25 @@ from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 from numba import NumbaError
 
-from numsparse.backend.numba.loader import Buffers
 from numsparse.calls.binding import Arguments, bind
-from numsparse.calls.probes import PROBE_ERRORS, PROBES
+from numsparse.calls.probes import PROBE_ERRORS, PROBES, Key
+from numsparse.calls.recent import Recent
+from numsparse.calls.recipes import Recipe, Shared, kind_of, new_recipe
 from numsparse.calls.results import Finish, destinations, finisher, listed_outs, pattern_error, shape_of
 from numsparse.calls.variants import FIRST_HASH_CAPACITY, HASH_GROWTH, Signature, Variant, Variants
+from numsparse.calls.widths import Host, Widths
 from numsparse.errors import FormatError, ShapeError
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
 from numsparse.runtime.memory import require
 from numsparse.storage.arrays import is_plain
 
-_MOST_READY = 512
 # A stop, a refusal of arrays that the probes can't tell from plain ones, or an error that takes the kernel's name.
 RUN_ERRORS = (status.StoppedError, NumbaError, TypeError, ValueError, MemoryError)
+LONG_CALL = 1e7  # from this much work, new shapes take the general path, which looks at the data and the free memory
+_KEPT_ONE_IN = 8  # keeping a shape that never comes again costs as much as preparing it
 
 
 @dataclass(slots=True)
@@ -32,9 +34,10 @@ class Ready:
     variant: Variant
     sizes: Mapping[str, int]
     hash_capacity: int
-    run: Callable[..., tuple[Buffers, ...]]
-    tail: tuple[object, ...]
+    run: Host
+    tail: list[object]
     finish: Finish
+    overflowed: bool = False  # it has wide indices only because of the entries that its first run counted
 
 
 @contextlib.contextmanager
@@ -50,28 +53,30 @@ def naming(kernel: str) -> Generator[None, None, None]:
 
 
 class Caller:
-    """`ready` holds what earlier calls prepared, by the keys that `probes.py` makes."""
+    """`ready` holds what earlier calls prepared, by the keys that `probes.py` makes. `recipes` prepare new shapes."""
 
     def __init__(self, variants: Variants, warned_of_fill: bool, warn: Callable[[str], None]) -> None:
         self.variants, self.program, self.warned_of_fill = variants, variants.program, warned_of_fill
-        self.ready: dict[Hashable, Ready] = {}
+        self.ready: Recent[tuple[Key, ...], Ready] = Recent(self._follow_recipe, one_in=_KEPT_ONE_IN)
+        self.recipes: Recent[Hashable, Recipe] = Recent()
+        self.widths = Widths(variants)
         self.sensitive: tuple[int, ...] = ()
         self.warned: set[str] = set()
         self.warn = warn
 
-    def probe(self, values: Sequence[object], given: Mapping[str, int] | None) -> tuple[Hashable, list[object]]:
-        """A call's key and buffers. It raises for arguments that only the general path can take."""
-        key: list[object] = []
+    def probe(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[tuple[Key, ...], list[object]]:
+        """A call's keys and buffers. It raises for arguments that only the general path can take."""
+        keys: list[Key] = []
         buffers: list[object] = []
         for value in values:
             own, arrays = PROBES[type(value)](value)
-            key.append(own)
+            keys.append(own)
             buffers += arrays
         for position in self.sensitive:
-            key.append(values[position])
+            keys.append(((), 0, values[position]))
         if given:
-            key += [(name, type(size), size) for name, size in given.items()]
-        return tuple(key), buffers
+            keys += [((size,), 0, name, type(size)) for name, size in given.items()]
+        return tuple(keys), buffers
 
     def sizes(self, arguments: Arguments, given: Mapping[str, int], outs: Sequence[object] = ()) -> dict[str, int]:
         """The size of each index. The shape of an `out=` counts where nothing else gives one."""
@@ -94,9 +99,19 @@ class Caller:
         """`retries` counts how often a hashed workspace has filled up."""
         variant = self.variants.for_call(arguments, sizes, wide, literal)
         capacity = FIRST_HASH_CAPACITY * HASH_GROWTH**retries
-        variant.plan.model.facts.check(sizes)  # the host gets these sizes, now and at each call that finds it ready
-        finish = finisher(variant.plan.results, self.program.returns_tuple, sizes, arguments.as_matrix)
-        return Ready(variant, sizes, capacity, variant.loaded.host, variant.tail(sizes, capacity), finish)
+        variant.plan.model.facts.check(sizes)  # a later call finds this variant only by sizes within the same bounds
+        finish = finisher(variant.plan.results, self.program.returns_tuple, arguments.as_matrix)
+        host = self.widths.host(variant, sizes)
+        return Ready(variant, sizes, capacity, host, variant.tail(sizes, capacity), finish, wide)
+
+    def _follow_recipe(self, keys: tuple[Key, ...]) -> Ready:
+        """KeyError unless the general path has run a call of the same kind and class."""
+        classify, classes = self.recipes[tuple(map(kind_of, keys))]
+        sizes, found = classify(keys)
+        if not (shared := classes[found]):
+            raise KeyError
+        variant, capacity, host, tail, finish = shared
+        return Ready(variant, sizes, capacity, host or self.widths.host(variant, sizes), tail(sizes, capacity), finish)
 
     def call(self, values: Sequence[object], given: Mapping[str, int], out: object, suspect: bool | None) -> object:
         """The general path. `suspect` says whether the fast path stopped at a failed check; None, to try it first."""
@@ -117,8 +132,8 @@ class Caller:
 
     def _find_ready(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[Ready, list[object]] | None:
         with contextlib.suppress(*PROBE_ERRORS):
-            key, buffers = self.probe(values, given)
-            return self.ready[key], buffers
+            keys, buffers = self.probe(values, given)
+            return self.ready[keys], buffers
         return None
 
     def is_suspect(self, error: Exception, ready: Ready, buffers: Sequence[object]) -> bool:
@@ -144,7 +159,7 @@ class Caller:
 
     def _run(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
         if not outs:
-            return ready.finish(ready.run(*buffers, *ready.tail))
+            return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
         targets = destinations(outs, ready.variant.plan.results, self.program.returns_tuple, ready.sizes)
         # The row positions that a result must have spare the counting pass.
         known = {number: target.pattern.arrays[0] for number, target in targets.items() if target.pattern}
@@ -154,7 +169,7 @@ class Caller:
             raise pattern_error("out") from None
         for number, target in targets.items():
             target.verify(raw[number])
-        fresh = ready.finish(raw) if len(targets) < len(outs) else raw
+        fresh = ready.finish(raw, ready.sizes) if len(targets) < len(outs) else raw
         assert isinstance(fresh, tuple)  # there are several results, or else the one has a target
         results = [targets[n].commit(raw[n]) if n in targets else new for n, new in enumerate(fresh)]
         return tuple(results) if self.program.returns_tuple else results[0]
@@ -200,19 +215,32 @@ class Caller:
         signature = Signature.of(arguments)
         names = self.variants.sensitive_scalars(signature)
         sensitive = {n for n, parameter in enumerate(self.program.parameters) if parameter.name in names}
-        if len(self.ready) >= _MOST_READY or not sensitive.issubset(self.sensitive):
-            self.sensitive = tuple(sorted(sensitive.union(self.sensitive)))
-            self.ready = {}
+        if not sensitive.issubset(self.sensitive):
+            self.sensitive = tuple(sorted(sensitive.union(self.sensitive)))  # so no earlier key will be met again
         try:
-            key, probed = self.probe(values, given)
+            keys, probed = self.probe(values, given)
         except PROBE_ERRORS:
             return
         used = arguments.fields(self.program)
-        # A 1-D csr_array is read as a coordinate list, whose loops would take its indptr on trust.
-        recast = arguments.converted or any(isinstance(v, sp.csr_array) and v.ndim == 1 for v in values)
         suits = ready.variant.signature == signature and _checks_all(ready.variant.plan, arguments)
-        if suits and not recast and len(used) == len(probed) and all(map(_alike, used, probed)):
-            self.ready[key] = ready
+        if suits and not arguments.converted and len(used) == len(probed) and all(map(_alike, used, probed)):
+            self.ready.keep(keys, ready)
+            if not ready.overflowed:  # others of the class keep their narrow indices
+                self._write_recipe(keys, tuple(given), arguments, ready)
+
+    def _write_recipe(self, keys: tuple[Key, ...], given: Sequence[str], arguments: Arguments, ready: Ready) -> None:
+        """A class keeps its first variant, so that its calls give the same bits whenever they come."""
+        variant, plan = ready.variant, ready.variant.plan
+        kind = tuple(map(kind_of, keys))
+        recipe = self.recipes.find(kind, lambda: new_recipe(self.variants, variant, arguments, given))
+        _, found = recipe.classify(keys)
+        is_long = plan.model.estimates.measured and sum(launch.work for launch in plan.launches) > LONG_CALL
+        shared = Shared(
+            variant, ready.hash_capacity, None if variant.width_names else ready.run, variant.tail, ready.finish
+        )
+        first = recipe.classes.find(found, lambda: None if is_long else shared)
+        if first and first.variant.question == variant.question and first.hash_capacity < shared.hash_capacity:
+            recipe.classes.keep(found, shared)
 
 
 def _checks_all(plan: Plan, arguments: Arguments) -> bool:

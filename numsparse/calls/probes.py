@@ -1,6 +1,6 @@
 """The fast way into a kernel: for each common argument type, a key to look the call up by, and the host's buffers.
 
-A probe trusts nothing. A key finds only what the general path prepared for equal shapes and dtypes, and compiled code
+A probe trusts nothing. A key finds only what the general path prepared for equal types, and compiled code
 refuses arrays of any other layout, which sends the call back to the general path.
 """
 
@@ -11,65 +11,75 @@ import numpy as np
 import scipy.sparse as sp
 
 from numsparse.calls.binding import fields_of
+from numsparse.calls.size_estimates import entry_count
 from numsparse.runtime.compat import SparseArray, shape_of
 from numsparse.storage.tensor import Tensor
 
 # What a probe raises for something unusual.
-PROBE_ERRORS = (KeyError, AttributeError, TypeError, IndexError, OverflowError, MemoryError)
-Probed = tuple[object, tuple[Any, ...]]  # the buffers are whatever a foreign object holds
+PROBE_ERRORS = (KeyError, AttributeError, TypeError, ValueError, IndexError, OverflowError, MemoryError)
+Key = tuple[Any, ...]  # a shape, a count of entries, and then the kind: all else, which must also decide the rank
+Probed = tuple[Key, tuple[Any, ...]]  # the buffers are whatever a foreign object holds
 
 
 def _ndarray(array: np.ndarray) -> Probed:
-    return (array.shape, array.dtype), (array.ravel(),)
+    return (array.shape, 0, array.dtype, array.ndim), (array.ravel(),)
 
 
-def _compressed(matrix: SparseArray) -> Probed:
-    pos, crd, values = matrix.indptr, matrix.indices, matrix.data
-    count = len(values)
-    key = (
-        type(matrix), shape_of(matrix), len(pos), count == len(crd), count.bit_length(),
-        pos.dtype, crd.dtype, values.dtype, type(values),
-    )  # fmt: skip
-    return key, (pos, crd, values, False)
+def _compressed(by_rows: bool) -> Callable[[SparseArray], Probed]:
+    def probe(matrix: SparseArray) -> Probed:
+        rows, columns = shape = shape_of(matrix)
+        pos, crd, values = matrix.indptr, matrix.indices, matrix.data
+        count = len(values)
+        if len(pos) != (rows if by_rows else columns) + 1 or len(crd) != count:
+            raise ValueError
+        return (shape, count, type(matrix), pos.dtype, crd.dtype, values.dtype, type(values)), (pos, crd, values, False)
+
+    return probe
 
 
 def _blocks(matrix: SparseArray) -> Probed:
-    key, (pos, crd, values, checked) = _compressed(matrix)
-    return (key, values.shape[1:]), (pos, crd, values.ravel(), checked)
+    rows, columns = shape = shape_of(matrix)
+    pos, crd, values = matrix.indptr, matrix.indices, matrix.data
+    count, height, width = values.shape
+    if (len(pos) - 1) * height != rows or not width or columns % width or len(crd) != count:
+        raise ValueError
+    key = shape, values.size, type(matrix), pos.dtype, crd.dtype, values.dtype, type(values), height, width
+    return key, (pos, crd, values.ravel(), False)
 
 
 def _coordinates(matrix: SparseArray) -> Probed:
-    coords, values = matrix.coords, matrix.data
+    shape, coords, values = shape_of(matrix), matrix.coords, matrix.data
     count = len(values)
     columns = tuple([(column.dtype, column.shape == values.shape) for column in coords])
-    key = type(matrix), shape_of(matrix), count.bit_length(), values.dtype, values.ndim, type(values), columns
+    key = shape, count, len(shape), type(matrix), values.dtype, values.ndim, type(values), columns
     return key, (np.array((0, count), coords[0].dtype), *coords, values, False)
 
 
 def _tensor(tensor: Tensor) -> Probed:
     if tensor.probed is None:
         packed = tensor.packed
-        view = tuple((axis.extent, axis.stride > 0) for axis in packed.view)
+        view = tuple(axis.stride > 0 for axis in packed.view)
         dtypes = (array.dtype for array in (*packed.arrays, packed.values))
-        kind = repr(packed.format), packed.format.host.value, *dtypes
-        tensor.probed = (*kind, packed.shape, len(packed.values).bit_length(), view), fields_of(packed)
+        kind = repr(packed.format), packed.format.host.value, len(packed.shape), *dtypes
+        tensor.probed = (packed.shape, entry_count(packed), *kind, view), fields_of(packed)
     return tensor.probed
 
 
 def _number(value: complex) -> Probed:
-    return type(value), (value,)
+    return ((), 0, type(value)), (value,)
 
 
 def _integer(value: int) -> Probed:
     if not -(2**63) <= value < 2**63:
         raise OverflowError
-    return type(value), (int(value),)
+    return ((), 0, type(value)), (int(value),)
 
 
 PROBES: dict[type, Callable[..., Probed]] = {
     np.ndarray: _ndarray,
     Tensor: _tensor,
-    **dict.fromkeys((sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix), _compressed),
+    **dict.fromkeys((sp.csr_array, sp.csr_matrix), _compressed(by_rows=True)),
+    **dict.fromkeys((sp.csc_array, sp.csc_matrix), _compressed(by_rows=False)),
     **dict.fromkeys((sp.bsr_array, sp.bsr_matrix), _blocks),
     **dict.fromkeys((sp.coo_array, sp.coo_matrix), _coordinates),
     **dict.fromkeys((float, complex, bool, np.float64, np.float32), _number),

@@ -38,4 +38,4 @@ def reference_results(variants: Variants, arguments: Arguments, sizes: Mapping[s
     grids = interpret(program, tensors, arguments.scalars, sizes)
     results = [Operand("out", own.axes, own.format, own.expr.dtype) for own in program.results]
     raw = [_buffers(result.format, grid) for result, grid in zip(results, grids, strict=True)]
-    return finisher(results, program.returns_tuple, sizes, arguments.as_matrix)(raw)
+    return finisher(results, program.returns_tuple, arguments.as_matrix)(raw, sizes)

@@ -1,7 +1,8 @@
 """Handing results back: as new NumPy, SciPy or `Tensor` objects, or written into `out=`."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from numsparse.storage.packed import Packed, convert, dense_array
 from numsparse.storage.scipy_formats import from_scipy, to_scipy
 from numsparse.storage.tensor import Tensor
 
-Finish = Callable[[Sequence[Buffers]], object]
+Finish = Callable[[Sequence[Buffers], Mapping[str, int]], object]
 
 
 def shape_of(result: Operand, sizes: Mapping[str, int]) -> tuple[int, ...]:
@@ -30,25 +31,34 @@ def as_packed(format: Format, shape: tuple[int, ...], buffers: Buffers) -> Packe
     return Packed(format, shape, (), buffers)
 
 
-def _wrapper(result: Operand, shape: tuple[int, ...], as_matrix: bool) -> Callable[..., object] | None:
-    """A function from a host's buffers to the object that users get; None if they are that already."""
-    format, dtype = result.format, result.dtype
+def _picker(keys: Sequence[Hashable]) -> Callable[..., tuple[int, ...]]:
+    """`operator.itemgetter`, but it gives a tuple for any number of keys."""
+    return operator.itemgetter(*keys) if len(keys) > 1 else lambda table: tuple([table[key] for key in keys])
+
+
+def _wrapper(result: Operand, as_matrix: bool) -> Callable[..., object] | None:
+    """A function from a host's buffers and the sizes to the object that users get; None if they are that already."""
+    format, dtype, shape = result.format, result.dtype, _picker([dim.name for dim in result.dims])
     if format.host is Host.TENSOR:
-        return lambda buffers: Tensor(as_packed(format, shape, buffers))
+        return lambda buffers, sizes: Tensor(as_packed(format, shape(sizes), buffers))
     if format.host is not Host.NUMPY:
-        return lambda buffers: to_scipy(as_packed(format, shape, buffers), format.host, as_matrix)
+        return lambda buffers, sizes: to_scipy(as_packed(format, shape(sizes), buffers), format.host, as_matrix)
     if dtype == np.float16:
-        return lambda values: values.astype(dtype).reshape(shape)[()]
-    return None if len(shape) == 1 else (lambda values: values.reshape(shape)) if shape else (lambda values: values[0])
+        return lambda values, sizes: values.astype(dtype).reshape(shape(sizes))[()]
+    if len(result.dims) > 1:
+        return lambda values, sizes: values.reshape(shape(sizes))
+    return None if result.dims else lambda values, _: values[0]
 
 
-def finisher(results: Sequence[Operand], several: bool, sizes: Mapping[str, int], as_matrix: bool) -> Finish:
-    """A function from all that a host returns to what the call does."""
-    wrappers = [_wrapper(result, shape_of(result, sizes), as_matrix) for result in results]
+def finisher(results: Sequence[Operand], several: bool, as_matrix: bool) -> Finish:
+    """A function from all that a host returns, and the sizes, to what the call returns."""
+    wrappers = [_wrapper(result, as_matrix) for result in results]
     if several:
-        return lambda raw: tuple([wrap(part) if wrap else part for wrap, part in zip(wrappers, raw, strict=True)])
+        return lambda raw, sizes: tuple(
+            [wrap(part, sizes) if wrap else part for wrap, part in zip(wrappers, raw, strict=True)]
+        )
     (only,) = wrappers
-    return (lambda raw: only(raw[0])) if only else (lambda raw: raw[0])
+    return (lambda raw, sizes: only(raw[0], sizes)) if only else (lambda raw, _: raw[0])
 
 
 class Destination:

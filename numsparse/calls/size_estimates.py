@@ -1,16 +1,24 @@
-"""The sizes that the planner works with: typical ones at decoration, and rounded real ones for a large call."""
+"""The sizes that the planner works with: typical ones at decoration, and those of its class for a large call."""
 
+import bisect
 import math
 from collections.abc import Mapping
 
 from numsparse.notation.program import Program
 from numsparse.notation.sizes import SizeRules
 from numsparse.plan.estimates import Estimates
+from numsparse.plan.facts import Facts
+from numsparse.runtime.assembly import NARROW_LIMIT
 from numsparse.storage.packed import Packed
 
 _LONG, _WIDE, _WINDOW, _PER_ROW = 1 << 14, 32, 3, 16
-_UNROUNDED = 4096  # sizes up to here are estimated as they are
 _SMALL_CALL = 200_000  # points in the whole index space, below which any plan will do
+_COARSE = 512, 2048, 8192  # these classes span a factor of four, as their calls are too quick to repay more plans
+_LARGE_BOUNDS = (32, 64, 128, *_COARSE, *(1 << bits for bits in range(14, 64)), NARROW_LIMIT)
+_BOUNDS = (*range(-1, 5), 8, 16, *sorted(_LARGE_BOUNDS))  # no plan is for -1, the class of a corrupt shape
+_WINDOW_BOUNDS = (*range(-1, 17), *sorted(_LARGE_BOUNDS))  # for a program with compound subscripts
+ROW_BOUNDS = (0.0, *(2 ** (power + 0.5) for power in range(-64, 64)))  # of the classes of mean row lengths
+_WIDEST = 128  # up to here, a class is planned for its bound, as widths tend to be powers of two
 
 
 def size_classes(rules: SizeRules) -> dict[str, str]:
@@ -46,7 +54,10 @@ def typical(program: Program, classes: Mapping[str, str]) -> Estimates:
 
 def is_small(rules: SizeRules, sizes: Mapping[str, int]) -> bool:
     """Whether a call is so small that the typical plan serves it, on one thread."""
-    return max(math.prod(max(sizes[name], 1) for name in rules.names), *sizes.values(), 0) <= _SMALL_CALL
+    points = 1
+    for name in rules.names:
+        points *= sizes[name] or 1
+    return points <= _SMALL_CALL and max(0, 0, *sizes.values()) <= _SMALL_CALL
 
 
 def rounded(count: int) -> int:
@@ -54,13 +65,41 @@ def rounded(count: int) -> int:
     return 3 << count.bit_length() >> 2
 
 
-def measured(sizes: Mapping[str, int], tensors: Mapping[str, Packed]) -> Estimates:
-    """A call's own numbers, rounded so that similar calls share a plan."""
-    shifts = {name: (size.bit_length() - 4) * (size > _UNROUNDED) for name, size in sizes.items()}  # to eighths
-    near = {name: size >> shifts[name] << shifts[name] for name, size in sizes.items()}
-    stored = {}
-    for name, tensor in tensors.items():
+def class_bounds(rules: SizeRules) -> tuple[int, ...]:
+    """The largest size of each class, ascending."""
+    return _WINDOW_BOUNDS if rules.ranged or rules.padded else _BOUNDS
+
+
+def _usual(bound: int) -> float:
+    """The size that stands for a class."""
+    return bound if bound <= _WIDEST else bound / 2 if bound <= max(_COARSE) else 0.75 * bound
+
+
+def entry_count(tensor: Packed) -> float:
+    """The stored entries, of which a view is taken to have its share."""
+    return len(tensor.values) * math.prod(tensor.shape) / max(math.prod(tensor.stored_shape), 1)
+
+
+def _row_length(entries: float, rows: int) -> float:
+    """The entries for each coordinate of the outermost level, to the nearest power of two."""
+    bound = ROW_BOUNDS[bisect.bisect_left(ROW_BOUNDS, entries / (rows or 1))]
+    return bound and 2.0 ** math.floor(math.log2(bound))
+
+
+def facts(rules: SizeRules, sizes: Mapping[str, int]) -> Facts:
+    """Small calls share one plan, so it knows only which of their indices are empty."""
+    bounds = class_bounds(rules)
+    known = sorted((name, bounds[bisect.bisect_left(bounds, size)]) for name, size in sizes.items())
+    return Facts(tuple(pair for pair in known if pair[1] == 0) if is_small(rules, sizes) else tuple(known))
+
+
+def measured(facts: Facts, tensors: Mapping[str, Packed], program: Program) -> Estimates:
+    """The numbers of a large call's class, so that similar calls share a plan."""
+    sizes, stored = {name: _usual(bound) for name, bound in facts.bounds}, {}
+    for operand in program.tensors:
+        tensor, shape = tensors[operand.name], [sizes[dim.name] for dim in operand.dims]
         if not tensor.format.is_dense:
-            share = math.prod(tensor.shape) / max(math.prod(tensor.stored_shape), 1)
-            stored[name] = rounded(math.ceil(rounded(len(tensor.values)) * share))
-    return Estimates(near, stored, measured=True)
+            outer = tensor.format.order[0]
+            entries = shape[outer] * _row_length(entry_count(tensor), tensor.shape[outer])
+            stored[operand.name] = min(entries, math.prod(shape))
+    return Estimates(sizes, stored, measured=True)

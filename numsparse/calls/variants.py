@@ -1,21 +1,25 @@
-"""The variants of one kernel: a plan and its source for each set of formats, dtypes and rough sizes."""
+"""The variants of one kernel: a plan and its source for each set of formats, dtypes and class of sizes."""
 
 from __future__ import annotations
 
+import functools
 import itertools
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from numsparse.backend.numba.loader import Loaded, load
 from numsparse.backend.numba.printer import PrintedModule
-from numsparse.calls import size_estimates
+from numsparse.calls import size_estimates, stored_plans
 from numsparse.calls.advice import call_warning
 from numsparse.calls.binding import SCALAR_DTYPES, Arguments
 from numsparse.calls.decoration import check_options, check_order
-from numsparse.compiler import compile_program
+from numsparse.calls.recent import Recent
+from numsparse.calls.samples import Samples
+from numsparse.compiler import compile_program, fit_to_widths
 from numsparse.errors import KernelError
 from numsparse.formats.format import Format
 from numsparse.frontend.elementwise import UncompilableError
@@ -30,17 +34,14 @@ from numsparse.notation.sizes import SizeRules
 from numsparse.plan import machine
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
-from numsparse.plan.joins import Statistics
 from numsparse.plan.options import Options
 from numsparse.plan.plan import ArgumentTypes, Plan
-from numsparse.plan.sampling import sample_for_planning
 from numsparse.plan.search.cost import CostModel
+from numsparse.plan.search.simd import fittable
 from numsparse.runtime.assembly import NARROW_LIMIT
 from numsparse.storage.packed import Packed
 
 FIRST_HASH_CAPACITY, HASH_GROWTH = 1 << 8, 8  # a call whose hashed workspace fills up runs again with a larger one
-_MOST_KEPT = 256
-Kept = TypeVar("Kept")
 
 
 class TensorType(NamedTuple):
@@ -73,9 +74,12 @@ class Signature(NamedTuple):
         return Signature(tuple(tensors), tuple(scalars))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variant:
+    """One plan and its source. `question` is all that they were made from, besides the kernel."""
+
     signature: Signature
+    question: Hashable
     plan: Plan
     source: PrintedModule
 
@@ -90,29 +94,44 @@ class Variant:
             return call_warning(self.plan)
 
     @remembered
-    def work(self) -> tuple[float, ...]:
-        """The expected work of each launch; nothing, for a small call."""
-        return tuple(launch.work * self.plan.model.estimates.measured for launch in self.plan.launches)
+    def width_names(self) -> tuple[str, ...]:
+        """The indices in SIMD lanes, for whose exact sizes the plan can get faster code."""
+        loops = (loop for stage in self.plan.stages for loop in stage.all_loops())
+        return e.distinct(self.plan.model.size_name(loop.index) for loop in loops if fittable(loop.lanes))
 
-    def tail(self, sizes: Mapping[str, int], capacity: int, rows: Mapping[int, np.ndarray] = {}) -> tuple[object, ...]:
-        """The host's arguments after the operands. `rows` has the row positions of the results that are known."""
-        given: dict[Role, Callable[[Parameter], object]] = {
-            Role.SIZE: lambda own: sizes[own.name],
-            Role.WORK: lambda own: self.work[own.number],
-            Role.HASH_CAPACITY: lambda own: capacity,
-            Role.KNOWN_ROWS: lambda own: rows.get(own.number),
+    def widths(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple([sizes[name] for name in self.width_names])
+
+    @remembered
+    def _unit_work(self) -> list[tuple[float, tuple[str, ...]]]:
+        """For each launch, the indices that its work is in proportion to, and the work for one of their points."""
+        estimates, found = self.plan.model.estimates, []
+        for launch in self.plan.launches:
+            stage = max(launch.stages, key=lambda stage: stage.work)
+            indices = (*stage.shared_indices[:1], *(loop.index for loop in stage.all_loops() if loop.lanes))
+            names = {index.name: index for index in indices}
+            found.append((float(estimates.measured and launch.work / estimates.volume(names.values())), tuple(names)))
+        return found
+
+    def work(self, sizes: Mapping[str, int]) -> list[float]:
+        """The expected work of each launch, more nearly than the class tells; nothing, for a small call."""
+        return [work * math.prod(sizes[name] for name in names) for work, names in self._unit_work]
+
+    @remembered
+    def tail(self) -> Callable[..., list[object]]:
+        """A function `(sizes, hash_capacity, rows={})` for the host's arguments after the operands.
+
+        `rows` has the row positions of the results that are known. It is printed, as each new shape calls it.
+        """
+        works = [" * ".join([repr(work), *(f"sizes[{name!r}]" for name in names)]) for work, names in self._unit_work]
+        given: dict[Role, Callable[[Parameter], str]] = {
+            Role.SIZE: lambda own: f"sizes[{own.name!r}]",
+            Role.WORK: lambda own: works[own.number],
+            Role.HASH_CAPACITY: lambda own: "capacity",
+            Role.KNOWN_ROWS: lambda own: f"rows.get({own.number})",
         }
-        return tuple([given[own.role](own) for own in self.source.module.parameters if own.role in given])
-
-
-def _remembered(table: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
-    found = table.get(key)
-    if found is None:
-        if len(table) >= _MOST_KEPT:
-            table.clear()
-        with deep_stack():
-            found = table.setdefault(key, make())
-    return found
+        parts = (given[own.role](own) for own in self.source.module.parameters if own.role in given)
+        return eval(f"lambda sizes, capacity, rows={{}}: [{', '.join(parts)}]", {"inf": math.inf, "nan": math.nan})
 
 
 class Variants:
@@ -121,13 +140,14 @@ class Variants:
         self.rules = SizeRules(program)
         check_options(options, self.rules)
         self.classes = size_estimates.size_classes(self.rules)
-        self._typings: dict[Hashable, tuple[Program, Typing]] = {}
-        self._variants: dict[Hashable, Variant] = {}
-        self._statistics: dict[Hashable, Statistics] = {}
+        self._typings: Recent[Hashable, tuple[Program, Typing]] = Recent()
+        self._variants: Recent[Hashable, Variant] = Recent()
+        self._samples = Samples()
 
     def typing(self, signature: Signature, filling: frozenset[e.Expr] = frozenset()) -> tuple[Program, Typing]:
         """The typed program, if only the probes in `filling` find that a scalar argument fills in absent entries."""
 
+        @deep_stack()
         def make() -> tuple[Program, Typing]:
             kinds = dict(signature.tensors)
             tensors = {
@@ -141,7 +161,7 @@ class Variants:
         def format_of(definition: Definition) -> Format:
             return definition.format.for_operands((kind.format for _, kind in signature.tensors), len(definition.axes))
 
-        return _remembered(self._typings, (signature, filling), make)
+        return self._typings.find((signature, filling), make)
 
     def typed(self, signature: Signature, scalars: Mapping[str, complex], sizes: Mapping[str, int]) -> Program:
         _, typing = self.typing(signature)
@@ -151,11 +171,19 @@ class Variants:
         filling = frozenset(probe for probe in typing.probes if not gives_zero(probe, scalars, sizes))
         return self.typing(signature, filling)[0]
 
+    def _asked(self, signature: Signature) -> list[e.Expr]:
+        """The nodes of all that `typed` evaluates."""
+        _, typing = self.typing(signature)
+        return [node for part in (*typing.probes, *(scalar for scalar, _ in typing.narrowed)) for node in e.nodes(part)]
+
     def sensitive_scalars(self, signature: Signature) -> set[str]:
         """The scalar arguments whose values, and not just types, can change the sizes or the plan."""
-        _, typing = self.typing(signature)
-        asked = (*typing.probes, *(scalar for scalar, _ in typing.narrowed))
-        return self.rules.scalars | {node.name for part in asked for node in e.nodes(part) if isinstance(node, e.Param)}
+        return self.rules.scalars | {node.name for node in self._asked(signature) if isinstance(node, e.Param)}
+
+    def has_plain_sizes(self, signature: Signature) -> bool:
+        """Whether any sizes will do, with the same typed program, as long as those that are tied are equal."""
+        computed = self.rules.ranged or self.rules.padded or self.program.extents
+        return not (computed or any(isinstance(node, e.Size) for node in self._asked(signature)))
 
     def build(
         self,
@@ -168,6 +196,7 @@ class Variants:
     ) -> Variant:
         """The variant for a typed program; without estimates, for typical sizes."""
 
+        @deep_stack()
         def make() -> Variant:
             arrays = {name: kind.array_types() for name, kind in signature.tensors}
             widths = (width for _, kind in signature.tensors for width in kind.index_types)
@@ -175,10 +204,24 @@ class Variants:
             types = ArgumentTypes(dict(signature.scalars), arrays, index)
             numbers = estimates or size_estimates.typical(program, self.classes)
             model = CostModel(machine.CPU, numbers, facts, self.options, self.classes)
-            return Variant(signature, *compile_program(program, model, types, strict=at_decoration))
+            compile = functools.partial(compile_program, program, model, types, strict=at_decoration)
+            return Variant(signature, question, *stored_plans.stored(program, model, question, compile))
 
         known = estimates and (*estimates.sizes.items(), *estimates.stored.items(), estimates.statistics)
-        return _remembered(self._variants, (signature, program.results, facts, wide, known), make)
+        question = signature, program.results, facts, wide, known
+        return self._variants.find(question, make)
+
+    def for_widths(self, variant: Variant, widths: tuple[int, ...]) -> Variant:
+        """The same plan, with code for exactly these sizes of its `width_names`."""
+
+        def make() -> Variant:
+            plan, question = variant.plan, (variant.question, widths)
+            compile = functools.partial(fit_to_widths, plan, dict(zip(variant.width_names, widths, strict=True)))
+            with deep_stack():
+                compiled = stored_plans.stored(plan.program, plan.model, question, compile)
+            return Variant(variant.signature, question, *compiled)
+
+        return self._variants.find((variant, widths), make)
 
     def for_call(
         self, arguments: Arguments, sizes: Mapping[str, int], wide: bool = False, literal: bool = False
@@ -186,17 +229,11 @@ class Variants:
         """The variant that suits a call. `wide` asks it to build int64 indices, `literal` for sums as written."""
         signature = Signature.of(arguments)
         program = self.typed(signature, arguments.scalars, sizes)
-        is_small = size_estimates.is_small(self.rules, sizes)
-        estimates = None if is_small else size_estimates.measured(sizes, arguments.tensors)
-        estimates = estimates and self._sampled(estimates, program, arguments.tensors)
+        facts, is_small = size_estimates.facts(self.rules, sizes), size_estimates.is_small(self.rules, sizes)
+        estimates = None if is_small else size_estimates.measured(facts, arguments.tensors, program)
+        estimates = estimates and self._samples.refined(estimates, program, arguments.tensors)
         wide = wide or max(sizes.values(), default=0) > NARROW_LIMIT
-        return self.build(signature, program, replace(Facts.of(sizes, is_small), literal=literal), wide, estimates)
-
-    def _sampled(self, estimates: Estimates, program: Program, tensors: Mapping[str, Packed]) -> Estimates:
-        """The first call of a class is sampled for all: the fast path can't tell them apart, and bits must repeat."""
-        key = program.results, *estimates.sizes.items(), *estimates.stored.items()
-        statistics = self._statistics.get(key) or sample_for_planning(program, tensors)
-        return estimates.knowing(self._statistics.setdefault(key, statistics)) if statistics else estimates
+        return self.build(signature, program, replace(facts, literal=literal), wide, estimates)
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""

@@ -150,7 +150,7 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
             yield from [f"tiles of {tiling.tile}"] * (tiling.tile > 1)
             yield from [f"grid of {' x '.join(map(str, tiling.grid))}"] * bool(tiling.grid)
     if loop.lanes:
-        yield f"SIMD, {loop.lanes.width} lanes"
+        yield f"SIMD, {loop.lanes.count} lanes"
     if loop.unrolling.jam > 1:
         yield f"unrolled by {loop.unrolling.jam}"
 

@@ -78,16 +78,25 @@ class ExactSize:
 class VectorHint:
     """A request to vectorise a loop in tiles of `width`. Without its `trips`, the tail is found at run time.
 
-    `few_tiles` says that a lane may add up all its terms in 32 bits.
+    With a `bound` on the trips, the tail runs in lanes too, and knowing them changes no bit of a result. Up to `whole`
+    known trips, which is less than two tiles, run as one. `few_tiles` lets a lane add up all its terms in 32 bits.
     """
 
     width: int
-    trips: ExactSize | None = None
+    bound: int = 0
+    whole: int = 0
     few_tiles: bool = False
+    trips: ExactSize | None = None
+
+    @property
+    def count(self) -> int:
+        """The lanes of a tile."""
+        return self.trips.value if self.trips and self.trips.value <= self.whole else self.width
 
     def for_any_range(self) -> VectorHint:
         """Tiles for a loop that doesn't run over its whole index."""
-        return VectorHint(min(8, 1 << self.width.bit_length() - 1))
+        fitting = min(self.width, max(self.bound - 1, 2)) if self.bound else self.width
+        return VectorHint(min(8, 1 << fitting.bit_length() - 1))
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,7 @@ class If(Statement):
     condition: Value
     body: Block
     otherwise: Block = ()
+    note: str = ""
     evaluates, nests = ("condition",), ("body", "otherwise")
 
 

@@ -14,6 +14,9 @@ class Number:
     dtype: np.dtype
     lanes: int
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return number, (self.dtype, self.lanes)
+
     def __str__(self) -> str:
         return f"{self.dtype}x{self.lanes}" if self.lanes > 1 else str(self.dtype)
 

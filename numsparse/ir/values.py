@@ -124,7 +124,7 @@ class Op(Value):
 
 @dataclass(frozen=True)
 class Load(Value):
-    """The operands are a buffer and an index. Lanes take consecutive elements."""
+    """The operands are a buffer and an index. Lanes take consecutive elements; a third operand says how many."""
 
     operands: tuple[Value, ...] = field()
     type: Number
@@ -157,10 +157,17 @@ class Intrinsic:
 
     known: ClassVar[list[Intrinsic]] = []
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _intrinsic_named, (self.name,)
+
     def __call__(self, *operands: Value | int) -> Op:
         values = tuple(map(lift, operands))
         result = self.result
         return Op(self, values, values[self.parameters.index(result)].type if isinstance(result, Generic) else result)
+
+
+def _intrinsic_named(name: str) -> Intrinsic:
+    return next(own for own in Intrinsic.known if own.name == name)
 
 
 def intrinsic(name: str, *signature: Type | Generic, writes: bool = False) -> Intrinsic:
@@ -186,6 +193,8 @@ COUNT = intrinsic("count", FLAG, INDEX)  # a flag as a term of a sum
 WIDEN = intrinsic("widen", _T, _T)  # twice the bits. A pass may add a few such terms of a sum before it widens them
 SPLAT = intrinsic("splat", _T, _T)  # in each of several lanes
 TOTAL = intrinsic("total", _T, _T)  # one lane, with the sum of all
+FIRST_LANES = intrinsic("first_lanes", _T, INDEX, _T)  # any number of lanes: so many of the operand's, and then -0.0
+MULTIPLY_ADD = intrinsic("multiply_add", _T, _T, _T, _T)  # in lanes, and rounded once if the processor can
 
 
 def lift(value: Value | int) -> Value:

@@ -4,10 +4,24 @@ import functools
 
 import numpy as np
 
-from numsparse.algebra import BITCAST, CAST, Operation, is_known
+from numsparse.algebra import ADD, BITCAST, BUCKET, CAST, MULTIPLY, Operation, is_known
 from numsparse.ir import statements as s
 from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Type, Use, alike, number
-from numsparse.ir.values import SPLAT, TOTAL, WIDEN, Generic, Intrinsic, Literal, Load, Op, Value, Var, subvalues
+from numsparse.ir.values import (
+    FIRST_LANES,
+    MULTIPLY_ADD,
+    SPLAT,
+    TOTAL,
+    WIDEN,
+    Generic,
+    Intrinsic,
+    Literal,
+    Load,
+    Op,
+    Value,
+    Var,
+    subvalues,
+)
 
 _KINDS = {bool: "b", int: "iu", float: "f", complex: "c"}
 
@@ -26,12 +40,16 @@ def _is_written(buffer: Value) -> bool:
 
 
 def _fits_intrinsic(function: Intrinsic, given: tuple[Type, ...], result: Type) -> bool:
-    if function in (WIDEN, SPLAT, TOTAL):
-        (own,) = given
+    if function is MULTIPLY_ADD:
+        return _fits_operation(MULTIPLY, given[:2], result) and _fits_operation(ADD, (result, given[2]), result)
+    if function in (WIDEN, SPLAT, TOTAL, FIRST_LANES):
+        own = given[0]
         if not (isinstance(own, Number) and isinstance(result, Number)):
             return False
         if function is WIDEN:
             return own.dtype.char in "fF" and result is number(np.promote_types(own.dtype, np.float64), own.lanes)
+        if function is FIRST_LANES:
+            return own.dtype == result.dtype and own.lanes <= result.lanes and given[1] is INDEX
         return own.dtype == result.dtype and (own if function is SPLAT else result).lanes == 1
     bound: list[Type] = []
     for wanted, found in zip((*function.parameters, function.result), (*given, result), strict=True):
@@ -64,6 +82,8 @@ def _fits_operation(operation: Operation, given: tuple[Type, ...], result: Type)
         return _fits_ufunc(operation.compute, (*dtypes, dtype))
     if operation.function:
         return operation.function.natural_type(tuple(dtypes)) == dtype
+    if operation == BUCKET:
+        return all(kind is INDEX for kind in numbers)
     if operation == BITCAST:
         return [own.itemsize for own in dtypes] == [dtype.itemsize]
     return len(dtypes) == 1 and (operation == CAST or operation.compute(np.zeros(0, dtypes[0])).dtype == dtype)

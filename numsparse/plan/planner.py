@@ -1,10 +1,11 @@
 """Putting a `Plan` together."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from numsparse.errors import KernelError
+from numsparse.ir.statements import ExactSize
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Definition, Program
@@ -14,6 +15,7 @@ from numsparse.plan.options import Options
 from numsparse.plan.plan import ArgumentTypes, Launch, Plan, Stage
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.search import Search, level_axes
+from numsparse.plan.search.simd import fittable
 from numsparse.plan.stages.aliases import aliases_of
 from numsparse.plan.stages.assembly import with_method
 from numsparse.plan.stages.branches import with_steps
@@ -100,6 +102,19 @@ class _Stages:
 
 def _target(name: str, definition: Definition) -> e.Operand:
     return e.Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
+
+
+def with_widths(plan: Plan, widths: Mapping[str, int]) -> Plan:
+    """The plan with the exact sizes of its loops in lanes, by size name. No bit of a result changes."""
+
+    def fitted(loop: Loop, _: ScheduledFold | None) -> Loop:
+        if not (loop.lanes and fittable(loop.lanes)):
+            return loop
+        name = plan.model.size_name(loop.index)
+        return replace(loop, lanes=replace(loop.lanes, trips=ExactSize(name, widths[name])))
+
+    launches = (replace(own, stages=tuple(_with_loops(s, fitted) for s in own.stages)) for own in plan.launches)
+    return replace(plan, launches=tuple(launches))
 
 
 def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTypes, strict: bool) -> Plan:

@@ -25,5 +25,4 @@ def is_narrow(operation: algebra.Operation | None, dtype: np.dtype) -> bool:
 
 def has_few_terms(definition: Definition, facts: Facts) -> bool:
     """Whether, duplicate entries aside, at most a block of values are known to meet in each place."""
-    sizes = map(facts.size, definition.expr.over) if isinstance(definition.expr, Fold) else ()
-    return math.prod(size.value if size else math.inf for size in sizes) <= BLOCK
+    return math.prod(map(facts.bound, definition.expr.over) if isinstance(definition.expr, Fold) else ()) <= BLOCK

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from numsparse.notation.expr import distinct
-from numsparse.notation.program import Definition, Program
-from numsparse.plan.joins import Axis, Join, Statistics, Walk, backwards, has_choices, joins_in, walks_in
+from numsparse.notation.program import Definition
+from numsparse.plan.joins import Axis, Join, Statistics, Walk, backwards, joins_in, walks_in
 from numsparse.storage.packed import Packed, is_compressed_rows
 
-_WORTH_SAMPLING = 2048  # entries; with fewer, even a quadratic plan takes milliseconds
 _MOST_SAMPLED = 8  # joins, and as many walks
 _MATCHES = 256  # a join's samples are so large that uniform ones would meet this often
 _PRIOR_MATCHES = 8  # fewer than these say little
@@ -143,12 +142,3 @@ def sample(definitions: Iterable[Definition], tensors: Mapping[str, Packed]) -> 
         return tuple((axes, factor) for axes, factor in found if not 1 / _NOISE < factor < _NOISE)
 
     return Statistics(factors(joins, sampler.skew), factors(walks, sampler.share))
-
-
-def sample_for_planning(program: Program, tensors: Mapping[str, Packed]) -> Statistics | None:
-    """Those statistics that can change a typed program's plan, or None for the many programs without a choice."""
-    definitions = list(filter(has_choices, program.definitions()))
-    entries = (len(tensor.values) for tensor in tensors.values() if not tensor.format.is_dense)
-    if not definitions:
-        return None
-    return sample(definitions, tensors) if sum(entries) >= _WORTH_SAMPLING else Statistics()

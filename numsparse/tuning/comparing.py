@@ -95,10 +95,10 @@ class _Trials:
         values = self.values | {name: self.held_as(name, format) for name, format in formats.items()}
         started = time.perf_counter()
         kernel = row["kernel"] = self.kernel.with_options(**row["options"])
-        variant = kernel.variant_for(**values)[0]
+        variant, _, sizes = kernel.variant_for(**values)
         row["loop_order"] = variant.plan.loop_order
         first = self.plans.setdefault((variant.source.text, variant.signature), row)
-        expected_seconds = sum(variant.work) * 1e-9
+        expected_seconds = sum(variant.work(sizes)) * 1e-9
         if first is not row:
             row["same_as"] = first["label"]
             self.twins.append((row, first))

@@ -10,8 +10,7 @@ from support.unjitted import unjitted
 
 import numsparse as ns
 from numsparse import CSR, Dense, Scalar, Sparse, sparse_kernel
-from numsparse.calls import variants
-from numsparse.plan.facts import Facts
+from numsparse.calls import size_estimates
 
 i, j, k = ns.indices("i j k")
 M = np.array([[1.0, 0, 2], [0, 0, 0], [5, 3, 4]])
@@ -60,8 +59,9 @@ def test_a_plan_is_refused_for_sizes_that_contradict_its_facts(monkeypatch):
     def spmm(A: CSR[i, j], X: Dense[j, k]) -> Dense[i, k]:
         return A * X
 
-    of = Facts.of
-    monkeypatch.setattr(variants.Facts, "of", lambda sizes, small: of(sizes | {"k": 4096}, small))
+    facts = size_estimates.facts
+    monkeypatch.setattr(size_estimates, "facts", lambda rules, sizes: facts(rules, sizes | {"k": 2048}))
+    monkeypatch.setattr(size_estimates, "is_small", lambda *_: False)
     with pytest.raises(AssertionError, match="k = 4097"):
         spmm(sp.eye_array(10, format="csr"), np.ones((10, 4097)))
 

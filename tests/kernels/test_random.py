@@ -1,6 +1,6 @@
 """Random expressions, formats, dtypes, options and data against the reference. `long_run.py` runs many more."""
 
-import copy
+import dataclasses
 
 import numpy as np
 import pytest
@@ -15,7 +15,6 @@ from support.unjitted import unjitted
 import numsparse as ns
 from numsparse.ir.statements import ExactSize
 from numsparse.plan import planner
-from numsparse.plan.facts import Facts
 from numsparse.plan.search import search, simd
 
 TUNED_SHARE = range(300)
@@ -56,10 +55,8 @@ def test_gathers_and_joins_match_the_reference_on_each_of_their_paths():
 
 def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
     def trusting(index, dtype, model):
-        if model.estimates.measured and not model.facts.size(index):
-            model = copy.copy(model)
-            model.facts = Facts((ExactSize(index.name, int(model.estimates.size(index))),))
-        return simd.lanes_for(index, dtype, model)
+        lanes = simd.lanes_for(index, dtype, model)
+        return lanes and dataclasses.replace(lanes, trips=ExactSize(index.name, int(model.estimates.size(index))))
 
     monkeypatch.setattr(search, "lanes_for", trusting)
     with pytest.raises(AssertionError, match=r"subscript|Not equal"):

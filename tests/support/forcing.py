@@ -24,7 +24,7 @@ import weakref
 import numpy as np
 import pytest
 
-from numsparse.calls import size_estimates
+from numsparse.calls import size_estimates, stored_plans, widths
 from numsparse.notation.expr import nodes
 from numsparse.notation.folds import Fold
 from numsparse.plan.estimates import Estimates
@@ -37,7 +37,7 @@ from numsparse.runtime import assembly, spares
 THRESHOLDS = {
     "tile_bytes whole_tile_bytes any_width_bytes": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
-    "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
+    "tiny_fibre short_fibre medium_fibre long_fibre": [(0, 0, 0, 0), (2, 2, 3, 4), (0, 0, 99, 1), (99, 99, 99, 99)],
     "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
     "gallop_ratio": [(0,), (1,)],
@@ -91,19 +91,21 @@ def draw_knobs(choices, often):
     return {name: value for name, value in knobs.items() if value}
 
 
-def _misled(wrong, measured, sizes, tensors):
+def _misled(wrong, measured, facts, tensors, program):
     """A call's estimates, with the `sizes` and the lengths of `fibres` in `wrong` dealt out in turn.
 
     None leaves one as it was. Equal sizes get the same wrong one, unless they are `untied`.
     """
-    right, claims, dealt = measured(sizes, tensors), itertools.cycle(wrong["sizes"]), {}
+    right, claims, dealt = measured(facts, tensors, program), itertools.cycle(wrong["sizes"]), {}
+    sizes = dict(facts.bounds)
     told = {
         name: dealt.setdefault(name if wrong["untied"] else sizes[name], next(claims)) or size
         for name, size in right.sizes.items()
     }
     stored = dict(right.stored)
     for name, length in zip(right.stored, itertools.cycle(wrong["fibres"])):
-        shape, order = tensors[name].shape, tensors[name].format.order
+        dims = next(tensor.dims for tensor in program.tensors if tensor.name == name)
+        shape, order = [sizes[dim.name] for dim in dims], tensors[name].format.order
         if length:
             stored[name] = length * math.prod(dealt.get(shape[axis]) or shape[axis] for axis in order[:-1])
     return Estimates(told, stored, True)
@@ -157,6 +159,9 @@ def forced(knobs, jitted=False):
     thresholds = {"_MOST_CHUNKS": 12} | knobs.get("thresholds", {})  # a huge estimate would ask for thousands
     machine = dataclasses.replace(CPU, **{name: thresholds.pop(name) for name in vars(CPU) if name in thresholds})
     patches = [(assembly, "keep_spare", _keep_poisoned)]
+    patches.append((widths, "EARNING_WORK", 1))  # one call earns a width its own code
+    if set(knobs) - {"measured", "workers", "again"}:  # the key of a stored plan knows nothing of the others
+        patches.append((stored_plans, "stored", lambda program, model, question, make: make()))
     for name, value in thresholds.items():
         if not (jitted and name in _COMPILED_IN):
             patches += [(module, name, value) for module in _holders(name)]

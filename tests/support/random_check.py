@@ -41,6 +41,14 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(found, expected)
 
 
+def bits(result):
+    """The values of a result, in which all NaNs are alike."""
+    if isinstance(result, tuple):
+        return tuple(map(bits, result))
+    values = result.packed.values if isinstance(result, ns.Tensor) else result.data if sp.issparse(result) else result
+    return np.where(values == values, values, np.nan if values.dtype.kind in "fc" else values).tobytes()
+
+
 def kernel_of(case):
     if not _SCOPE:
         exec(PRELUDE, _SCOPE)
@@ -72,8 +80,13 @@ def _check(case, jitted):
         if any(words in str(error) for words in ("not defined for", "real values", "not fit", "can't compile")):
             return False
         raise
+    owed = kernel.caller.widths._owed
+    owed.keep((), 0)  # so that the call's own widths are not the first
     with forced(case.knobs, jitted), contextlib.nullcontext() if jitted else unjitted(case.knobs.get("workers")):
-        calls = [kernel(**case.arguments, sizes=sizes) for _ in range(1 + case.knobs.get("again", False))]
+        calls = [kernel(**case.arguments, sizes=sizes)]
+        if case.knobs.get("again") or len(owed) > 1:  # the loops for any width, and then those for these
+            calls.append(kernel(**case.arguments, sizes=sizes))
+    assert bits(calls[0]) == bits(calls[-1]), "a second call gives other bits"
     for found in calls:
         for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
             assert_same(*pair)

@@ -106,8 +106,8 @@ class ValuePrinter:
                 return self._applied(dtype_name(value.dtype), operands, in_lanes=True)
             case v.WIDEN | v.COUNT:  # the sum that it is a term of converts it
                 return operands[0]
-            case v.SPLAT:
-                return Text(self.call(lanes.splat, operands[0].code, lanes_of(value)))
+            case v.SPLAT | v.FIRST_LANES:
+                return Text(self.call(INTRINSICS[function.name], *value.operands, lanes_of(value)))
             case intrinsics.WORKERS | intrinsics.CHUNKS:
                 return Text(f"{operands[0].code}.{function.name}")
             case intrinsics.IS_UNKNOWN:

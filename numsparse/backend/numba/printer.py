@@ -76,7 +76,7 @@ class Printer(ValuePrinter):
     def _head(self, statement: s.Statement) -> str:
         match statement:
             case s.Assign(v.Load() as target, value) if lanes_of(target) > 1:
-                return self.call(lanes.store_lanes, *target.operands, value)
+                return self.call(lanes.store_lanes, target.buffer, target.index, value, *target.operands[2:])
             case s.Assign(target, value, adds):
                 return f"{self.value(target)} {'+' * adds}= {self.value(value)}"
             case s.For(variable, start, stop, _, step, unrolling=s.Unrolling(short=short)):

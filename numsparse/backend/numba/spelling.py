@@ -47,7 +47,8 @@ _OWN: dict[str, dict[str, Spelling]] = {
 
 # Most intrinsics are the runtime's function of the same name.
 _HELPERS: tuple[Function, ...] = (
-    *(scalar.least, scalar.greatest, scalar.within, scalar.outranks, scalar.underbids, lanes.total),
+    *(scalar.least, scalar.greatest, scalar.within, scalar.outranks, scalar.underbids),
+    *(lanes.splat, lanes.first_lanes, lanes.multiply_add, lanes.total),
     *(search.search, search.gallop, rowsort.sort_row, rowsort.bitmap_words, pointer.part, pointer.clear),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
     *(checks.rows_corrupt, checks.rows_unsorted, interrupts.interrupted, memory.padded, memory.memory_ceiling),
@@ -86,7 +87,7 @@ ALLOCATORS: dict[h.Contents, Function] = {
 _SPELLINGS = (
     *(own for by_kind in _OWN.values() for own in by_kind.values()),
     *(*INTRINSICS.values(), *STEPS.values(), *ALLOCATORS.values()),
-    *(lanes.each, lanes.load_lanes, lanes.store_lanes, lanes.splat, scalar.bitcast, ufuncs.compare_mixed),
+    *(lanes.each, lanes.load_lanes, lanes.store_lanes, scalar.bitcast, ufuncs.compare_mixed),
     *(stepping.steps, team.Threads),
 )
 # What a generated module may import.

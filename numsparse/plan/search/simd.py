@@ -1,5 +1,7 @@
 """Which loops can run in SIMD lanes, and how wide."""
 
+import math
+
 import numpy as np
 
 from numsparse import algebra
@@ -9,6 +11,8 @@ from numsparse.notation.folds import Fold
 from numsparse.plan import precision
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.search.cost import CostModel
+
+EXACT_SIZES = 512  # beyond it, the tail is too small a part of a loop to matter
 
 
 def _is_float(dtype: np.dtype) -> bool:
@@ -41,11 +45,16 @@ def vectorisable(body: e.Expr, index: e.IndexVar) -> bool:
 
 
 def lanes_for(index: e.IndexVar, dtype: np.dtype, model: CostModel) -> VectorHint | None:
-    """The tiles for a loop. They fit its size if that is a fact; an estimate only picks their width."""
-    machine, size, itemsize = model.machine, model.facts.size(index), max(dtype.itemsize, 4)
-    if size is None:
-        return VectorHint((machine.tile_bytes if model.estimates.measured else machine.any_width_bytes) // itemsize)
-    if size.value < 2:
+    """The tiles for a loop of any size within its bound."""
+    machine, bound, itemsize = model.machine, model.facts.bound(index), max(dtype.itemsize, 4)
+    if bound == math.inf:
+        return VectorHint(machine.any_width_bytes // itemsize)
+    if bound < 2:
         return None
-    width = size.value if size.value <= machine.whole_tile_bytes // itemsize else machine.tile_bytes // itemsize
-    return VectorHint(width, size, size.value // width <= precision.BLOCK)
+    width = machine.tile_bytes // itemsize
+    return VectorHint(width, int(bound), machine.whole_tile_bytes // itemsize, bound // width <= precision.BLOCK)
+
+
+def fittable(lanes: VectorHint | None) -> bool:
+    """Whether a loop would gain from code for its exact size."""
+    return bool(lanes and not lanes.trips and 0 < lanes.bound <= EXACT_SIZES)

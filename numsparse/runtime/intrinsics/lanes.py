@@ -4,6 +4,7 @@ Un-jitted, lanes are small NumPy arrays.
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,7 +19,6 @@ from numsparse.runtime.jit.pointer import address, mark_constant
 from numsparse.runtime.jit.primitive import Call, Typed, for_numba, primitive
 
 _LANE = ir.IntType(32)
-_FUSE = ("contract",)
 
 
 class VectorType(types.Type):
@@ -64,31 +64,68 @@ def _vector_addresses(builder: ir.IRBuilder, call: Call, kind: VectorType) -> It
         place = builder.gep(place, [_LANE(vector.count)])
 
 
-def _type_load(buffer: types.Type, start: types.Type, count: types.Type) -> Typed:
-    return VectorType(buffer.dtype, count.literal_value), buffer, types.intp, count
+def _below(builder: ir.IRBuilder, active: ir.Value, count: int) -> ir.Value:
+    """A mask of `count` lanes, of which the first `active` are set."""
+    numbers = ir.Constant(ir.VectorType(_LANE, count), list(range(count)))
+    single = builder.insert_element(numbers, builder.trunc(active, _LANE), _LANE(0))
+    return builder.icmp_signed("<", numbers, _pick(builder, single, [0] * count))
+
+
+def _masks(builder: ir.IRBuilder, active: ir.Value, kind: VectorType) -> Iterator[ir.Value]:
+    for width in kind.widths:
+        yield _below(builder, active, width)
+        active = builder.sub(active, active.type(width))
+
+
+def _llvm_call(builder: ir.IRBuilder, name: str, vector: ir.Type, result: ir.Type, *args: ir.Value) -> ir.Value:
+    """Call one of LLVM's functions, whose `name` has a place for the type of vector."""
+    name = f"llvm.{name.format(f'v{vector.count}{vector.element.intrinsic_name}')}"
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _type_load(buffer: types.Type, *numbers: types.Type) -> Typed:
+    return VectorType(buffer.dtype, numbers[-1].literal_value), buffer, *[types.intp] * len(numbers[1:]), numbers[-1]
 
 
 def _emit_load(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    kind = call.result
-    loads = (builder.load(at, align=kind.dtype.bitwidth // 8) for at in _vector_addresses(builder, call, kind))
-    return cgutils.make_anonymous_struct(builder, [mark_constant(builder, load, call.kinds[0]) for load in loads])
+    kind, align = call.result, call.result.dtype.bitwidth // 8
+    places, vectors = _vector_addresses(builder, call, kind), call.context.get_value_type(kind).elements
+    if len(call.args) == 3:
+        loads = [mark_constant(builder, builder.load(at, align=align), call.kinds[0]) for at in places]
+    else:
+        loads = [
+            _llvm_call(builder, "masked.load.{}.p0", vector, vector, at, _LANE(align), mask, vector(None))
+            for vector, at, mask in zip(vectors, places, _masks(builder, call.args[2], kind), strict=True)
+        ]
+    return cgutils.make_anonymous_struct(builder, loads)
 
 
 @primitive(_type_load, _emit_load, literal=True)
-def load_lanes(buffer: np.ndarray, start: int, count: int) -> np.ndarray:
-    """`count` consecutive elements."""
-    return np.array([buffer[start + lane] for lane in range(count)])
+def load_lanes(buffer: np.ndarray, start: int, active: int, count: int = 0) -> np.ndarray:
+    """`active` consecutive elements, and then zeros if there is a larger `count` of lanes."""
+    return np.pad([buffer[start + lane] for lane in range(active)], (0, max(count - active, 0)))
 
 
 def _emit_store(builder: ir.IRBuilder, call: Call) -> None:
-    kind = call.kinds[2]
-    for vector, at in zip(_vectors(builder, call.args[2], kind), _vector_addresses(builder, call, kind), strict=True):
-        builder.store(vector, at, align=kind.dtype.bitwidth // 8)
+    kind, align = call.kinds[2], call.kinds[2].dtype.bitwidth // 8
+    pairs = zip(_vectors(builder, call.args[2], kind), _vector_addresses(builder, call, kind), strict=True)
+    if len(call.args) == 3:
+        for vector, at in pairs:
+            builder.store(vector, at, align=align)
+    else:
+        for (vector, at), mask in zip(pairs, _masks(builder, call.args[3], kind), strict=True):
+            _llvm_call(builder, "masked.store.{}.p0", vector.type, ir.VoidType(), vector, at, _LANE(align), mask)
 
 
-@primitive(lambda buffer, start, lanes: (types.none, buffer, types.intp, lanes), _emit_store)
-def store_lanes(buffer: np.ndarray, start: int, lanes: np.ndarray) -> None:
-    for lane, value in enumerate(lanes):
+def _type_store(buffer: types.Type, start: types.Type, lanes: types.Type, *active: types.Type) -> Typed:
+    return types.none, buffer, types.intp, lanes, *[types.intp] * len(active)
+
+
+@primitive(_type_store, _emit_store)
+def store_lanes(buffer: np.ndarray, start: int, lanes: np.ndarray, active: int | None = None) -> None:
+    """Write the lanes, or the first few that are `active`, to consecutive elements."""
+    for lane, value in enumerate(lanes[:active]):
         buffer[start + lane] = value
 
 
@@ -102,15 +139,48 @@ def splat(value: float, count: int) -> np.ndarray:
     return np.full(count, value)
 
 
+def _nothing(like: ir.Value, count: int) -> ir.Value:
+    """Lanes that change no sum."""
+    return ir.Constant(ir.VectorType(like.type.element, count), [-0.0] * count)
+
+
+def _joined(builder: ir.IRBuilder, vectors: Sequence[ir.Value], count: int) -> ir.Value:
+    """Some vectors end to end, and then -0.0 up to `count` lanes."""
+    joined, start = _nothing(vectors[0], count), 0
+    for vector in vectors:
+        width = vector.type.count
+        taken = [count + lane - start if 0 <= lane - start < width else lane for lane in range(count)]
+        longer = _pick(builder, vector, [lane % width for lane in range(count)])
+        joined, start = builder.shuffle_vector(joined, longer, ir.VectorType(_LANE, count)(taken)), start + width
+    return joined
+
+
+def _emit_first(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    kind, vectors = call.result, _vectors(builder, call.args[0], call.kinds[0])
+    mask, joined = _below(builder, call.args[1], kind.count), _joined(builder, vectors, kind.count)
+    kept, starts = builder.select(mask, joined, _nothing(joined, kind.count)), itertools.accumulate([0, *kind.widths])
+    return cgutils.make_anonymous_struct(
+        builder, [_pick(builder, kept, range(*ends)) for ends in itertools.pairwise(starts)]
+    )
+
+
+def _type_first(lanes: types.Type, active: types.Type, count: types.Type) -> Typed:
+    return VectorType(lanes.dtype, count.literal_value), lanes, types.intp, count
+
+
+@primitive(_type_first, _emit_first, literal=True)
+def first_lanes(lanes: np.ndarray, active: int, count: int) -> np.ndarray:
+    """`count` lanes: the first few that are `active`, and then -0.0."""
+    return np.pad(lanes[:active], (0, count - active), constant_values=-0.0)
+
+
 def _emit_total(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    # Halve the widest vector until it meets the next one: every step adds whole registers.
-    total, *pieces = _vectors(builder, call.args[0], call.kinds[0])
-    while total.type.count > 1:
-        half = total.type.count // 2
-        halves = _pick(builder, total, range(half)), _pick(builder, total, range(half, 2 * half))
-        total = builder.fadd(*halves, flags=_FUSE)
-        if pieces and pieces[0].type.count == half:
-            total = builder.fadd(total, pieces.pop(0), flags=_FUSE)
+    # The upper half is added to the lower again and again, as if -0.0 filled the lanes up to any power of two.
+    total, *rest = _vectors(builder, call.args[0], call.kinds[0])
+    if rest:
+        total = builder.fadd(total, _joined(builder, rest, total.type.count))
+    while half := total.type.count // 2:
+        total = builder.fadd(_pick(builder, total, range(half)), _pick(builder, total, range(half, 2 * half)))
     return builder.extract_element(total, _LANE(0))
 
 
@@ -131,12 +201,7 @@ def _type_each(function: types.Type, *operands: types.Type) -> Typed:
 
 
 def _llvm_function(name: str) -> Callable[..., ir.Value]:
-    def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
-        suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
-        kind = ir.FunctionType(vector.type, [vector.type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), [vector])
-
-    return emit
+    return lambda builder, *vectors: _llvm_call(builder, name + ".{}", vectors[0].type, vectors[0].type, *vectors)
 
 
 _WHOLE_VECTORS: dict[object, Callable[..., ir.Value]] = {
@@ -184,10 +249,16 @@ def _type_arithmetic(*operands: types.Type) -> Typed:
     return kind and (kind, *(operand if operand == kind else kind.dtype for operand in operands))
 
 
+@primitive(_type_arithmetic, lambda builder, call: _mapped(builder, _llvm_function("fmuladd"), call.result, call.args))
+def multiply_add(first: np.ndarray | float, second: np.ndarray | float, term: np.ndarray | float) -> np.ndarray | float:
+    """`first * second + term`, rounded once if the processor can. No other arithmetic on lanes is fused."""
+    return first * second + term
+
+
 def _define_arithmetic(instruction: str, *operators: Callable[..., object]) -> None:
     def emit(builder: ir.IRBuilder, call: Call) -> ir.Value:
         operate = getattr(ir.IRBuilder, instruction)
-        return _mapped(builder, functools.partial(operate, flags=_FUSE), call.result, call.args)
+        return _mapped(builder, operate, call.result, call.args)
 
     for function in operators:
         declare(function, _type_arithmetic)

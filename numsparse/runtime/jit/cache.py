@@ -19,20 +19,28 @@ from numsparse.version import __version__
 
 _DEFAULT_LIMIT_MB = 256
 _DIGEST_BYTES = 32
-_OURS = re.compile(r"[0-9a-f]{40}\.(code|\w+\.part)")
+CODE, PLAN = "code", "plan"  # the kinds of entry
+_OURS = re.compile(r"[0-9a-f]{40}\.(code|plan|\w+\.part)")
 
 
 def cache_folder() -> Path:
-    """Where machine code and tuning results are kept."""
+    """Where plans, machine code and tuning results are kept."""
     return Path(os.environ.get("NUMSPARSE_CACHE_DIR") or platformdirs.user_cache_dir("numsparse", appauthor=False))
+
+
+@functools.cache
+def hash_of_sources(folder: Path) -> bytes:
+    """A hash of the Python files in and below a folder."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
 
 
 @functools.cache
 def _toolchain() -> bytes:
     """Everything besides a function's own text and types that decides its machine code."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
-        digest.update(path.read_bytes())
+    digest = hashlib.sha256(hash_of_sources(Path(__file__).parent.parent))
     config = numba.config
     cpu = config.CPU_NAME or binding.get_host_cpu_name()
     features = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
@@ -43,7 +51,7 @@ def _toolchain() -> bytes:
 
 
 def key_of(*parts: object) -> str:
-    """A name for machine code made from `parts` by this toolchain."""
+    """A name for what is made from `parts` by this toolchain."""
     return hashlib.sha256(_toolchain() + repr(parts).encode()).hexdigest()[:40]
 
 
@@ -63,9 +71,9 @@ def _checksum(key: str, payload: bytes) -> bytes:
     return hashlib.sha256(key.encode() + payload).digest()
 
 
-def load(key: str) -> bytes | None:
+def load(key: str, kind: str = CODE) -> bytes | None:
     """The payload stored under `key`, unless it is missing or damaged."""
-    path = _code_folder() / f"{key}.code"
+    path = _code_folder() / f"{key}.{kind}"
     try:
         if not _is_private(path.parent):
             return None
@@ -79,7 +87,7 @@ def load(key: str) -> bytes | None:
     return payload if intact else None
 
 
-def save(key: str, payload: bytes) -> None:
+def save(key: str, payload: bytes, kind: str = CODE) -> None:
     """Store `payload` atomically, and evict the least recently used entries past the size limit."""
     folder = _code_folder()
     with contextlib.suppress(OSError):
@@ -91,10 +99,12 @@ def save(key: str, payload: bytes) -> None:
         try:
             with os.fdopen(handle, "wb") as file:
                 file.write(_checksum(key, payload) + payload)
-            os.replace(partial, folder / f"{key}.code")
+            os.replace(partial, folder / f"{key}.{kind}")
         finally:
             Path(partial).unlink(missing_ok=True)
-        _evict(folder)
+        # Listing a full folder takes longer than planning, so only one plan in 16 does it.
+        if kind == CODE or key.endswith("0"):
+            _evict(folder)
 
 
 def _limit_bytes() -> float:
@@ -119,7 +129,7 @@ def _evict(folder: Path) -> None:
 
 
 def clear_cache() -> None:
-    """Delete the machine code kept on disk. Results of `tune`, and files that are not ours, stay."""
+    """Delete the plans and machine code kept on disk. Results of `tune`, and files that are not ours, stay."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         for path in _code_folder().iterdir():
             if _OURS.fullmatch(path.name):

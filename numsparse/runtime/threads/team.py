@@ -10,7 +10,7 @@ from numsparse.runtime.jit.entry import CUTS, LAST, PINNED, WORKERS
 from numsparse.runtime.threads.count import thread_count
 
 # Work is in the planner's units: about one stored entry of SpMV, or a nanosecond.
-THREADED_WORK = 40_000
+THREADED_WORK = 100_000  # waking a helper costs some 20 microseconds; one that still spins would pay from 40,000
 _CHUNK_WORK = 20_000
 _CHUNKS_PER_WORKER = 16  # fewer chunks don't make SpMV faster
 _WATCHED_WORK = 5_000_000  # skewed data can take far longer than was estimated
