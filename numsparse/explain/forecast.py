@@ -22,6 +22,8 @@ _RANGE_BYTES = 16  # a list of coordinates always gets an array for its one rang
 
 def _threads(launch: Launch, team: Team) -> str:
     split = launch.stages[0].split
+    if launch.leader.matrices:
+        return "as many as BLAS is set to"
     if team.workers > 1:
         return f"{team.workers} threads share {counted(team.chunks, 'chunk')}"
     if split is None or split.threads is Threads.NEVER:
@@ -72,7 +74,9 @@ def _facts(run: DryRun, copied: int) -> Iterator[tuple[str, str]]:
         yield "conversion", f"{name} comes as {found}, so each call converts it to {used}"
     steps = sum(predicted_steps(site, stage, run.model) for stage in plan.stages for site in sites_of(stage))
     small = "" if plan.model.estimates.measured else "; a call this small runs the plan made for typical sizes"
-    yield "predicted work", f"{about(steps)} loop steps{small}"
+    terms = sum(run.estimates.volume(stage.matrices.order) for stage in plan.stages if stage.matrices)
+    in_blas = f", and {about(terms)} multiplications in BLAS" if terms else ""
+    yield "predicted work", f"{about(steps)} loop steps{in_blas}{small}"
     allocated = copied + sum(made.bytes for made in run.made.values())
     in_place = max(sum(map(held_bytes, arguments.tensors.values())) - copied, 0)
     yield "memory", f"about {in_bytes(allocated)} allocated, and {in_bytes(in_place)} read in place"

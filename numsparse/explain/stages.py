@@ -12,6 +12,7 @@ from numsparse.notation.show import reduction_name, show_subscript
 from numsparse.plan.nests import Intermediate, Inverse, LevelPath, Stream, shown_name
 from numsparse.plan.plan import Assembly, Check, Launch, Plan, Stage
 from numsparse.plan.search.cost import CostModel
+from numsparse.plan.search.products import Matrices
 from numsparse.plan.sites import Site, sites_of
 from numsparse.runtime.threads.team import Threads
 
@@ -42,6 +43,15 @@ def _order_facts(stage: Stage, plan: Plan) -> Iterator[tuple[str, str]]:
         if rivals:
             more = f"; and {len(rivals) - _MOST_RIVALS} more" if len(rivals) > _MOST_RIVALS else ""
             yield "rivals", "; ".join(rivals[:_MOST_RIVALS]) + more
+
+
+def _product_facts(stage: Stage, matrices: Matrices) -> Iterator[tuple[str, str]]:
+    rows, terms, columns = map(order_label, (matrices.rows, matrices.terms, matrices.columns))
+    stacked = f", for each {order_label(matrices.stacked)}" if matrices.stacked else ""
+    blocks = f", {matrices.block} terms at a time" if matrices.block else ""
+    yield "BLAS", f"multiplies ({rows}) x ({terms}) by ({terms}) x ({columns}){stacked}{blocks}, in place of loops"
+    yield "cost", f"an estimated {about(stage.cost)} at sizes like these"
+    yield "parallel", "BLAS's own threads"
 
 
 def _compared(cost: float, chosen: float) -> str:
@@ -85,7 +95,9 @@ def _checking(checks: Sequence[Check]) -> Iterator[str]:
 
 
 def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator[tuple[str, str]]:
-    if stage.order:
+    if stage.matrices:
+        yield from _product_facts(stage, stage.matrices)
+    elif stage.order:
         yield from _order_facts(stage, plan)
         yield "parallel", _sharing(stage, labels)
     read = {access.tensor for access in accesses(stage.body)}

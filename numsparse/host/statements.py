@@ -159,6 +159,18 @@ class Launch(HostStatement):
         return self.team, self.extent, *self.body.shared
 
 
+class MultiplyMatrices(HostStatement):
+    """Let BLAS fill the last of three arrays with the product of the others.
+
+    Each has a shape, and `axes` that transpose it to a stack of matrices. BLAS adds `block` terms in a row, or all.
+    """
+
+    arrays: Values
+    shapes: tuple[Values, ...]
+    axes: tuple[tuple[int, ...], ...]
+    block: int
+
+
 class Assemble(HostStatement):
     """A step from what the loops wrote to the arrays of a sparse tensor."""
 

@@ -10,7 +10,7 @@ from numsparse.ir.verify import require, verify, verify_types
 # The types that a host statement's fields may have, by their names. Any other field holds buffers.
 _FIELDS: dict[str, tuple[Type, ...]] = {"team": (Opaque.TEAM,), "rows": (Opaque.KNOWN_ROWS,), "found": (FLAG,)}
 _FIELDS |= {"format": (Opaque.FORMAT,), "wanted": (Opaque.FORMAT,), "work": (REAL, INDEX)}
-_FIELDS |= dict.fromkeys(("shape", "sizes", "view", "extent", "private", "count", "beside"), (INDEX,))
+_FIELDS |= dict.fromkeys(("shape", "shapes", "sizes", "view", "extent", "private", "count", "beside"), (INDEX,))
 _INDEX_BUFFERS = ("offsets", "coordinates", "spans")
 _OUTPUTS: dict[type, str] = {h.FormTeam: "team", h.ScanSpans: "count", h.SpansOfRows: "count"}
 

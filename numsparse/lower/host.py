@@ -15,11 +15,15 @@ from numsparse.lower.scope import Scope
 from numsparse.lower.sinks.entries import columns_of, most_per_row, offsets_of, spans_of, top_limit
 from numsparse.lower.sinks.stores import flags_of
 from numsparse.lower.symbols import Frame, Symbols
-from numsparse.notation.expr import Operand, Param, distinct
-from numsparse.plan.nests import Inverse
+from numsparse.notation.expr import Access, Expr, Operand, Param, distinct
+from numsparse.plan.nests import Inverse, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Plan, Stage
+from numsparse.plan.search.cost import Chain
+from numsparse.plan.search.products import Matrices
 from numsparse.runtime.threads.team import Threads
 from numsparse.storage.packed import is_compressed_rows
+
+_Stack = tuple[Var, tuple[Value, ...], tuple[int, ...]]  # an array, its shape, and how to transpose it
 
 
 class _Host:
@@ -124,6 +128,26 @@ class _Host:
                 with self.code.when(copies > 0):
                     self.run_evenly(bodies.merging_body(self.symbols, stage), count, count * copies)
 
+    def stack(self, tensor: Operand, order: Chain, stacked: Chain, *matrix: Chain) -> _Stack:
+        """A tensor whose levels run over `order`, as matrices. It has length 1 along a stacked index that it lacks."""
+        groups = [*((index,) for index in stacked), *matrix]
+        in_memory = sorted(groups, key=lambda group: order.index(group[0]) if group[0] in order else -1)
+        shape = tuple(self.frame.volume(index for index in group if index in order) for group in in_memory)
+        return self.frame.values(tensor), shape, tuple(map(in_memory.index, groups))
+
+    def multiply(self, stage: Stage, matrices: Matrices) -> None:
+        def side(read: Expr, *matrix: Chain) -> _Stack:
+            assert isinstance(read, Access)
+            order = tuple(path.subscript.free[0] for path in paths(read))
+            return self.stack(read.tensor, order, matrices.stacked, *matrix)
+
+        rows, terms, columns = matrices.rows, matrices.terms, matrices.columns
+        stacks = [side(matrices.left, rows, terms), side(matrices.right, terms, columns)]
+        stacks.append(self.stack(stage.target, stage.axes, matrices.stacked, rows, columns))
+        arrays, shapes, axes = zip(*stacks, strict=True)
+        self.allocate_dense(stage)
+        self.emit(h.MultiplyMatrices((), arrays, shapes, axes, matrices.block))
+
     def fill_pattern(self, stage: Stage, body: Procedure, extent: Value) -> None:
         frame, target, values = self.frame, stage.target, self.frame.values(stage.target)
         *arrays, old = frame.buffers(stage.pattern_reads[0].tensor)
@@ -185,6 +209,9 @@ class _Host:
 
     def launch(self, launch: Launch, number: int) -> None:
         frame, first = self.frame, launch.stages[0]
+        if first.matrices:
+            self.multiply(first, first.matrices)
+            return
         for check in launch.checks:
             if not check.fused:
                 self.check(check)

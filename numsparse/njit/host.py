@@ -26,6 +26,7 @@ from numsparse.runtime.threads.team import new_team
 
 _COMPILABLE = (Assign, If, h.Check, h.CheckGather, h.FormTeam, h.Cut, h.Allocate, h.Launch, h.Free, h.Finish)
 _LARGEST = 1 << 23  # from here on a call needs its memory checked, and the interpreter's share of it is nil
+_LARGEST_PRODUCT = 1 << 21  # multiplications; from here on a plan of its own may give a dense product to BLAS
 _HASH_CAPACITY = 1 << 12  # ample, as a workspace that fills up sends the call to the interpreter
 _INDENT = " " * 8
 
@@ -125,6 +126,8 @@ class _NjitPrinter(Printer):
         for stage in self.plan.stages:
             if len(stage.axes) > 1:
                 yield f"(1.0 * {' * '.join(self.size(axis.name) for axis in stage.axes)} < {_LARGEST})"
+        for names in self.plan.products:
+            yield f"(1.0 * {' * '.join(map(self.size, names))} < {_LARGEST_PRODUCT})"
 
     def source(self) -> str:
         lines = [f"{_INDENT}{own.var.name} = {self._argument(own)}" for own in self.module.parameters]

@@ -42,6 +42,12 @@ class Machine:
     worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
     worth_a_branch: float = 2.0  # an operation that costs more is skipped where its value doesn't count
 
+    # BLAS, on float64; fitted to where it overtakes the loops, whose costs above are for sparse work
+    blas_start: float = 6000.0
+    blas_matrix: float = 60.0  # each of a stack
+    blas_term: float = 0.06
+    blas_read: float = 1.2  # a cell of either side
+    blas_write: float = 2.8
     mostly_absent: float = 0.25  # a sum is worth multiplying out around a value that is present no more often
 
     # Threads

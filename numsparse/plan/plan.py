@@ -13,6 +13,7 @@ from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, shown_name
 from numsparse.plan.search.cost import Chain, CostModel
+from numsparse.plan.search.products import Matrices
 from numsparse.plan.search.search import flat_order
 from numsparse.runtime.threads.team import Threads
 from numsparse.transform.normalise import Gather
@@ -91,6 +92,7 @@ class Stage:
     block: int = 0  # how many rows are added to a float32 target before they move to 64-bit totals
     clears_by_chunk: bool = False  # each chunk zeroes its own part of a dense target, which leaves that in its cache
     costly: frozenset[Operation] = frozenset()  # the operations that are worth a branch to avoid
+    matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
 
     @property
     def operations(self) -> tuple[Operation, ...]:
@@ -212,6 +214,7 @@ class Plan:
     aliases: Mapping[Operand, Operand]
     huge_sizes: frozenset[str]  # even an innermost loop over one of these polls for Ctrl-C
     step_threads: Threads  # for checks, and for the steps between the stages' loops
+    products: tuple[tuple[str, ...], ...]  # the indices of each dense product that BLAS could take in a large call
 
     @property
     def stages(self) -> list[Stage]:

@@ -14,6 +14,7 @@ from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.options import Options
 from numsparse.plan.plan import ArgumentTypes, Launch, Plan, Stage
 from numsparse.plan.search.cost import Chain, CostModel
+from numsparse.plan.search.products import Products
 from numsparse.plan.search.search import Search, level_axes
 from numsparse.plan.search.simd import fittable
 from numsparse.plan.stages.aliases import aliases_of
@@ -96,8 +97,9 @@ class _Stages:
     def stage(self, target: e.Operand, values: Definition) -> Stage:
         choice = self.search.choose(values)
         body, cost, apart, loops, _ = choice.placed
-        axes, work = level_axes(values), cost - apart
-        return Stage(target, axes, loops, body, choice.operation, work, choice.alternatives, choice.top, cost=cost)
+        axes = level_axes(values)
+        stage = Stage(target, axes, loops, body, choice.operation, cost - apart, choice.alternatives, choice.top)
+        return replace(stage, cost=cost, matrices=choice.matrices)
 
 
 def _target(name: str, definition: Definition) -> e.Operand:
@@ -120,7 +122,8 @@ def with_widths(plan: Plan, widths: Mapping[str, int]) -> Plan:
 def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTypes, strict: bool) -> Plan:
     """The plan for a typed program. If `strict`, an option that can't be followed is an error."""
     options, estimates, facts = model.options, model.estimates, model.facts
-    collected = _Stages(Search(model, core.next_tag, _shared_folds(core)))
+    products = Products(model, program)
+    collected = _Stages(Search(model, core.next_tag, _shared_folds(core), products))
     tests = [_target(f"outside{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
     results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))
@@ -128,6 +131,8 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
         collected.require(tensor)
 
     def finished(stage: Stage) -> Stage:
+        if stage.matrices:
+            return replace(stage, writes_all_once=True)
         stage = _with_merges(shared_out(stage, model), options, program, strict)
         return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), model)
 
@@ -140,4 +145,6 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
     model.step.cache_clear()  # the plan keeps the model, but not all that the search tried
     huge = frozenset(model.size_names[name] for name, size in estimates.sizes.items() if size > model.machine.huge_size)
     threads = Threads.NEVER if options.parallel == "none" else Threads.AUTO
-    return Plan(program, model, ordered, results, core.gathers, types, fills, aliases, huge, threads)
+    return Plan(
+        program, model, ordered, results, core.gathers, types, fills, aliases, huge, threads, tuple(products.found)
+    )

@@ -23,6 +23,11 @@ def is_narrow(operation: algebra.Operation | None, dtype: np.dtype) -> bool:
     return total_dtype(operation, dtype) != dtype
 
 
+def matrix_block(dtype: np.dtype) -> int:
+    """How many terms BLAS may add in a row, or 0 for any number. Each part of a complex term is two real ones."""
+    return max(BLOCK // (2 if dtype.kind == "c" else 1), 1) if is_narrow(algebra.ADD, dtype) else 0
+
+
 def has_few_terms(definition: Definition, facts: Facts) -> bool:
     """Whether, duplicate entries aside, at most a block of values are known to meet in each place."""
     return math.prod(map(facts.bound, definition.expr.over) if isinstance(definition.expr, Fold) else ()) <= BLOCK

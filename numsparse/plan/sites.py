@@ -60,4 +60,4 @@ def _sites(
 
 
 def sites_of(stage: Stage) -> list[Site]:
-    return list(_sites(stage.loops, stage.body, (), (), None))
+    return [] if stage.matrices else list(_sites(stage.loops, stage.body, (), (), None))

@@ -8,7 +8,7 @@ import numpy as np
 from numsparse.algebra import Operation
 from numsparse.host import statements as h
 from numsparse.ir.statements import Status
-from numsparse.runtime import assembly, checks, inverting, memory, status
+from numsparse.runtime import assembly, blas, checks, inverting, memory, status
 from numsparse.runtime.intrinsics import lanes, rowsort, scalar, search, stepping, ufuncs, workspace
 from numsparse.runtime.jit import pointer
 from numsparse.runtime.threads import interrupts, launch, team
@@ -68,6 +68,7 @@ STEPS: dict[type[h.HostStatement], Function] = {
     h.CutRows: team.split_rows,
     h.CutStored: team.split_stored,
     h.Launch: launch.launch,
+    h.MultiplyMatrices: blas.multiply_matrices,
     h.ScanSpans: assembly.scan_spans,
     h.SpansOfRows: assembly.spans_of_pattern,
     h.Compact: assembly.compact,

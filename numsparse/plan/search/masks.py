@@ -37,4 +37,4 @@ def with_masks(node: Fold, masks: Iterable[Leaf]) -> Fold:
     for leaf in masks:
         if leaf.free and set(leaf.free) <= set(node.free) and leaf not in required(presence(body)):
             body = e.Select(body, leaf.condition if isinstance(leaf, Condition) else e.Stored(leaf))
-    return Fold(node.operation, body, node.over, node.arg_index)
+    return node if body is node.body else Fold(node.operation, body, node.over, node.arg_index)

@@ -24,6 +24,7 @@ from numsparse.plan.search.inverses import inverted
 from numsparse.plan.search.keys import by_keys
 from numsparse.plan.search.masks import masks_of_folds, with_masks
 from numsparse.plan.search.orders import promising_orders, requested_order
+from numsparse.plan.search.products import DenseProduct, Matrices, Products
 from numsparse.plan.search.simd import lanes_for, vectorisable
 from numsparse.plan.search.tables import worth_tabulating
 from numsparse.transform.bounds import equalities
@@ -60,6 +61,7 @@ class Choice:
     operation: Operation | None = None
     top: Expr | None = None
     alternatives: tuple[tuple[Chain, float], ...] = ()
+    matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
 
 
 def level_axes(definition: Definition) -> Chain:
@@ -86,9 +88,9 @@ class Search:
     `shared` has the indices of each fold that several places read, and whether all of that fold is a result anyway.
     """
 
-    def __init__(self, model: CostModel, next_tag: int, shared: Mapping[Chain, bool]) -> None:
+    def __init__(self, model: CostModel, next_tag: int, shared: Mapping[Chain, bool], products: Products) -> None:
         self.model, self.estimates, self.options, self.shared = model, model.estimates, model.options, shared
-        self.machine = model.machine
+        self.machine, self.products = model.machine, products
         self.automatic = self.options.loop_order == "auto"
         self.tags = itertools.count(next_tag)
         self.coordinates: dict[IndexVar, e.Affine] = {}
@@ -119,6 +121,8 @@ class Search:
 
     def _variants(self, node: Expr) -> list[Expr]:
         """The ways to write a fold."""
+        if isinstance(node, DenseProduct):
+            return [node]
         found: list[Expr] = [node]
         if walking := self.walking(node):
             found += self.variants(walking)
@@ -132,6 +136,7 @@ class Search:
                 found.append(variant)
             if self.options.affine == "scatter":
                 return [v for v in found if isinstance(v, Fold) and not rewrites.needs_scattering(v)] or found[-1:]
+        found += self.products.variants(node)
         mapped = {name for name, _ in (*self.options.tile, *self.options.grid)}
         if self.automatic and not any(index.name in mapped for index in node.over):
             factored = sorted(rewrites.factorings(node), key=lambda pair: self.effort(pair[1]))
@@ -199,6 +204,9 @@ class Search:
 
     def placements(self, node: Expr, setting: Setting, is_root: bool) -> Iterator[Candidate]:
         chain, count = setting.outer, len(node.free)
+        if isinstance(node, DenseProduct):
+            yield self.stored(node, Setting(node.order(chain)))
+            return
         if isinstance(node, Fold) and (is_root or (count and not self.is_shared(node, setting))):
             within = setting._replace(outer=chain[:count], lanes=setting.lanes if setting.lanes in node.free else None)
             if set(within.outer) == set(node.free) and (is_root or self.follows(within.outer, node.over)):
@@ -236,7 +244,8 @@ class Search:
 
         def candidates() -> Iterator[Candidate]:
             for variant in self.variants(node):
-                if not (isinstance(variant, Fold) and set(variant.over) & set(node.over)) and variant is not node:
+                loops_here = type(variant) is Fold and set(variant.over) & set(node.over)
+                if not loops_here and variant is not node:
                     yield self.schedule(variant, setting._replace(outer=(*setting.outer, *([along] if along else []))))
                 elif isinstance(variant, Fold):
                     found = self.orders(variant.body, setting, (along,) if along else (), variant.over)
@@ -309,7 +318,11 @@ class Search:
             return
         own = not isinstance(expr, Fold) or expr.over not in self.shared or isinstance(definition, Intermediate)
         for variant in self.variants(expr) if own else [expr]:
-            if isinstance(variant, Fold) and own and not variant.arg_index and set(variant.free) == set(axes):
+            if isinstance(variant, DenseProduct) and dense and set(variant.free) == set(axes):
+                yield from self.multiplying(variant, axes)
+                if variant.order(axes) == axes:
+                    continue
+            if type(variant) is Fold and own and not variant.arg_index and set(variant.free) == set(axes):
                 for order in self.orders(variant.body, Setting(), axes, variant.over, target):
                     yield Choice(self.writing(definition, self.folding(variant, order, definition)), variant.operation)
                 continue
@@ -317,6 +330,17 @@ class Search:
             for order in self.orders(variant, Setting(), axes, (), target):
                 placed = self.nest(variant, order, Setting(), self.lane_axes(definition, order), root)
                 yield Choice(self.writing(definition, placed))
+
+    def multiplying(self, node: DenseProduct, axes: Chain) -> Iterator[Choice]:
+        """A dense definition as one call of BLAS, after storing the sides that it can't read in place."""
+        if matrices := self.products.matrices(node, axes):
+            sides = {side: self.stored(side, Setting(order)) for side, order in self.products.to_store(matrices)}
+            left, right = (sides[side].expr if side in sides else side for side in (matrices.left, matrices.right))
+            apart, loops = sum(side.cost for side in sides.values()), tuple(map(Loop, matrices.order))
+            placed = Candidate(
+                node.body.with_children((left, right)), self.products.cost(matrices) + apart, apart, loops
+            )
+            yield Choice(placed, ADD, matrices=replace(matrices, left=left, right=right))
 
     def lane_axes(self, definition: Definition, order: Chain) -> Chain:
         """The axis of a dense result that may run in lanes. Threads share the outermost loop, so not that one."""
