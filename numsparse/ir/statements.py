@@ -106,6 +106,7 @@ class Unrolling:
     jam: int = 1
     masked: bool = False  # the steps left over run as one masked group
     short: bool = False  # it takes a few steps, and how many can't be predicted, so nothing else may unroll it
+    seldom: bool = False  # the loop mostly has no steps, once its first is taken apart and without a branch
 
 
 class For(Statement):

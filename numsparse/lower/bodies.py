@@ -1,9 +1,11 @@
 """The procedures that handle one chunk of a launch."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from numsparse.algebra import FINITE
-from numsparse.ir.statements import Block, Distributed, Procedure, Return, Statement, Status, TileRange
+from numsparse.ir.statements import Block, Distributed, Procedure, Return, Statement, Status, TileRange, Unrolling
 from numsparse.ir.types import FLAG, REAL, Buffer, Use
 from numsparse.ir.values import TRUE, ZERO, Literal, Value, Var, and_then, cast, negate
 from numsparse.lower.arithmetic import combined
@@ -40,7 +42,7 @@ def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
         return (BlockedSink if stage.block else DenseSink)(evaluator.frame, stage)
     if stage.method is Assembly.PATTERN:
         return PatternSink(evaluator, stage)
-    sink = CountSink(evaluator.frame) if counting else AppendSink(evaluator.frame, stage)
+    sink = CountSink(evaluator.frame, not stage.distinct_row) if counting else AppendSink(evaluator.frame, stage)
     return TopSink(evaluator.frame, stage, sink) if stage.top else sink
 
 
@@ -59,8 +61,11 @@ def _emit_stage(frame: Frame, stage: Stage, counting: bool) -> None:
         ends = code.fresh(f"{index.origin.identifier}_lo"), code.fresh(f"{index.origin.identifier}_hi")
         ranges.append(TileRange(*ends, *scope.limits.get(index, (ZERO, frame.size(index))), tile, grid))
         scope.limits[index] = ends
+    body, own = filled(stage.body) if stage.writes_all_once else stage.body, stage.loops
+    if counting and (fold := stage.distinct_row):
+        body, own = fold.body, (*own[:-1], *(replace(loop, unrolling=Unrolling()) for loop in fold.loops))
     with code.block() as loops:
-        nest.run(filled(stage.body) if stage.writes_all_once else stage.body, stage.loops, scope, sink)
+        nest.run(body, own, scope, sink)
     code.emit(*[Distributed(tuple(loops), tuple(ranges), frame.chunk)] if ranges else loops)
     sink.end()
 

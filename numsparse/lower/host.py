@@ -158,10 +158,9 @@ class _Host:
 
     def bound(self, stage: Stage) -> Value:
         """The most entries that a stage which doesn't count them can have."""
-        if stage.pattern_reads:
-            return sum((LENGTH(self.frame.values(read.tensor)) for read in stage.pattern_reads), start=ZERO)
         rows = ONE if stage.top and len(stage.axes) == 1 else self.frame.size(stage.axes[0])
-        return rows * most_per_row(stage, self.frame)
+        lengths = (LENGTH(self.frame.values(read.tensor)) for read in stage.pattern_reads)
+        return sum(lengths, start=rows * most_per_row(stage, self.frame))
 
     def count(self, stage: Stage, counter: Procedure, extent: Value) -> Value:
         frame, code, target, spans = self.frame, self.code, stage.target, spans_of(self.frame)

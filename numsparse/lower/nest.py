@@ -11,12 +11,12 @@ from numsparse.lower.iterators.choice import Range, level_iterator
 from numsparse.lower.iterators.fibre import Fibre
 from numsparse.lower.iterators.guided import Guided
 from numsparse.lower.iterators.windows import WindowStarts
-from numsparse.lower.iterators.workspace import RowIterator, Workspace
+from numsparse.lower.iterators.workspace import DistinctRow, RowIterator, Workspace
 from numsparse.lower.merges import Merge
 from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
-from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, RowSink
+from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, DistinctRowSink, RowSink
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr
 from numsparse.notation.presence import ALWAYS, presence
@@ -83,7 +83,7 @@ class NestBuilder:
         elif terms:
             merge.guarded(expr, terms)
         elif iterators:
-            if lone and loop.peeled and loop.branch_free and sink.is_branch_free and not proven:
+            if lone and loop.unrolling.seldom and loop.branch_free and sink.is_branch_free and not proven:
                 merge.peel(expr, lone)
             merge.emit(expr)
         else:
@@ -122,7 +122,9 @@ class NestBuilder:
         """Emit a fold into a workspace."""
         assert node.row
         dtype = machine_dtype(total_dtype(node.operation, node.dtype))
-        workspace = Workspace(self.frame, node.row, dtype, self.stage.target)
-        self.run(node.body, node.loops, scope.child(), RowSink(node, workspace))
-        scope.rows[node.row] = workspace
+        kind: type[DistinctRow | Workspace] = DistinctRow if node.row.distinct else Workspace
+        row = kind(self.frame, node.row, dtype, self.stage.target)
+        sink = RowSink(node, row) if isinstance(row, Workspace) else DistinctRowSink(row)
+        self.run(node.body, node.loops, scope.child(), sink)
+        scope.rows[node.row] = row
         scope.entries.pop(node.row, None)

@@ -12,7 +12,7 @@ from numsparse.notation.expr import Expr, IndexVar
 from numsparse.plan.nests import LevelPath, WorkspaceSpec
 
 if TYPE_CHECKING:
-    from numsparse.lower.iterators.workspace import Workspace
+    from numsparse.lower.iterators.workspace import Row
 
 
 class MaybeValue(NamedTuple):
@@ -63,7 +63,7 @@ class Scope:
     starts: dict[LevelPath, Value] = field(default_factory=dict)
     known: dict[Expr, MaybeValue] = field(default_factory=dict)
     tables: dict[LevelPath, Table] = field(default_factory=dict)
-    rows: dict[WorkspaceSpec, Workspace] = field(default_factory=dict)
+    rows: dict[WorkspaceSpec, Row] = field(default_factory=dict)
     entries: dict[WorkspaceSpec, MaybeValue] = field(default_factory=dict)
     facts: dict[frozenset[Value], None] = field(default_factory=dict)  # in each set, some flag is true
 

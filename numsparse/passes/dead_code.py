@@ -7,7 +7,7 @@ from dataclasses import replace
 from numsparse.ir import statements as s
 from numsparse.ir.names import Names
 from numsparse.ir.types import Use
-from numsparse.ir.values import Load, Var, negate, substitute
+from numsparse.ir.values import ONE, ZERO, Load, Var, greatest, negate, substitute
 from numsparse.passes.base import on_bodies
 
 
@@ -19,6 +19,14 @@ def _written(statement: s.Statement) -> Var | None:
         case s.Assign(Load((Var(use=Use.SCRATCH) as buffer, _))):
             return buffer
     return None
+
+
+def _in_one_step(loop: s.For) -> s.Statement:
+    """A loop that doesn't use its variable. If it does more than count, LLVM may still find its sum."""
+    match loop.body:
+        case (s.Assign(Var() as count, term, adds=True),) if term == loop.step == ONE:
+            return s.Assign(count, greatest(loop.stop - loop.start, ZERO), adds=True)
+    return replace(loop, unrolling=replace(loop.unrolling, short=False))
 
 
 def _needed(block: s.Block, live: set[Var], loops: set[int], in_needed_loop: bool) -> s.Block:
@@ -33,8 +41,7 @@ def _needed(block: s.Block, live: set[Var], loops: set[int], in_needed_loop: boo
             loops.add(id(statement))
             statement = replace(statement, body=body)
             if isinstance(statement, s.For) and statement.variable not in live:
-                # LLVM can do a loop that only counts in one step.
-                statement = replace(statement, unrolling=replace(statement.unrolling, short=False))
+                statement = _in_one_step(statement)
         elif isinstance(statement, s.If):
             body, otherwise = (_needed(inner, live, loops, in_needed_loop) for inner in statement.blocks)
             if not body and not otherwise:

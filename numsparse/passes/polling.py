@@ -12,7 +12,9 @@ _POLL = If(INTERRUPTED(), (Return(Status.INTERRUPTED),))
 
 
 def _is_unbounded(statement: Statement) -> bool:
-    return isinstance(statement, While) or (isinstance(statement, For) and not isinstance(statement.stop, Literal))
+    if isinstance(statement, For):
+        return not (isinstance(statement.stop, Literal) or statement.unrolling.seldom)
+    return isinstance(statement, While)
 
 
 @on_each(Statement, inner_first=True)

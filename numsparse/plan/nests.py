@@ -110,7 +110,6 @@ class Loop:
     reads_ahead: bool = False
     branch_free: bool = False  # a merge runs one body at every step, and selects
     erratic: bool = False  # so does a lone stream, as its steps may give nothing
-    peeled: bool = False  # the first step is taken without a branch, as a fibre is as likely to be empty as not
 
 
 class ScheduledFold(Fold):

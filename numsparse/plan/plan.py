@@ -87,6 +87,7 @@ class Stage:
     writes_all_once: bool = False
     method: Assembly = Assembly.DENSE
     pattern_reads: tuple[Access, ...] = ()
+    diagonals: int = 0  # each adds one entry a row to the bound that `pattern_reads` give
     cost: float = 0.0  # with the temporaries and copies that it needs, like those of its `alternatives`
     unordered: tuple[Access, ...] = ()  # reads that may be unsorted and hold duplicates
     block: int = 0  # how many rows are added to a float32 target before they move to 64-bit totals
@@ -136,6 +137,14 @@ class Stage:
     @property
     def counts_first(self) -> bool:
         return self.method in (Assembly.COUNT, Assembly.SORT)
+
+    @property
+    def distinct_row(self) -> ScheduledFold | None:
+        """The fold whose points are the target's entries, one for one, so that counting them needs no workspace."""
+        fold, in_rows = self.body, self.method is Assembly.COUNT and len(self.loops) > 1 and not self.top
+        if in_rows and isinstance(fold, ScheduledFold) and fold.row and fold.row.distinct:
+            return fold if fold.row.index is self.axes[-1] else None
+        return None
 
     @property
     def copied_axes(self) -> Chain:

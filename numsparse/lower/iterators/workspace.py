@@ -1,6 +1,7 @@
 """A row workspace: a fold fills it in any order, and its reader iterates it or looks values up."""
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Generator
 
 import numpy as np
@@ -10,7 +11,7 @@ from numsparse.algebra import Operation
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import BITMAP_WORDS, GALLOP, HASH_SLOT, HEAP_SORT, NEXT_STAMP, SEARCH, SORT_ROW
 from numsparse.ir.statements import Ascending, Status, Unrolling
-from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, all_of, cast, lazy_select, negate, select
+from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, all_of, and_then, cast, lazy_select, negate, select
 from numsparse.lower.arithmetic import combined
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import MaybeValue, Scope
@@ -19,26 +20,82 @@ from numsparse.notation.expr import Operand
 from numsparse.plan.nests import WorkspaceSpec
 
 
-class Workspace:
+class Row(ABC):
+    """The coordinates that a fold has met, in the first `count` places of `touched`."""
+
+    def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: np.dtype, owner: Operand) -> None:
+        self.frame, self.code, self.row, self.dtype, self.owner = frame, frame.code, row, dtype, owner
+        self.size = frame.scalar("hash_capacity") if row.hashed else frame.size(row.index)
+        self.values = self.array("vals", self.size, dtype, Contents.ZEROS)  # by coordinate, or by slot
+        self.touched = self.array("crd", self.size + 1, frame.plan.types.index, Contents.ANYTHING)
+        self.count = self.code.variable("row_count", 0)
+        self.is_sorted = self.code.variable("row_sorted", TRUE if row.distinct else FALSE)
+
+    def array(self, name: str, length: Value, kind: DTypeLike, contents: Contents) -> Var:
+        use = self.owner, Purpose.HASHED if self.row.hashed else Purpose.WORKSPACE, contents
+        key, holds_indices = (self.row, self.dtype, name), not name.endswith("vals")
+        return self.frame.scratch(key, f"row_{name}", length, np.dtype(kind), use, holds_indices)
+
+    @abstractmethod
+    def value(self, position: Value, coordinate: Value) -> Value:
+        """The value of a coordinate, which `touched` has at `position`."""
+
+    @abstractmethod
+    def look_up(self, coordinate: Value) -> MaybeValue: ...
+
+    def sort(self) -> None:
+        with self.code.when(negate(self.is_sorted)):
+            self.reorder()
+            self.code.set(self.is_sorted, TRUE)
+
+    def reorder(self) -> None:
+        bits = self.array("bits", BITMAP_WORDS(self.size), np.int64, Contents.ZEROS)
+        self.code.do(SORT_ROW(self.touched, self.count, bits, self.size))
+
+
+class DistinctRow(Row):
+    """No coordinate comes twice, so values are listed as they come, and a row that ascends is never scattered."""
+
+    def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: np.dtype, owner: Operand) -> None:
+        super().__init__(frame, row, dtype, owner)
+        self.listed = self.array("listed_vals", self.size + 1, dtype, Contents.ZEROS)
+        self.last = self.code.variable("row_last", 0)
+
+    def append(self, coordinate: Value, point: MaybeValue) -> None:
+        """Without a branch: the next point overwrites one that is absent."""
+        code = self.code
+        code.set(self.touched[self.count], coordinate)
+        code.set(self.listed[self.count], point.value)
+        code.add(self.count, point.present)
+        latest = code.let("row_latest", select(point.present, coordinate, self.last))
+        code.set(self.is_sorted, all_of(self.is_sorted, latest >= self.last))
+        code.set(self.last, latest)
+
+    def value(self, position: Value, coordinate: Value) -> Value:
+        return self.listed[position]
+
+    def look_up(self, coordinate: Value) -> MaybeValue:
+        self.sort()
+        position = self.code.let("row_p", SEARCH(self.touched, ZERO, self.count, coordinate))
+        has = self.code.let("row_has", and_then(position < self.count, self.touched[position].equals(coordinate)))
+        return MaybeValue(self.listed[position], has, False)
+
+    def reorder(self) -> None:
+        with self.code.count("row_q", 0, self.count, unrolling=Unrolling(short=True)) as position:
+            self.code.set(self.values[self.touched[position]], self.listed[position])
+        super().reorder()
+        with self.code.count("row_q", 0, self.count, unrolling=Unrolling(short=True)) as position:
+            self.code.set(self.listed[position], self.values[self.touched[position]])
+
+
+class Workspace(Row):
     """A slot is in use if its mark is the current stamp, so nothing is cleared between rows."""
 
     def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: np.dtype, owner: Operand) -> None:
-        self.frame, self.code, self.row = frame, frame.code, row
-        self.size = size = frame.scalar("hash_capacity") if row.hashed else frame.size(row.index)
-
-        def array(name: str, length: Value, kind: DTypeLike, contents: Contents) -> Var:
-            use = owner, Purpose.HASHED if row.hashed else Purpose.WORKSPACE, contents
-            return frame.scratch((row, dtype, name), f"row_{name}", length, np.dtype(kind), use, name != "vals")
-
-        self.array = array
-        self.values = array("vals", size + int(row.distinct), dtype, Contents.ZEROS)
-        self.marks = array("marks", size + 1, np.int32, Contents.ZEROS)
-        self.touched = array("crd", size + 1, frame.plan.types.index, Contents.ANYTHING)
-        self.keys = array("keys", size, frame.plan.types.index, Contents.ANYTHING) if row.hashed else None
-        self.stamp = self.code.let("stamp", NEXT_STAMP(self.marks, size))
-        self.count = self.code.variable("row_count", 0)
-        self.is_sorted = self.code.variable("row_sorted", TRUE if row.distinct else FALSE)
-        self.last = self.code.variable("row_last", 0) if row.distinct else None
+        super().__init__(frame, row, dtype, owner)
+        self.marks = self.array("marks", self.size + 1, np.int32, Contents.ZEROS)
+        self.keys = self.array("keys", self.size, frame.plan.types.index, Contents.ANYTHING) if row.hashed else None
+        self.stamp = self.code.let("stamp", NEXT_STAMP(self.marks, self.size))
 
     def slot(self, coordinate: Value) -> Value:
         if self.keys is None:
@@ -60,31 +117,18 @@ class Workspace:
             code.set(self.keys[slot], coordinate)
             code.leave(Status.FULL, when=self.count * 2 > self.size)
 
-    def append(self, coordinate: Value, point: MaybeValue) -> None:
-        """Take a new coordinate without a branch, and note whether they still ascend. An absent one goes to waste."""
-        assert self.last
-        code = self.code
-        slot = code.let("slot", select(point.present, coordinate, self.size))
-        code.set(self.touched[self.count], coordinate)
-        code.set(self.values[slot], point.value)
-        code.set(self.marks[slot], self.stamp)
-        code.add(self.count, point.present)
-        latest = code.let("row_latest", select(point.present, coordinate, self.last))
-        code.set(self.is_sorted, all_of(self.is_sorted, latest >= self.last))
-        code.set(self.last, latest)
-
     def look_up(self, coordinate: Value) -> MaybeValue:
         slot = self.slot(coordinate)
         return MaybeValue(self.values[slot], self.code.let("row_has", self.marks[slot].equals(self.stamp)), False)
 
-    def sort(self) -> None:
-        with self.code.when(negate(self.is_sorted)):
-            if self.keys:
-                self.code.do(HEAP_SORT(self.touched, self.touched, self.count, FALSE))
-            else:
-                bits = self.array("bits", BITMAP_WORDS(self.size), np.int64, Contents.ZEROS)
-                self.code.do(SORT_ROW(self.touched, self.count, bits, self.size))
-            self.code.set(self.is_sorted, TRUE)
+    def value(self, position: Value, coordinate: Value) -> Value:
+        return self.values[self.slot(coordinate)]
+
+    def reorder(self) -> None:
+        if self.keys:
+            self.code.do(HEAP_SORT(self.touched, self.touched, self.count, FALSE))
+        else:
+            super().reorder()
 
 
 class RowIterator(Iterator):
@@ -94,7 +138,7 @@ class RowIterator(Iterator):
     label = "row"
     position: Var
 
-    def __init__(self, workspace: Workspace, any_order: bool) -> None:
+    def __init__(self, workspace: Row, any_order: bool) -> None:
         self.workspace, self.code = workspace, workspace.code
         self.start: Value = ZERO
         self.stop: Value = workspace.count
@@ -127,12 +171,11 @@ class RowIterator(Iterator):
         return lazy_select(self.position < self.stop, self.workspace.touched[self.position], end)
 
     def arrive(self, scope: Scope, coordinate: Value, hit: Value, safe: bool = False) -> None:
-        value = self.workspace.values[self.workspace.slot(coordinate)]
-        scope.entries[self.workspace.row] = MaybeValue(value, hit, False)
+        scope.entries[self.workspace.row] = MaybeValue(self.workspace.value(self.position, coordinate), hit, False)
 
     @contextlib.contextmanager
     def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:
         with self.code.count("row_q", self.start, self.stop, note, unrolling) as position:
             coordinate = self.code.let(self.workspace.row.index.origin.identifier, self.workspace.touched[position])
-            self.arrive(scope, coordinate, TRUE)
+            scope.entries[self.workspace.row] = MaybeValue(self.workspace.value(position, coordinate), TRUE, False)
             yield coordinate

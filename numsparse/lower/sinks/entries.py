@@ -9,7 +9,7 @@ from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import HEAP_SORT, OFFER
 from numsparse.ir.statements import Status
 from numsparse.ir.types import Buffer, Use
-from numsparse.ir.values import ONE, TRUE, ZERO, Value, Var
+from numsparse.ir.values import ONE, TRUE, ZERO, Literal, Value, Var
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.symbols import Frame
@@ -41,7 +41,9 @@ def top_limit(stage: Stage, frame: Frame) -> Var:
 
 
 def most_per_row(stage: Stage, frame: Frame) -> Value:
-    """The bound on the entries under one value of the first index, where no operand gives one."""
+    """The bound on the entries under one value of the first index, besides those that operands bound."""
+    if stage.pattern_reads:
+        return Literal(stage.diagonals)
     if stage.top:
         return frame.volume(stage.axes[1:-1]) * top_limit(stage, frame)
     return frame.volume(stage.axes[1:])
@@ -61,15 +63,17 @@ def _entries_before(frame: Frame, read: Access, coordinate: Value) -> Value:
 
 
 class CountSink(Sink):
+    """If `limited`, it gives up once memory could not hold the entries, as counting them all might take too long."""
+
     is_branch_free = True
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame, self.code = frame, frame.code
+    def __init__(self, frame: Frame, limited: bool) -> None:
+        self.frame, self.code, self.limited = frame, frame.code, limited
 
     @contextlib.contextmanager
     def at_depth(self, loops_left: int, scope: Scope) -> Generator[None, None, None]:
         yield
-        if loops_left == 1:
+        if loops_left == 1 and self.limited:
             self.code.leave(Status.TOO_MANY, when=self.count > self.frame.scalar("most"))
 
     def begin(self) -> None:
@@ -89,7 +93,7 @@ class AppendSink(Sink):
         self.frame, self.code, self.stage = frame, frame.code, stage
         self.takes_any_order = stage.method is Assembly.SORT
         # A step that has no entry still consumes one of the bounding reads, so there is room to write it anyway.
-        self.is_branch_free = stage.method is Assembly.BOUND and bool(stage.pattern_reads)
+        self.is_branch_free = stage.counts_first or bool(stage.pattern_reads and not stage.diagonals)
         self.pos = offsets_of(stage, frame)
         self.rows = (frame.lo, frame.hi) if stage.split else (ZERO, frame.size(stage.axes[0]))
 
@@ -97,7 +101,7 @@ class AppendSink(Sink):
         frame, stage = self.frame, self.stage
         if not stage.split:
             return ZERO
-        start = ZERO if stage.pattern_reads else frame.lo * most_per_row(stage, frame)
+        start = frame.lo * most_per_row(stage, frame)
         for read in stage.pattern_reads:
             start = start + _entries_before(frame, read, frame.lo)
         return start
@@ -132,11 +136,12 @@ class AppendSink(Sink):
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, count, columns = self.code, self.count, columns_of(self.stage, self.frame)
         with contextlib.nullcontext() if flat else code.when(point.present):
-            if self.stop:
-                code.leave(Status.MISCOUNTED, when=count.equals(self.stop))
-            for column, axis in zip(columns, self.stage.axes[-len(columns) :], strict=True):
-                code.set(column[count], scope.indices[axis])
-            code.set(self.frame.values(self.stage.target)[count], point.value)
+            if self.stop and not flat:
+                code.leave(Status.MISCOUNTED, when=count >= self.stop)
+            with code.when(count < self.stop if self.stop and flat else TRUE):  # unlike presence, this is predictable
+                for column, axis in zip(columns, self.stage.axes[-len(columns) :], strict=True):
+                    code.set(column[count], scope.indices[axis])
+                code.set(self.frame.values(self.stage.target)[count], point.value)
             code.add(count, point.present if flat else 1)
 
     def end(self) -> None:

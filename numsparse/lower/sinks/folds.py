@@ -7,7 +7,7 @@ from numsparse.ir.intrinsics import OUTRANKS, UNDERBIDS
 from numsparse.ir.values import FALSE, OR_ELSE, TRUE, ZERO, Value, any_of, cast, lazy_select, negate
 from numsparse.lower.arithmetic import combined, literal
 from numsparse.lower.expressions import Evaluator
-from numsparse.lower.iterators.workspace import Workspace
+from numsparse.lower.iterators.workspace import DistinctRow, Workspace
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.plan.nests import ScheduledFold
@@ -109,11 +109,17 @@ class BestIndex(Sink):
 class RowSink(Sink):
     def __init__(self, node: ScheduledFold, workspace: Workspace) -> None:
         self.operation, self.workspace = node.operation, workspace
-        self.is_branch_free = workspace.row.distinct
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
-        workspace, coordinate = self.workspace, scope.indices[self.workspace.row.own]
-        if workspace.row.distinct:
-            return workspace.append(coordinate, point)
-        with workspace.code.when(point.present):
-            workspace.update(coordinate, point.value, self.operation)
+        with self.workspace.code.when(point.present):
+            self.workspace.update(scope.indices[self.workspace.row.own], point.value, self.operation)
+
+
+class DistinctRowSink(Sink):
+    is_branch_free = True
+
+    def __init__(self, row: DistinctRow) -> None:
+        self.row = row
+
+    def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
+        self.row.append(scope.indices[self.row.row.own], point)

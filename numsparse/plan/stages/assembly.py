@@ -7,8 +7,9 @@ from numsparse.notation.presence import ALWAYS, Condition, Leaf, fold_formula, p
 from numsparse.plan.nests import ScheduledFold, paths
 from numsparse.plan.plan import Assembly, Partition, Stage
 from numsparse.plan.search.cost import CostModel
+from numsparse.transform.bounds import bounds_on
 
-Reads = tuple[Access, ...] | None
+Bound = tuple[Access | Condition, ...] | None
 
 
 def _is_plain(read: Access, stage: Stage) -> bool:
@@ -24,20 +25,30 @@ def _has_pattern_of(read: Access, stage: Stage, model: CostModel) -> bool:
     return levels == [(level.layout, x) for level, x in zip(stage.target.format.levels, stage.axes, strict=True)]
 
 
-def _bounding_reads(stage: Stage, model: CostModel) -> Reads:
-    """Reads that have, between them, an entry for each entry of the target."""
+def _is_diagonal(leaf: Condition, stage: Stage) -> bool:
+    """Whether a condition leaves at most one entry in each row of a matrix."""
+    return len(stage.axes) == 2 and any(own.exact for own in bounds_on(leaf, stage.axes[1], stage.axes[:1]))
 
-    def of_leaf(leaf: Leaf) -> Reads:
+
+def _bound(stage: Stage, model: CostModel) -> Bound:
+    """Reads and diagonals that have, between them, an entry for each entry of the target."""
+
+    def of_leaf(leaf: Leaf) -> Bound:
+        if isinstance(leaf, Condition) and leaf not in required(presence(stage.body)):
+            return (leaf,) if _is_diagonal(leaf, stage) else None
         if not (isinstance(leaf, Access) and _is_plain(leaf, stage)):
             return None
         aligned = paths(leaf)[0].whole_index(model.size_name) is stage.axes[0]
         return (leaf,) if aligned and all(path.level.contiguous for path in paths(leaf)) else None
 
-    def tightest(parts: list[Reads]) -> Reads:
-        bounded = (part for part in parts if part is not None)
-        return min(bounded, key=lambda reads: sum(model.estimates.entries(r.tensor) for r in reads), default=None)
+    def entries(leaf: Access | Condition) -> float:
+        return model.estimates.entries(leaf.tensor) if isinstance(leaf, Access) else model.estimates.size(stage.axes[0])
 
-    def together(parts: list[Reads]) -> Reads:
+    def tightest(parts: list[Bound]) -> Bound:
+        bounded = (part for part in parts if part is not None)
+        return min(bounded, key=lambda bound: sum(map(entries, bound)), default=None)
+
+    def together(parts: list[Bound]) -> Bound:
         return None if None in parts else tuple(dict.fromkeys(read for part in parts for read in part or ()))
 
     return fold_formula(presence(stage.body), of_leaf, tightest, together)
@@ -71,9 +82,11 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
         rows, entries = model.estimates.volume(order[:-1]), model.estimates.entries(stage.target)
         fits = model.estimates.affordable(rows) and entries <= model.machine.longest_top * rows
         return replace(stage, method=Assembly.BOUND if fits else Assembly.COUNT)
-    reads = () if where is ALWAYS else _bounding_reads(stage, model) or None
-    if reads is None and len(order) == 1 and model.estimates.affordable(model.estimates.size(order[0])):
-        reads = ()
+    bound = _bound(stage, model) or ()
+    reads = tuple(leaf for leaf in bound if isinstance(leaf, Access))
+    diagonals, rows_fit = len(bound) - len(reads), model.estimates.affordable(model.estimates.size(order[0]))
+    if not (where is ALWAYS or (reads and not diagonals) or (rows_fit and (reads or len(order) == 1))):
+        return replace(stage, method=Assembly.COUNT)
     if reads and split and not any(isinstance(node, ScheduledFold) for node in nodes(stage.body)):
         stage = replace(stage, split=replace(split, in_blocks=True))
-    return replace(stage, method=Assembly.COUNT if reads is None else Assembly.BOUND, pattern_reads=reads or ())
+    return replace(stage, method=Assembly.BOUND, pattern_reads=reads, diagonals=diagonals)

@@ -30,8 +30,14 @@ def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
     return stage.loops[-2:-1] == (loop,) and bool(stage.loops[-1].lanes) and loop.index not in stage.axes
 
 
-def _can_peel(loop: Loop, model: CostModel) -> bool:
-    """Whether a loop walks only the inverse of a vector, whose first position holds a coordinate in any case."""
+def _can_peel(loop: Loop, body: e.Expr, model: CostModel) -> bool:
+    """Whether a loop walks only the inverse of a vector, whose first position holds a coordinate in any case.
+
+    It must be an inner loop of a fold: a target has no room for a step that meets no entry, and the loop around it
+    no longer polls for Ctrl-C.
+    """
+    if not (isinstance(body, ScheduledFold) and loop in body.loops[1:]):
+        return False
     path, *others = (stream.storage for stream in loop.streams)
     inverts = isinstance(path, LevelPath) and isinstance(path.tensor.producer, Inverse) and len(path.tensor.dims) == 2
     return inverts and not others and model.estimates.measured and loop.index.name not in model.facts.empty
@@ -45,8 +51,8 @@ def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     if len(lengths) == 2 and estimates.measured:
         return replace(loop, reads_ahead=True, unrolling=Unrolling(short=max(lengths) < machine.long_fibre))
     length = max(lengths)
-    if length < machine.peeled_fibre and _can_peel(loop, model):
-        return replace(loop, peeled=True, unrolling=Unrolling(short=True))
+    if length < machine.peeled_fibre and _can_peel(loop, body, model):
+        return replace(loop, unrolling=Unrolling(short=True, seldom=True))
     if not (estimates.measured and _jams(loop, body, stage)):
         return replace(loop, unrolling=Unrolling(short=length < machine.long_fibre))
     tiny = 1 < length < machine.tiny_fibre  # on longer fibres, a masked last group gains nothing
