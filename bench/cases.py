@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy import ndimage
 
 import numsparse as ns
-from bench import jobs_fused, jobs_scipy, kernels
+from bench import formulas, jobs_fused, jobs_scipy, kernels
 from bench.data import banded
 from bench.jobs_scipy import Array, Matrix
 from bench.measure import OURS, SCIPY, Case, Way, busy_process, unchanged
@@ -170,6 +170,15 @@ def _contention() -> Iterator[Case]:
     yield from _on_each("contention", title, kernels.spmv, _with_vector, _PRODUCT, sources, beside=busy_process)
 
 
+def _formulas() -> Iterator[Case]:
+    sources = _matrices("bcsstk16 cage11 email-Enron")
+    for title, function, scipy_way, operands in formulas.FORMULAS:
+        yield from _on_each("formulas", title, function, operands, Way(scipy_way), sources)
+    products = {OURS: _kernel(kernels.spmv), SCIPY: operator.matmul}
+    ways = {name: Way(functools.partial(formulas.over_batches, own)) for name, own in products.items()}
+    yield Case("formulas", "SpMV on new shapes", "matrices/cage11", formulas.minibatches, ways, np.concatenate)
+
+
 def _banded() -> Iterator[Case]:
     sizes = [f"banded/{10**power}" for power in (6, 7, 8)]
     huge = ["banded/40000000"]  # half a gigabyte, far more than a processor's caches hold
@@ -234,6 +243,7 @@ CASES = [
     *_race(),
     *_float32(),
     *_contention(),
+    *_formulas(),
     *_banded(),
     *_convolutions(),
     *_files(),

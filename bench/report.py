@@ -34,6 +34,7 @@ SECTIONS = {
     "race": Section(sections.race, cases_of("race")),
     "float32": Section(sections.float32, cases_of("float32")),
     "contention": Section(sections.contention, cases_of("contention")),
+    "formulas": Section(sections.formulas, cases_of("formulas")),
     "peers": Section(sections.peers, cases_of("race")),
     "bandwidth": Section(sections.bandwidth, cases_of("bandwidth")),
     "scaling": Section(sections.scaling, cases_of("scaling")),

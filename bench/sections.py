@@ -119,6 +119,11 @@ def float32(cases: list[Case], settings: Settings) -> Findings:
     return _speedups(cases, settings)[0]
 
 
+def formulas(cases: list[Case], settings: Settings) -> Findings:
+    """Textbook formulas against an expert's SciPy."""
+    return _speedups(cases, settings)[0]
+
+
 def contention(cases: list[Case], settings: Settings) -> Findings:
     """SpMV beside threaded BLAS and beside a busy process."""
     return _speedups(cases, settings, "median", seconds=0.4)[0]

@@ -160,9 +160,12 @@ for _name in "exp exp2 expm1 log log2 log10 log1p cbrt tanh".split():
 for _name in (
     "ldexp float_power reciprocal "
     "sin cos tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh deg2rad rad2deg degrees radians "
-    "floor ceil trunc rint copysign nextafter spacing signbit isnan isinf isfinite"
+    "ceil trunc rint copysign nextafter spacing signbit isnan isinf"
 ).split():
     _row(getattr(np, _name), cost=6)
+
+IS_FINITE = _row(np.isfinite)
+FLOOR = _row(np.floor, cost=6)
 
 # Not ufuncs: each has its own dtype rule in `notation/dtypes.py`.
 REAL = _row(np.real, linear=(0,))

@@ -189,6 +189,9 @@ def _advice(plan: Plan, waste: Waste) -> str:
     for node in _nodes(program):
         if isinstance(node, Apply) and along in _names(node) and show(node) in conditions:
             return f"`{pasteable(node)}` is tested at each point; {_condition_cure(program, node)}"
+    bodies = (node.body for node in _nodes(program) if isinstance(node, Reduce))
+    if cure := next(filter(None, map(_masking_cure, bodies)), None):
+        return f"Zeros are stored: {cure}"
     rare = pasteable(waste.rare[0])
     if plan.model.options.as_keywords():
         return f"`{rare}` is mostly absent there; leave out the options, so that the planner may choose the loops"

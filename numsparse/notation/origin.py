@@ -34,6 +34,11 @@ class Origin:
         return self.kind is Kind.USER and self.owner is None
 
     @property
+    def argument(self) -> str:
+        """The tensor whose axis it is, if any."""
+        return self.label.rpartition(".")[0]
+
+    @property
     def identifier(self) -> str:
         """What to call it in generated code."""
         return self.label.replace(".", "_c")

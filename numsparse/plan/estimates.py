@@ -10,7 +10,7 @@ from numsparse.notation.folds import Fold
 from numsparse.notation.presence import And, Condition, Formula, Or, presence, required
 from numsparse.notation.program import Definition
 from numsparse.plan.joins import Statistics, axes_of, join_of, walk_of
-from numsparse.plan.nests import ScheduledFold
+from numsparse.plan.nests import Inverse, ScheduledFold
 from numsparse.transform.backgrounds import Rare
 from numsparse.transform.bounds import constraints_of
 
@@ -132,10 +132,15 @@ class Estimates:
             hits *= min(1.0, self._share(node) / math.prod(map(self._share, _settled(inner, inside))))
         return min(1.0, hits / max(self.chance(inner, bound), 1e-300))
 
+    def _in_use(self, index: IndexVar) -> float:
+        """The coordinates that a gather picks from. Along an axis of a sparse argument, people pick those in use."""
+        return min(self.size(index), max(self.stored.get(index.origin.argument, math.inf), 1.0))
+
     def _of_window(self, leaf: Condition, bound: frozenset[IndexVar]) -> float:
         chance, constraints = 1.0, constraints_of(leaf.condition)
         for constraint in constraints:
-            known = [self.size(index) for index, _ in constraint.form.terms if index in bound]
+            spread = self._in_use if constraint.form.gathers else self.size
+            known = [spread(index) for index, _ in constraint.form.terms if index in bound]
             others = [index for index, _ in constraint.form.terms if index not in bound]
             if known and all(index in bound for atom, _ in constraint.form.atoms for index in atom.free):
                 window = min(1.0, self.volume(others) / max(known))
@@ -149,9 +154,9 @@ class Estimates:
             subscript = access.subscripts[axis]
             unbound = [index for index in subscript.free if index not in bound]
             if len(unbound) < len(subscript.free) or not subscript.free:
-                size = self.size(access.tensor.dims[axis])
-                if subscript.gathers:  # people gather coordinates that are in use
-                    size = min(size, self.entries(access.tensor))
+                size = (self._in_use if subscript.gathers else self.size)(access.tensor.dims[axis])
+                if not number and isinstance(made := access.tensor.producer, Inverse) and made.of_labels:
+                    size = math.sqrt(size)  # between a few classes and a key for each
                 cells *= max(size / self.volume(unbound), 1.0)
                 dense_prefix &= level.full and touched == number
                 touched += 1

@@ -36,6 +36,7 @@ class Machine:
     invert: float = 6.0  # a key of an index array that is sorted by counting
     workspace_update: float = 2.5
     hashed_update: float = 8.0
+    erratic_share: tuple[float, float] = 0.15, 0.6  # of a workspace's updates that are new, if a branch would miss
     row_entry: float = 5.0  # taking an entry out of a workspace
     wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
     longest_top: int = 1024  # a top-k of more entries counts them before it reserves room

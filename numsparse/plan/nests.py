@@ -72,6 +72,7 @@ class WorkspaceSpec:
     own: IndexVar
     hashed: bool = False
     distinct: bool = False  # no coordinate comes twice
+    erratic: bool = False  # a float sum meets new and old coordinates by turns, so it doesn't branch on which
 
     def __str__(self) -> str:
         return "hashed workspace" if self.hashed else "workspace"
@@ -154,6 +155,8 @@ class Transposed(Derived):
 
 class Inverse(Derived):
     """The producer of a tensor with an entry at `[m, j, ...]` wherever the dense `of[j, ...]` is `m`."""
+
+    of_labels: bool = False  # it is read at the labels of other things, which may be few
 
 
 def shown_name(index: IndexVar) -> str | None:

@@ -81,11 +81,16 @@ def _scans_on_condition(site: Site, estimates: Estimates) -> bool:
 
 
 def _sure_entries(result: Operand, estimates: Estimates) -> float:
-    """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true."""
+    """A result's entries, or none if a comparison of values picks them, which the estimates take to be always true.
+
+    Zeros that are stored only because a condition on indices is false don't count.
+    """
     conditions = (leaf.condition for leaf in leaves(presence(result.definition.expr)) if isinstance(leaf, Condition))
     parts = (part for condition in conditions for part in nodes(condition) if isinstance(part, Apply))
     picked = any(part.operation in algebra.COMPARISONS and accesses(part) for part in parts)
-    return 0.0 if picked and not result.format.is_dense else estimates.entries(result)
+    if result.format.is_dense:
+        return estimates.entries(result)
+    return 0.0 if picked else estimates.present(absent_where_false(result.definition.expr), result.dims)
 
 
 def waste_of(plan: Plan) -> Waste | None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Apply, Const, Expr, Reduce
-from numsparse.notation.presence import opposite
+from numsparse.notation.folds import Fold
+from numsparse.notation.presence import ALWAYS, opposite, presence
 from numsparse.transform.backgrounds import is_match
 from numsparse.transform.counting import factors_as_masks
 from numsparse.transform.reductions import combined, expand, filled, fold, masked, operate
@@ -25,19 +26,45 @@ def _factors(expr: Expr) -> list[Expr]:
     return [factor for operand in expr.children for factor in _factors(operand)] if is_product else [expr]
 
 
-def _by_label(node: Reduce, assumes_finite: bool) -> Expr | None:
-    """Such as `max(x * (label == k))`, with a plain zero where the labels differ. That needs a finite `x`."""
-    factors, dtype = _factors(node.body), node.body.dtype
+def _label_factor(product: Expr) -> tuple[Expr, Expr] | None:
+    """The match in a product such as `x * (label == k)`, and the other factors."""
+    factors = _factors(product)
     casts = (own for own in factors if isinstance(own, Apply) and own.operation == algebra.CAST)
-    mask = next((own for own in casts if is_match(own.operands[0])), None)
-    if mask is None or len(factors) < 2 or e.can_raise(node) or not (assumes_finite or dtype.kind in "iu"):
+    mask = next((own for own in casts if is_match(own.operands[0]) and presence(own) is ALWAYS), None)
+    if mask is None or len(factors) < 2 or e.can_raise(product):
         return None
-    rest = combined(algebra.MULTIPLY, (factor for factor in factors if factor is not mask))
-    result = expand(replace(node, body=filled(masked(rest, mask.operands[0]))), ())
-    if dtype.kind in "iu":
-        return result
-    zeros = filled(fold(algebra.ADD, operate(algebra.MULTIPLY, rest, Const(0, dtype)), node.over))
-    return filled(masked(result, operate(algebra.EQUAL, operate(algebra.FINITE, zeros), Const(0, dtype))))
+    return mask.operands[0], combined(algebra.MULTIPLY, (factor for factor in factors if factor is not mask))
+
+
+def _if_finite(value: Expr, factors: Expr, over: tuple[e.IndexVar, ...]) -> Expr:
+    """A value that took factors times zero for zero, with a test that they are finite."""
+    if factors.dtype.kind in "iu":
+        return value
+    zeros = filled(fold(algebra.ADD, operate(algebra.MULTIPLY, factors, zero := Const(0, factors.dtype)), over))
+    return masked(value, operate(algebra.EQUAL, operate(algebra.FINITE, zeros), zero))
+
+
+def _by_label(node: Reduce, assumes_finite: bool) -> Expr | None:
+    """Such as `max(x * (label == k))`, with a plain zero where the labels differ."""
+    if not (found := _label_factor(node.body)) or not (assumes_finite or node.body.dtype.kind in "iu"):
+        return None
+    match, rest = found
+    return filled(_if_finite(expand(replace(node, body=filled(masked(rest, match))), ()), rest, node.over))
+
+
+def with_inner_labels_solved(node: Reduce) -> Reduce:
+    """A reduction over labels of sums by label, as in a vote among neighbours, which then skips the unused labels."""
+
+    def solved(inner: Fold) -> Expr:
+        found = _label_factor(inner.body) if inner.operation == algebra.ADD and inner.dtype != BOOL else None
+        labels = {index for index in found[0].free if index in node.over} if found else set()
+        if not (found and labels and labels.isdisjoint(found[1].free)):
+            return inner
+        match, rest = found
+        value = _if_finite(filled(replace(inner, body=masked(rest, match))), rest, inner.over)
+        return masked(value, None if presence(inner) is ALWAYS else e.Stored(fold(algebra.ADD, rest, inner.over)))
+
+    return replace(node, body=e.substitute(node.body, {own: solved(own) for own in e.outermost_of(node.body, Fold)}))
 
 
 def _joins_sparse_operands(node: Reduce) -> bool:

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from numsparse import algebra
-from numsparse.notation.expr import BOOL, Apply, Const, Expr, Select
+from numsparse.notation.dtypes import cast
+from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr, IndexVar, Select, Where, can_raise
+from numsparse.notation.presence import ALWAYS, presence
 from numsparse.transform.bounds import constraints_of
 
 
@@ -30,6 +34,25 @@ def excluded_by(condition: Expr) -> Expr | None:
     elif condition.operation in (algebra.LOGICAL_NOT, algebra.INVERT):
         denied = condition.operands[0]
     return denied if denied and bounds_an_index(denied) and constraints_of(denied)[0].exact else None
+
+
+def _as_label(code: Expr) -> Expr:
+    """A float as an integer if it is one, or else -1, which no index equals."""
+    size = Apply(algebra.ABSOLUTE, (code,), code.dtype)
+    fits = Apply(algebra.LESS, (size, Const(2.0**53, code.dtype)), BOOL)
+    whole = Apply(algebra.EQUAL, (Apply(algebra.FLOOR, (code,), code.dtype), code), BOOL)
+    return cast(Where(Apply(algebra.AND, (fits, whole), BOOL), code, Const(-1.0, code.dtype)), INT64)
+
+
+def with_whole_label(node: Expr) -> Expr:
+    """`codes[i] == k` for float codes as an equality of integers, which loops can solve."""
+    if isinstance(node, Apply) and node.operation in (algebra.EQUAL, algebra.NOT_EQUAL):
+        for side, code in (node.operands, node.operands[::-1]):
+            index = side.children[0] if isinstance(side, Apply) and side.operation == algebra.CAST else None
+            is_plain = code.dtype == np.float64 and presence(code) is ALWAYS and not can_raise(code)
+            if isinstance(index, IndexVar) and is_plain and code.free and index not in code.free:
+                return Apply(node.operation, (_as_label(code), index), BOOL)
+    return node
 
 
 def factors_as_masks(term: Expr, of_products: bool) -> Expr:

@@ -12,7 +12,8 @@ from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
-from numsparse.transform.all_points import over_all_points, with_solved_factors
+from numsparse.transform.all_points import over_all_points, with_inner_labels_solved, with_solved_factors
+from numsparse.transform.counting import with_whole_label
 from numsparse.transform.empty_zeros import EmptyZeros
 from numsparse.transform.range_tests import leaves_axis
 from numsparse.transform.reductions import expand, filled
@@ -110,6 +111,8 @@ class _Reducer:
 
     def expanded(self, node: Reduce) -> Expr:
         has_points = node.where is None and not any(index.name in self.empty for index in node.over)
+        if self.assumes_finite and has_points:
+            node = with_inner_labels_solved(node)
         better = has_points and presence(node.body) is ALWAYS and over_all_points(node, self.assumes_finite)
         return better or expand(node, self.empty)
 
@@ -119,7 +122,7 @@ class _Reducer:
             return self.expanded(node)
         if isinstance(node, Size) and node.name in self.empty:
             return Const(0, INT64)
-        return self.read(node) if isinstance(node, Access) else simplified(node)
+        return self.read(node) if isinstance(node, Access) else with_whole_label(simplified(node))
 
     def _definition(self, definition: Definition) -> Definition:
         expr, sparse = self.private(definition.expr), not definition.format.is_dense
@@ -128,7 +131,7 @@ class _Reducer:
             expr = self.zeros.for_sparse(expr, definition)
         else:  # a dense result doesn't show where a sum is absent
             expr = self.zeros.restored(with_solved_factors(expr) if isinstance(expr, Reduce) else expr, (), definition)
-        return replace(definition, expr=with_thresholds_tested(expr, sparse, self.zeros.listed))
+        return replace(definition, expr=with_thresholds_tested(expr, sparse, self.zeros.listed, self.tags))
 
 
 def reduce_to_core(program: Program, empty: Container[str], assumes_finite: bool) -> Core:

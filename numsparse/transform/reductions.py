@@ -24,6 +24,7 @@ from numsparse.notation.presence import (
     true_where,
 )
 from numsparse.transform.backgrounds import TRUE, background, equalities_apart, is_match, matches, touched
+from numsparse.transform.bounds import equalities
 from numsparse.transform.counting import bounds_an_index, conjuncts, excluded_by
 
 _FLOAT = np.dtype(np.float64)
@@ -116,13 +117,18 @@ class _Reduction:
         mask = true_where(node.where) if node.where else ALWAYS
         self.all_present = implies(mask, presence(node.body))
         sparse_mask = not fold_formula(mask, lambda leaf: not self.is_sparse(leaf), all, any)
-        skips = any(self.is_sparse(part) or is_match(part) for part in self.varying)
+        skips = any(self.is_sparse(part) or is_match(part) or self.is_by_label(part) for part in self.varying)
         self.countable = skips and not (sparse_mask or self.varies(self.background))
 
     def is_sparse(self, leaf: object) -> bool:
         """Whether a leaf lets the reduction's loops skip points."""
         reads = e.accesses(leaf) if isinstance(leaf, Expr) else ()
         return any(not read.tensor.format.is_dense and self.varies(read) for read in reads)
+
+    def is_by_label(self, part: Expr) -> bool:
+        """Whether an inner fold is present at only the labels that each of many outer points meets."""
+        needed = equalities(presence(part)) if isinstance(part, Fold) and not set(part.free) <= set(self.over) else ()
+        return any(self.varies(equality.condition) for equality in needed)
 
     def varies(self, expr: Expr) -> bool:
         return any(index in self.over for index in expr.free)
@@ -182,8 +188,7 @@ class _Reduction:
 
     def best_place(self) -> Expr:
         operation, place = self.operation, self.numbering()
-        # The first point that is not visited is searched for, which would be long where an equality must hold.
-        if not self.countable or (self.where and any(map(is_match, conjuncts(self.where)))):
+        if not self.countable:
             return simplified(Fold(operation, masked(filled(self.body), self.where), self.over, place))
         larger = operation == algebra.ARGMAX
         seen, rest = self.visited_values, filled(self.background)

@@ -4,16 +4,18 @@ Absent points pass only where zero does. Those places are listed first, so that 
 """
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Apply, Expr, IndexVar, Select
-from numsparse.notation.folds import Fold
-from numsparse.notation.presence import ALWAYS, implies, presence, some_of
+from numsparse.notation.folds import Fold, rename_free
+from numsparse.notation.presence import ALWAYS, implies, opposite, presence, some_of
 from numsparse.transform.backgrounds import Rare, background, touched
 from numsparse.transform.counting import conjuncts
-from numsparse.transform.reductions import united
+from numsparse.transform.intervals import interval
+from numsparse.transform.reductions import combined, operate, united
 
 Lister = Callable[[Expr, tuple[IndexVar, ...]], Expr]  # stores where a condition holds, along some indices
 
@@ -24,28 +26,43 @@ def _sparse_values(condition: Expr) -> list[Expr]:
     return [own for own in sparse if len(own.free) == len(condition.free) and presence(own) is not ALWAYS]
 
 
-def _narrowed(node: Select, listed: Lister) -> Expr:
+def _may_hold(comparison: Apply, row: tuple[IndexVar, ...], tags: Iterator[int]) -> Apply | None:
+    """False for each row in which bounds on its two sides rule an ordering out, as they do for `0 > x[i] * x[j]`."""
+    names = {index: IndexVar(index.name, next(tags)) for index in comparison.free if index not in row}
+    sides = [interval(rename_free(side, names), tuple(names.values())) for side in comparison.operands]
+    ends, operation = list(filter(None, sides)), comparison.operation
+    if len(ends) < 2 or operation in (algebra.EQUAL, algebra.NOT_EQUAL) or comparison.operands[0].dtype.kind != "f":
+        return None
+    ruled_out = [opposite(operate(operation, *corner)) for corner in itertools.product(*ends)]
+    finite = [Apply(algebra.IS_FINITE, (end,), BOOL) for end in e.distinct(itertools.chain(*ends))]
+    return Apply(algebra.LOGICAL_NOT, (combined(algebra.AND, e.distinct((*ruled_out, *finite))),), BOOL)
+
+
+def _narrowed(node: Select, listed: Lister, tags: Iterator[int]) -> Expr:
     for condition in conjuncts(node.keep):
         compares = isinstance(condition, Apply) and condition.operation in algebra.COMPARISONS
         values = _sparse_values(condition) if compares and len(condition.free) > 1 else []
         if not values or e.can_raise(condition) or implies(presence(node), some_of(map(presence, values))):
             continue
         at_zero, first = background(condition, values), values[0]
-        if isinstance(at_zero, Apply) and e.accesses(at_zero) and len(at_zero.free) < len(condition.free):
-            rows = first.subscripts[first.tensor.format.order[0]].free if isinstance(first, Access) else ()
-            passes = Rare(at_zero.operation, at_zero.operands, BOOL, at_zero.presence_operands)
-            places = listed(passes, at_zero.free or (rows or first.free)[:1])
+        rows = first.subscripts[first.tensor.format.order[0]].free if isinstance(first, Access) else ()
+        row = (rows or first.free)[:1]
+        if not (isinstance(at_zero, Apply) and e.accesses(at_zero)):
+            continue
+        passes = at_zero if len(at_zero.free) < len(condition.free) else _may_hold(at_zero, row, tags)
+        if passes:
+            places = listed(Rare(passes.operation, passes.operands, BOOL, passes.presence_operands), passes.free or row)
             node = Select(node, united(algebra.OR, touched(values), places))
     return node
 
 
-def with_thresholds_tested(expr: Expr, is_sparse: bool, listed: Lister) -> Expr:
+def with_thresholds_tested(expr: Expr, is_sparse: bool, listed: Lister, tags: Iterator[int]) -> Expr:
     """The expression of a definition. A dense one visits every point anyway, and the planner multiplies sums out."""
 
     @functools.cache
     def visit(node: Expr, skips: bool) -> Expr:
         inside = node.operation != algebra.ADD if isinstance(node, Fold) else skips
         node = node.mapped(lambda child: visit(child, inside))
-        return _narrowed(node, listed) if skips and isinstance(node, Select) else node
+        return _narrowed(node, listed, tags) if skips and isinstance(node, Select) else node
 
     return visit(expr, is_sparse)

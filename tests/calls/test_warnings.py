@@ -75,6 +75,13 @@ def test_a_condition_that_holds_at_zero_is_not_confined_to_the_stored_entries(co
     assert "is computed even where" in message and "ns.stored" not in message
 
 
+@pytest.mark.parametrize("body", ["ns.sum((A[i, k] + (i == k)) * B[k, j], over=k)", "A[k, j] * (label[k] == i)"])
+def test_a_sparse_result_that_a_false_condition_fills_with_zeros_warns(body):
+    better = cured(*call_of("CSR[i, j]", body, LARGE), warning_of("CSR[i, j]", body, LARGE))
+    assert warning_of("CSR[i, j]", better, LARGE) is None
+    assert np.allclose(value_of("CSR[i, j]", better, SMALL), value_of("CSR[i, j]", body, SMALL))
+
+
 def test_a_scan_that_an_option_forces_names_the_options():
     assert "options" in warning_of(*HONEST["similar pairs"], LARGE, loop_order=("i", "j", "k"))
 

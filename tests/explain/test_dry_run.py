@@ -106,7 +106,7 @@ CASES = {
         least.with_options(loop_order=(i, j), parallel="any-storage-any-loop"),
         (A,),
         "private copies",
-        {},
+        {"thresholds": {"launch": 0.0}},
     ),
     "transpose": (add, (A, B.tocsc()), "transposed copy", {}),
     "sorted assembly": (matmul.with_options(loop_order=(k, i, j)), (A, B), "entries to sort", {}),

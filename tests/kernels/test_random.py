@@ -9,15 +9,13 @@ from hypothesis import given, settings
 from support.cases import REGRESSIONS, Case
 from support.random_check import check
 from support.random_kernels import THEMES, cases, draw
-from support.tuned_paths import GATHER_LINES, PATHS, recording
+from support.tuned_paths import PATHS, recording
 from support.unjitted import unjitted
 
 import numsparse as ns
 from numsparse.ir.statements import ExactSize
 from numsparse.plan import planner
 from numsparse.plan.search import search, simd
-
-TUNED_SHARE = range(300)
 
 
 @pytest.mark.parametrize("themes", [THEMES, ["tuned"]], ids=["all", "tuned"])
@@ -39,18 +37,12 @@ def test_seeded_kernels_match_the_reference(first):
     assert sum(check(draw(seed)) for seed in range(first, first + 150)) >= 0.85 * 150
 
 
-def test_the_tuned_share_matches_the_reference_on_every_tuned_path():
+@pytest.mark.parametrize(("theme", "count"), {"tuned": 300, "textbook": 100, "gathers": 100, "dense": 80}.items())
+def test_a_theme_matches_the_reference_on_each_of_its_paths(theme, count):
     with recording() as reached:
-        accepted = [check(draw(seed, ["tuned"])) for seed in TUNED_SHARE]
+        accepted = [check(draw(seed, [theme])) for seed in range(count)]
     assert sum(accepted) >= 0.85 * len(accepted)
-    assert [path for path in PATHS if path not in reached] == []
-
-
-def test_gathers_and_joins_match_the_reference_on_each_of_their_paths():
-    with recording() as reached:
-        accepted = [check(draw(seed, ["gathers"])) for seed in range(100)]
-    assert sum(accepted) >= 0.85 * len(accepted)
-    assert [path for path in GATHER_LINES if path not in reached] == []
+    assert [path for path in PATHS[theme] if path not in reached] == []
 
 
 def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
@@ -60,7 +52,7 @@ def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
 
     monkeypatch.setattr(search, "lanes_for", trusting)
     with pytest.raises(AssertionError, match=r"subscript|Not equal"):
-        for seed in TUNED_SHARE:
+        for seed in range(300):
             check(draw(seed, ["tuned"]))
 
 

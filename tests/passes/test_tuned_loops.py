@@ -76,7 +76,7 @@ def test_branch_free_merges_keep_nan_out_of_absent_places():
     np.testing.assert_allclose(total, (A * B).sum())
 
 
-@pytest.mark.parametrize("width", [600, 270_000, 2**33])
+@pytest.mark.parametrize("width", [600, 262_000, 2**33])
 def test_workspaces_come_out_sorted(width):
     @sparse_kernel
     def matmul(A: CSR[i, k], B: CSR[k, j]) -> CSR[i, j]:
@@ -87,7 +87,7 @@ def test_workspaces_come_out_sorted(width):
     narrow.data[:] = 1
     left = sp.vstack([narrow, sp.eye_array(600, format="csr") * 2], format="csr")
     wide = sp.csr_array((narrow.data, columns[narrow.indices], narrow.indptr), shape=(600, width))
-    assert ("hash_slot" in source_of(matmul, left, wide)) == (width > 270_000)
+    assert ("hash_slot" in source_of(matmul, left, wide)) == (width > 262_000)
     found, expected = matmul(left, wide), (left @ narrow).sorted_indices()
     np.testing.assert_array_equal(found.indices, columns[expected.indices])
     np.testing.assert_array_equal(found.data, expected.data)

@@ -40,6 +40,7 @@ THRESHOLDS = {
     "tiny_fibre short_fibre medium_fibre long_fibre": [(0, 0, 0, 0), (2, 2, 3, 4), (0, 0, 99, 1), (99, 99, 99, 99)],
     "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
+    "erratic_share": [((0, 9),)],
     "gallop_ratio": [(0,), (1,)],
     "guide_ratio hub_bias": [(0, 64), (1, 64), (1, 0)],
     "_WORTH_SAMPLING _PRIOR_MATCHES": [(0, 8), (0, 0.01)],

@@ -37,9 +37,8 @@ def joined(a, b):
 """
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f4", "f8", "c8", "c16"]
 
-THEMES = (
-    ["products"] * 2 + ["tuned"] * 2 + ["affine"] * 2 + ["language"] * 2 + ["textbook"] * 2 + ["gathers", "everything"]
-)
+THEMES = ["products", "tuned", "affine", "language", "textbook"] * 2 + ["gathers", "dense", "everything"]
+_FREE_BLAS = dict.fromkeys(("launch", "blas_start", "blas_matrix", "blas_term", "blas_read", "blas_write"), 0.0)
 # The outlines of the theme "tuned", which free drawing would seldom hit. Each format with indices becomes an operand.
 OUTLINES = [
     ("Dense[i]", "CSR[ij] * Dense[j]"),
@@ -75,7 +74,7 @@ class Drawing:
         self.dtypes = pick([["f8"], ["f8"], ["f8"], ["f4"], ["i8"], ["f8", "i4", "f4"], [pick(DTYPES)], DTYPES])
         self.dense_share = pick([0.7, 0.3, 0.3, 0.1])
         floats = pick([["f8"], ["f4"], ["f8"], ["f4"], ["f4"], ["c8"], self.dtypes])
-        if self.tuned:
+        if theme in ("tuned", "dense"):
             self.dtypes = floats
         self.parameters, self.arguments, self.shapes, self.lines = {}, {}, {}, []
 
@@ -321,6 +320,7 @@ class Drawing:
 
         def dense():
             forms = [lambda: read("Dense", pick(["j", "j", "i", "jk", "ik"]))] * 5 + [lambda: pick("12"), gathered]
+            forms += [lambda: f"ns.sum({read(pick(['CSR', 'Dense']), 'il')} * ({labels('l', [0, 1, 9])} == j), over=l)"]
             forms += [lambda: f"ns.sum({read('Dense', 'il')} * {read('Dense', 'jl')}, over=l)"]
             return pick([*forms, lambda: f"abs({read('Dense', 'i')} {pick('-*')} {read('Dense', 'j')})"])()
 
@@ -334,6 +334,7 @@ class Drawing:
                         f"({sparse()} {pick(['>', '>=', '<', '=='])} {pick([dense, lambda: f'ns.sum({sparse()})'])()})"
                     ),
                     lambda: f"({labels('j', some)} {pick(['==', '==', '!='])} {pick(['i', labels('i', some)])})",
+                    lambda: f"({labels('j', [0, 1, 1.0, 1.5, -0.0, -1, np.nan, np.inf])} {pick(['==', '!='])} i)",
                     lambda: pick(["(abs(i - j) <= 1)", f"({dense()} > 0)", "((j > i - 2) & (j <= i))"]),
                     lambda: f"({mask()} {pick('&&|')} {mask()})",
                 ]
@@ -359,7 +360,33 @@ class Drawing:
         format = "Dense" if kind and self.chance(0.7) else axes and self.format([self.sizes[x] for x in axes])
         return f"{format}[{', '.join(axes)}]" if axes else "Scalar", value
 
+    def dense_product(self):
+        """A sum of mostly dense factors, alone or under what a network's layer would put around it."""
+        pick, pool = self.pick, self.some("ijkl", 3, 4)
+        summed = pool[2 : 3 + self.chance(0.5)]
+
+        def factor(indices):
+            indices = self.some(indices, len(indices), len(indices))
+            shape = tuple(self.sizes[x] for x in indices)
+            read = (
+                f"{self.new_tensor(shape, self.format(shape) if self.chance(0.1) else 'Dense')}[{', '.join(indices)}]"
+            )
+            gathered = f"{self.new_tensor((3, *shape[1:]), 'Dense')}[{self.keys(indices[:1], range(3))}, "
+            return pick([read] * 6 + [f"abs({read})", f"({read} - 1)", f"{gathered}{', '.join(indices[1:])}]"])
+
+        spare = [x for x in pool[2:] if x not in summed]
+        factors = [factor([x, *summed, *spare * self.chance(0.6)]) for x in pool[:2]]
+        factors += [factor(self.some(pool, 1, 2)) for _ in range(pick([0, 0, 1, 2]))]
+        axes = self.some([*pool[:2], *spare], 2 + len(spare), 2 + len(spare))
+        where = f", where={factor(self.some(pool, 1, 1))} > 0" if self.chance(0.2) else ""
+        value = f"ns.sum({' * '.join(factors)}, over=({', '.join(summed)},){where})"
+        value = pick([value] * 3 + [f"np.maximum({value} - 1, 0)", f"({value} * {factor(axes)})"])
+        format = self.format([self.sizes[x] for x in axes]) if self.chance(0.15) else "Dense"
+        return f"{format}[{', '.join(axes)}]", value
+
     def result(self, pool):
+        if self.theme == "dense":
+            return self.dense_product()
         if self.theme == "textbook":
             return self.textbook()
         if self.tuned:
@@ -398,7 +425,7 @@ class Drawing:
         kept = {
             option: value
             for option, (probability, value) in drawn.items()
-            if self.chance(probability / (1 + 2 * (self.theme in ("tuned", "textbook", "gathers"))))
+            if self.chance(probability / (1 + 2 * (self.theme in ("tuned", "textbook", "gathers", "dense"))))
         }
         indices = {option: self.some(order, 6, 6) for option in ("tile", "grid")}
 
@@ -416,6 +443,9 @@ def _case(choices, themes):
     knobs = draw_knobs(choices, often=0.55 if drawing.tuned else 0.3)
     if drawing.gathers and choices.chance(0.7):
         knobs |= {"walking": True, "thresholds": knobs.get("thresholds", {}) | {"peeled_fibre": 99, "launch": 0.0}}
+    if drawing.theme == "dense":
+        cuts = {"_PANEL": choices.pick([4, 40, 1 << 19]), "_LONG_PRODUCT": choices.pick([30, 1 << 34])}
+        knobs |= {"measured": True, "thresholds": knobs.get("thresholds", {}) | _FREE_BLAS | cuts}
     options = drawing.options()
     pool = drawing.some("ijkl", 2, 3 + drawing.chance(0.2)) + drawing.some("pq", 1, 2) * drawing.affine
     results = [drawing.result(pool) for _ in range(1 + (drawing.chance(0.12) and drawing.language))]

@@ -7,7 +7,7 @@ import sys
 from unittest import mock
 
 from numsparse.calls import variants
-from numsparse.runtime import assembly, spares
+from numsparse.runtime import assembly, blas, spares
 from numsparse.runtime.intrinsics import workspace
 from numsparse.runtime.threads import launch as threads
 
@@ -33,9 +33,6 @@ LINES = {
     "block of rows": r"if terms\w*\[\w+\] % \d+ == 0:" + _ENTERED,
     "64-bit totals": r"out\w*_total\w*\[.*\] \+= ",
     "reading ahead": r"reading ahead" + _ENTERED,
-    "sum multiplied out": r"zero_if_finite \+= ",
-    "sum not finite": r"return NOT_FINITE",
-    "first place": r"if seen\w*:\n break",
     "gallop": r"= gallop\(",
     "gallop to a table's entries": r"_until\w* = least\(",
     "lookup table": r"scattered for lookup" + _ENTERED,
@@ -43,6 +40,7 @@ LINES = {
     "cleared by the system": r"out\w* = zeros\(",
     "private copies": r"= part\(out\w*",
     "sorted workspace": r"sort_row\(",
+    "workspace without a branch": r"= choose\(first",
     "hashed workspace": r"= hash_slot\(",
     "workspace full": r"return FULL",
     "stamps used up": r"clear\(marks",
@@ -51,6 +49,18 @@ LINES = {
     "gap closed by two workers": r"launch\(_CLOSE_GAP",
     "gaps closed by a copy": r"keep_spare\(buffer\)",
     "spare taken": r"return spare\n",
+}
+TEXTBOOK_LINES = {
+    "sum multiplied out": r"zero_if_finite \+= ",
+    "sum not finite": r"return NOT_FINITE",
+    "first place": r"if seen\w*:\n break",
+    "threshold tested first": r"places\d+_crd",
+}
+BLAS_LINES = {
+    "BLAS": r"np.matmul\(left, right",
+    "blocks of terms": r"np.matmul\(lefts, rights",
+    "terms cut": r"out \+= rest",
+    "target halved": r"np.array_split\(out",
 }
 GATHER_LINES = {
     "inverse": r"= invert\(",
@@ -63,8 +73,8 @@ TEAMS = {
     "watched": lambda team: team.is_watched,
     "long": lambda team: team.is_long,
 }
-PATHS = [*LINES, *TEAMS]
-_RUNTIME = {module.__file__ for module in (assembly, spares, workspace)}
+PATHS = {"tuned": [*LINES, *TEAMS], "textbook": [*TEXTBOOK_LINES], "gathers": [*GATHER_LINES], "dense": [*BLAS_LINES]}
+_RUNTIME = {module.__file__ for module in (assembly, blas, spares, workspace)}
 
 
 def _indent(line):
@@ -78,7 +88,11 @@ def _paths_in(steps):
         first, second = (linecache.getline(file, number) for number in numbers)
         texts.append(f"{first.strip()}\n{' ' * (_indent(second) > _indent(first))}{second.strip()}\n")
     text = "".join(texts)
-    return {path for path, pattern in (LINES | GATHER_LINES).items() if re.search(pattern, text)}
+    return {
+        path
+        for path, pattern in (LINES | TEXTBOOK_LINES | GATHER_LINES | BLAS_LINES).items()
+        if re.search(pattern, text)
+    }
 
 
 @contextlib.contextmanager

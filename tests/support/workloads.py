@@ -50,6 +50,14 @@ TEXTBOOK = {
     "covariance": ("Dense[j]", "ns.sum((A[i, j] - x[j]) * (A[i, m] - x[m]) * y[m], over=(i, m))"),
     "largest of each group": ("Dense[k]", "y[k] + ns.max(x[i] * (label[i] == k), over=i)"),
     "place of that": ("Dense[k]", "y[k] + ns.argmax(x[i] * (label[i] == k), over=i)"),
+    "float labels": ("Dense[k]", "y[k] + ns.sum(x[i] * (codes[i] == k), over=i)"),
+    "sum of peers": ("Dense[i]", "ns.sum(x[j] * (few[i] == few[j]) * (i != j), over=j)"),
+    "largest of peers": ("Dense[i]", "ns.max(x[j], over=j, where=few[i] == few[j])"),
+    "best of peers": ("Dense[i]", "ns.argmax(x[j], over=j, where=few[i] == few[j])"),
+    "best neighbour among peers": ("Dense[i]", "ns.argmax(A[i, j], over=j, where=few[i] == few[j])"),
+    "vote": ("Dense[i]", "ns.argmax(ns.sum(A[i, j] * (label[j] == g), over=j), over=g)"),
+    "vote under a mask": ("Dense[i]", "ns.max(ns.sum(A[i, j], over=j, where=label[j] == g), over=g)"),
+    "strong connections": ("CSR[i, j]", "abs(A[i, j]) > 0.25 * np.sqrt(x[i] * y[j])"),
     "all below": ("Dense[i]", "ns.all(A[i, j] < x[j], over=j)"),
     "largest with self-loops": ("Dense[i]", "ns.max(A[i, j] + (i == j), over=j)"),
 }
@@ -57,7 +65,7 @@ TEXTBOOK = {
 # These visit all pairs beside a sparse operand or a mask, and warn.
 SCANNING = {
     "largest deviation": ("Dense[i]", "ns.max(A[i, j] - x[j], over=j)"),
-    "float labels": ("Dense[k]", "y[k] + ns.sum(x[i], over=i, where=codes[i] == k)"),
+    "two float labels": ("Dense[i]", "ns.sum(x[j], over=j, where=codes[i] == codes[j])"),
     "best unseen": ("Dense[i]", "ns.max(x[j], over=j, where=~ns.stored(A[i, j]))"),
     "common divisors": ("Scalar", "A[i, j] * x[np.gcd(i, j)]"),
     "phases": ("Dense[i]", "ns.sum(np.cos(A[i, j] + i * x[j]), over=j)"),
@@ -129,7 +137,7 @@ def operands(A, wide=512):
         **{"T": sp.coo_array((coo.data, (coo.row, coo.col, label[coo.col])), shape=(n, n, n))},
         **{"x": x, "y": y, "z": x + 1j * y, "v": sp.coo_array(x * (label % 50 == 0)), "X": rng.random((n, 16))},
         **{"W": np.zeros((n, wide)), "G": np.zeros((wide, wide)), "F": np.ones((15, 15))},
-        **{"label": label, "codes": label.astype(float), "rows": rng.permutation(n)[: n // 2]},
+        **{"label": label, "few": label % 3, "codes": label.astype(float), "rows": rng.permutation(n)[: n // 2]},
         **{"nodes": rng.integers(0, n, (n, 3)), "local": rng.random((n, 3, 3))},
     }
 

@@ -140,7 +140,7 @@ def pairs(a: Dense[i], b: Dense[j]) -> Scalar:
 
 
 def test_a_variant_that_outruns_its_prediction_is_stopped(monkeypatch):
-    monkeypatch.setattr(Variant, "work", (1e8,))
+    monkeypatch.setattr(Variant, "work", lambda *_: [1e8])
     (row,) = compare(pairs, np.arange(2e4), np.arange(2e4), parallel=["none"], time_limit=0.11).rows
     assert row["note"].startswith("stopped")
     assert row["seconds"] == math.inf

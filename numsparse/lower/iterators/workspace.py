@@ -12,7 +12,7 @@ from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import BITMAP_WORDS, GALLOP, HASH_SLOT, HEAP_SORT, NEXT_STAMP, SEARCH, SORT_ROW
 from numsparse.ir.statements import Ascending, Status, Unrolling
 from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, all_of, and_then, cast, lazy_select, negate, select
-from numsparse.lower.arithmetic import combined
+from numsparse.lower.arithmetic import combined, literal
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
@@ -106,11 +106,16 @@ class Workspace(Row):
         """Fold a value in. A counting pass needs nothing inside the branch, and so has none."""
         code, slot = self.code, self.slot(coordinate)
         first = code.let("first", self.marks[slot].differs(self.stamp))
-        with code.when(first):  # a branch-free first touch, or flags in place of the list, is no faster
+        if self.row.erratic:
+            before = select(first, literal(-0.0, self.dtype), self.values[slot])
             code.set(self.touched[self.count], coordinate)
-            code.set(self.values[slot], cast(value, self.values.dtype))
-        with code.otherwise():
-            code.set(self.values[slot], combined(operation, self.values[slot], value))
+            code.set(self.values[slot], combined(operation, before, value))
+        else:
+            with code.when(first):
+                code.set(self.touched[self.count], coordinate)
+                code.set(self.values[slot], cast(value, self.values.dtype))
+            with code.otherwise():
+                code.set(self.values[slot], combined(operation, self.values[slot], value))
         code.set(self.marks[slot], self.stamp)
         code.add(self.count, first)
         if self.keys:

@@ -47,12 +47,14 @@ def _table(model: CostModel, key: Expr, indices: Chain) -> Operand:
     return Operand("key", axes, source.format, key.dtype, producer=source)
 
 
-def _inverse(model: CostModel, key: Expr, indices: Chain, value: Expr, size: IndexVar) -> tuple[Access, float]:
+def _inverse(
+    model: CostModel, key: Expr, indices: Chain, value: Expr, size: IndexVar, of_labels: bool = False
+) -> tuple[Access, float]:
     """A read that is present where a key has some value below `size`, and the cost of making what it reads."""
     machine, estimates, table = model.machine, model.estimates, _table(model, key, indices)
     format = Format("dense", "compressed", *["singleton"] * (len(indices) - 1))
     dims = IndexVar(model.size_name(size)), *table.dims
-    tensor = Operand(f"{table.name}_inverse", dims, format, BOOL, producer=Inverse(table))
+    tensor = Operand(f"{table.name}_inverse", dims, format, BOOL, producer=Inverse(table, of_labels))
     cost = 2 * machine.launch + estimates.size(size) * machine.enter_dense + estimates.entries(table) * machine.invert
     return Access(tensor, (as_affine(value), *map(e.bare, indices)), padded=True), cost
 
@@ -102,7 +104,9 @@ def inverted(model: CostModel, body: Expr, chain: Chain, own: Chain) -> tuple[Ex
                 body = _replaced(body, join, (e.Stored(read),))
             else:
                 count = max(indices, key=model.estimates.size)
-                read, cost = _inverse(model, _bucket(key, count), indices, _bucket(value, count), count)
+                read, cost = _inverse(
+                    model, _bucket(key, count), indices, _bucket(value, count), count, bool(e.accesses(value))
+                )
                 body = _replaced(body, join, (e.Stored(read), join))
             spent += cost
     return body, spent

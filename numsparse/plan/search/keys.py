@@ -1,4 +1,4 @@
-"""Summing once for each key, where a sum depends on an index only through a label or a gathered subscript."""
+"""Reducing once for each key, where a fold depends on an index only through a label or a gathered subscript."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,8 +16,16 @@ from numsparse.transform.reductions import filled, fold, masked, operate, united
 _ONE = Const(1, INT64)
 
 
+def _is_sum(node: Fold) -> bool:
+    return node.operation == algebra.ADD and node.dtype != BOOL
+
+
 def _through(node: Fold, body: Expr, key: Expr, number: IndexVar) -> Expr | None:
-    """A sum in which `number` stands for `key` in the body, with an inner sum that lacks the key's indices."""
+    """A fold in which `number` stands for `key` in the body, with an inner one that lacks the key's indices."""
+    solves = operate(algebra.EQUAL, number, key)
+    if not _is_sum(node):
+        apart = set(key.free).isdisjoint((*body.free, *node.over))
+        return Fold(algebra.ONLY, masked(replace(node, body=body), solves), (number,)) if apart else None
     parts = list(parts_of(body))
     outside = [part for part in parts if not set(key.free).isdisjoint(part[0].free)]
     inside = [part for part in parts if part not in outside]
@@ -26,7 +34,7 @@ def _through(node: Fold, body: Expr, key: Expr, number: IndexVar) -> Expr | None
     if not any(number in part.free and not set(own).isdisjoint(part.free) for part, _ in inside):
         return None
     inner = fold(algebra.ADD, product_of(inside, node), own)
-    body = masked(product_of([*outside, (inner, False)], node), operate(algebra.EQUAL, number, key))
+    body = masked(product_of([*outside, (inner, False)], node), solves)
     return Fold(algebra.ADD, body, (*(index for index in node.over if index in around), number))
 
 
@@ -54,12 +62,15 @@ def _by_labels(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Iterator[Ex
         tabled = _through(node, e.substitute(node.body, {match: operate(algebra.EQUAL, label, number)}), key, number)
         laps = operate(algebra.FLOOR_DIVIDE, key, e.Size(number.name))
         others = masked(node.body, Rare(algebra.NOT_EQUAL, (laps, Const(0, INT64)), BOOL))
-        yield tabled and united(algebra.ADD, tabled, Fold(algebra.ADD, others, node.over))
+        if tabled and _is_sum(node):
+            yield united(algebra.ADD, tabled, replace(node, body=others))
+        elif tabled:
+            yield e.Where(e.Stored(tabled), tabled, replace(node, body=others))
 
 
 def by_keys(node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName) -> list[Expr]:
-    """The sum as a look-up in a table of sums, for its first key if it has any."""
-    if node.operation != algebra.ADD or node.dtype == BOOL or e.can_raise(node):
+    """The fold as a look-up in a table, for its first key if it has any."""
+    if node.operation in (algebra.FIRST, algebra.ONLY) or e.can_raise(node):
         return []
     if any(isinstance(part, Rare) for part, _ in parts_of(node.body)):  # what a table has left over
         return []

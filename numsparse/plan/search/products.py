@@ -14,7 +14,7 @@ from numsparse.plan import precision
 from numsparse.plan.nests import paths
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.rewrites import parts_of
-from numsparse.transform.reductions import combined, filled, masked, operate
+from numsparse.transform.reductions import TRUE, combined, filled, fold, masked, operate
 
 _ROOM_PER_ENTRY, _FREE_ROOM = 8, 1 << 22  # the cells of a temporary that is made for the sake of BLAS
 
@@ -89,6 +89,9 @@ class Products:
     def cells(self, expr: Expr) -> float:
         return self.estimates.volume(expr.free)
 
+    def can_take(self, node: Expr) -> bool:
+        return isinstance(node, Fold) and bool(self.variants(node))
+
     def variants(self, node: Fold) -> list[Expr]:
         """A sum as a `DenseProduct`, with the factors that lack its indices applied afterwards, or else first."""
         if not (self.allowed and node.operation == algebra.ADD and node.dtype.char in "fdFD" and len(node.free) > 1):
@@ -99,20 +102,30 @@ class Products:
         outside = [part for part, is_condition in parts if not is_condition and summed.isdisjoint(part.free)]
         # A side has zeros where it is absent, and 0 * inf is NaN, so whole rows of the product are then masked.
         conditions += [_any_present(part, self.model) for part in inside if presence(part) is not ALWAYS]
-        if len(inside) < 2 or any(summed.intersection(condition.free) for condition in conditions):
+        if len(inside) < 2:
             return []
+        on_terms = [condition for condition in conditions if summed.intersection(condition.free)]
+        if on_terms:
+            kept = masked(TRUE, *on_terms)
+            conditions = [own for own in conditions if own not in on_terms]
+            conditions.append(e.Stored(fold(algebra.LOGICAL_OR, kept, node.over)))
         dense = [part for part in outside if presence(part) is ALWAYS]
         found = []
         for first in e.distinct(((), tuple(dense))):
-            if product := self._product(inside, first, node.over):
+            if product := self._product(inside, first, on_terms, node.over):
                 factors = [product, *(part for part in outside if part not in first)]
                 found.append(masked(combined(algebra.MULTIPLY, factors), *conditions))
                 self.found[tuple(sorted(index.name for index in product.body.free))] = None
         # The plan for typical sizes serves small calls, which loops finish before BLAS has started.
         return found if self.estimates.measured else []
 
-    def _product(self, factors: Sequence[Expr], scales: Sequence[Expr], over: Chain) -> DenseProduct | None:
-        """The largest factor is one side, and what has other indices is the other. The rest joins the smaller."""
+    def _product(
+        self, factors: Sequence[Expr], scales: Sequence[Expr], masks: Sequence[Expr], over: Chain
+    ) -> DenseProduct | None:
+        """The largest factor is one side, and what has other indices is the other. The rest joins the smaller.
+
+        Both sides get zeros for the terms that `masks` leave out.
+        """
         spans = [set(max(factors, key=self.cells).free)]
         spans.append({index for part in factors if not spans[0].issuperset(part.free) for index in part.free})
         spans.sort(key=self.estimates.volume)
@@ -122,9 +135,10 @@ class Products:
             if not homes:
                 return None
             homes[0].append(part)
-        if spans[0] <= spans[1] or spans[1] <= spans[0] or not set(over) <= spans[0] & spans[1]:
+        common = spans[0] & spans[1]
+        if common in spans or not common.issuperset((*over, *(index for mask in masks for index in mask.free))):
             return None
-        small, large = (filled(combined(algebra.MULTIPLY, side)) for side in sides)
+        small, large = (filled(masked(combined(algebra.MULTIPLY, side), *masks)) for side in sides)
         product = DenseProduct(algebra.ADD, operate(algebra.MULTIPLY, large, small), over)
         # The sides and the product are computed everywhere, even where a mask around the sum would spare them.
         fits = max(map(self.cells, (small, large, product))) <= self.room

@@ -42,8 +42,11 @@ def product_of(parts: Sequence[Part], like: Expr) -> Expr:
     return masked(combined(algebra.MULTIPLY, factors), *(part for part, is_condition in parts if is_condition))
 
 
-def factorings(node: Fold) -> list[tuple[Expr, Expr]]:
-    """Each way to move one group of summed indices inward, past factors that lack it, with the inner sum."""
+def factorings(node: Fold, is_fast: Callable[[Expr], bool] = lambda _: False) -> list[tuple[Expr, Expr]]:
+    """Each way to move one group of summed indices inward, past factors that lack it, with the inner sum.
+
+    If that still spans every index, all that moves out is a multiplication, so it must be one that `is_fast` apart.
+    """
     if node.operation != algebra.ADD or node.dtype == BOOL:
         return []
     parts = [part for part in parts_of(node.body) if not (isinstance(part[0], Const) and part[0].value == 1)]
@@ -53,12 +56,12 @@ def factorings(node: Fold) -> list[tuple[Expr, Expr]]:
     found = []
     for users, group in groups.items():
         outside = [part for n, part in enumerate(parts) if n not in users]
-        # If the inner sum still spans every index, all that moves out is a multiplication.
         spans_all = {x for n in users for x in parts[n][0].free} >= set(node.body.free)
-        if not spans_all and any(not is_condition for _, is_condition in outside):
+        if any(not is_condition for _, is_condition in outside):
             inner = fold(algebra.ADD, product_of([parts[n] for n in users], node), tuple(group))
             rest = tuple(index for index in node.over if index not in group)
-            found.append((fold(algebra.ADD, product_of([*outside, (inner, False)], node), rest), inner))
+            if not spans_all or is_fast(inner):
+                found.append((fold(algebra.ADD, product_of([*outside, (inner, False)], node), rest), inner))
     return found
 
 

@@ -128,6 +128,10 @@ class Search:
             found += self.variants(walking)
         if not isinstance(node, Fold):
             return found
+        mapped = {name for name, _ in (*self.options.tile, *self.options.grid)}
+        is_free = self.automatic and mapped.isdisjoint(index.name for index in node.over)
+        if is_free:
+            found += by_keys(node, self.fresh, self.model.size_name)
         if node.arg_index:
             return [*found, *filter(None, [rewrites.in_two_passes(node, self.fresh)])] if self.automatic else found
         if self.options.affine in ("auto", "scatter") and rewrites.needs_scattering(node):
@@ -137,13 +141,11 @@ class Search:
             if self.options.affine == "scatter":
                 return [v for v in found if isinstance(v, Fold) and not rewrites.needs_scattering(v)] or found[-1:]
         found += self.products.variants(node)
-        mapped = {name for name, _ in (*self.options.tile, *self.options.grid)}
-        if self.automatic and not any(index.name in mapped for index in node.over):
-            factored = sorted(rewrites.factorings(node), key=lambda pair: self.effort(pair[1]))
+        if is_free:
+            factored = sorted(rewrites.factorings(node, self.products.can_take), key=lambda pair: self.effort(pair[1]))
             for product, _ in factored[: 3 if self.width > 1 and len(factored) < 4 else 1]:
                 found += self.variants(product)[: 4 if self.width > 1 else 2]
             found += filter(None, [rewrites.distributed(node)])
-            found += by_keys(node, self.fresh, self.model.size_name)
             if self.multiplied_out.isdisjoint(node.over):  # or else factoring and this would undo each other for ever
                 found += filter(None, [expanded(node, self.model, self.fresh_for_terms)])
             if whole := rewrites.flattened(node):
@@ -270,6 +272,9 @@ class Search:
         inner = self.nest(rename_free(node.body, {along: own}), tuple(own if x is along else x for x in order), setting)
         filling = inner.points * (self.machine.hashed_update if row.hashed else self.machine.workspace_update)
         entries = min(inner.points, self.estimates.present(node, node.free))
+        low, high = self.machine.erratic_share
+        if node.operation == ADD and node.dtype.kind == "f" and low * inner.points < entries < high * inner.points:
+            row = replace(row, erratic=self.estimates.measured)
         clearing = 0.0 if row.hashed else self.estimates.size(along) * self.machine.dense_cell
         expr = ScheduledFold(node.operation, inner.expr, node.over, None, inner.loops, row)
         return Candidate(expr, inner.cost + filling + entries * self.machine.row_entry + clearing, inner.apart)
