@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from numsparse import algebra
 from numsparse.algebra import Absence
 from numsparse.ir.types import REAL
@@ -132,7 +134,8 @@ class Evaluator:
         if node.operation == algebra.FINITE:
             total = self.code.let("total", values[0])
             zero = operated(algebra.MULTIPLY, (total, literal(0, node.dtype)), node.dtype)
-            self.code.add(self.frame.finite_test, operated(algebra.REAL, (zero,), REAL.dtype))
+            part = operated(algebra.REAL, (zero,), np.finfo(zero.dtype).dtype)
+            self.code.add(self.frame.finite_test, cast(part, REAL.dtype))
             return MaybeValue(total)
         if node.operation == algebra.POWER:
             values[0] = self.code.let("base", values[0])
