@@ -145,7 +145,7 @@ _row(np.fmax, idempotent=True, associative=True)
 _row(np.fmin, idempotent=True, associative=True)
 _row(np.heaviside)
 _row(np.bitwise_count)
-_row(np.sqrt, cost=2, monotone=True)
+SQRT = _row(np.sqrt, cost=2, monotone=True)
 SQUARE = _row(np.square, monotone=True, turns_at_zero=0)
 _row(np.sign)
 _row(np.fmod, cost=4)
@@ -155,7 +155,8 @@ _row(np.fabs)
 _row(np.logaddexp, cost=6, associative=True)
 _row(np.logaddexp2, cost=6, associative=True)
 _row(np.hypot, cost=6, associative=True)
-for _name in "exp exp2 expm1 log log2 log10 log1p cbrt tanh".split():
+LOG = _row(np.log, cost=6, monotone=True)
+for _name in "exp exp2 expm1 log2 log10 log1p cbrt tanh".split():
     _row(getattr(np, _name), cost=6, monotone=True)
 for _name in (
     "ldexp float_power reciprocal "

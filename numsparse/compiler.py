@@ -47,7 +47,7 @@ def compile_program(
     program: Program, model: CostModel, types: ArgumentTypes, strict: bool
 ) -> tuple[Plan, PrintedModule]:
     """The plan and source of a typed program. If `strict`, an option that can't be followed is an error."""
-    core = reduce_to_core(program, model.facts.empty, model.options.loop_order == "auto" and not model.facts.literal)
+    core = reduce_to_core(program, model.facts.empty, model.assumes_finite)
     plan = make_plan(program, core, model, types, strict)
     return plan, generate(plan)
 

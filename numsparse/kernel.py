@@ -65,14 +65,14 @@ class Kernel:
                     key += (own,)
                     buffers += arrays
             ready = caller.ready[key]
-        except PROBE_ERRORS:
-            suspect = False
+        except PROBE_ERRORS as error:
+            stop: type[Exception] = type(error)
         else:
             try:
                 return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
             except RUN_ERRORS as error:
-                suspect = caller.is_suspect(error, ready, buffers)
-        return self._call_slowly(args, given or {}, None, suspect)
+                stop = caller.cause_of(error, ready, buffers)
+        return self._call_slowly(args, given or {}, None, stop)
 
     def split_call(self, args: Values, kwargs: Mapping[str, object]) -> tuple[Values, dict[str, int], object]:
         """A call's values in the order of the parameters, its `sizes=` by name, and its `out=`."""
@@ -80,7 +80,7 @@ class Kernel:
         sizes, out = (None if name in self._names else own.pop(name, None) for name in ("sizes", "out"))
         return tuple(in_order(self.program, args, own)), named_sizes(sizes), out
 
-    def _call_slowly(self, values: Values, given: dict[str, int], out: object, suspect: bool | None) -> object:
+    def _call_slowly(self, values: Values, given: dict[str, int], out: object, stop: type[Exception] | None) -> object:
         if any(isinstance(value, Traced) for value in values):
             if out is not None:
                 raise KernelError("a kernel that is called inside a kernel takes no out=; use what it returns")
@@ -90,7 +90,7 @@ class Kernel:
             from numsparse.dask.call import call_in_blocks
 
             return call_in_blocks(self.variants, values, given, out)
-        return self.caller.call(values, given, out, suspect)
+        return self.caller.call(values, given, out, stop)
 
     def variant_for(self, /, *args: object, **kwargs: object) -> tuple[Variant, Arguments, dict[str, int]]:
         """The variant that a call would run, with its bound arguments and the size of each index."""
@@ -176,7 +176,7 @@ def sparse_kernel(function: Callable[..., object] | None = None, /, **options: o
     """Compile a function written in index notation.
 
     Its annotations give formats and subscripts, and its body is traced once, here. The options are `loop_order`,
-    `parallel`, `partition`, `tile`, `grid`, `affine`, `merge` and `formats`; none changes the values.
+    `parallel`, `partition`, `tile`, `grid`, `affine`, `merge` and `formats`; none changes the values, beyond rounding.
     """
     checked = Options().updated(options)
 

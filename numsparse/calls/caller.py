@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numba import NumbaError
 
+from numsparse.backend.numba.loader import HostFunction
 from numsparse.calls.binding import Arguments, bind
 from numsparse.calls.probes import PROBE_ERRORS, PROBES, Key
 from numsparse.calls.recent import Recent
 from numsparse.calls.recipes import Recipe, Shared, kind_of, new_recipe
 from numsparse.calls.results import Finish, destinations, finisher, listed_outs, pattern_error, shape_of
 from numsparse.calls.variants import FIRST_HASH_CAPACITY, HASH_GROWTH, Signature, Variant, Variants
-from numsparse.calls.widths import Host, Widths
+from numsparse.calls.widths import Widths
 from numsparse.errors import FormatError, ShapeError
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
@@ -23,7 +24,7 @@ from numsparse.storage.arrays import is_plain
 
 # A stop, a refusal of arrays that the probes can't tell from plain ones, or an error that takes the kernel's name.
 RUN_ERRORS = (status.StoppedError, NumbaError, TypeError, ValueError, MemoryError)
-LONG_CALL = 1e7  # from this much work, new shapes take the general path, which looks at the data and the free memory
+LONG_CALL = 1e7  # the work of a call beside which the general path costs nothing
 _KEPT_ONE_IN = 8  # keeping a shape that never comes again costs as much as preparing it
 
 
@@ -34,7 +35,7 @@ class Ready:
     variant: Variant
     sizes: Mapping[str, int]
     hash_capacity: int
-    run: Host
+    run: HostFunction
     tail: list[object]
     finish: Finish
     overflowed: bool = False  # it has wide indices only because of the entries that its first run counted
@@ -113,18 +114,20 @@ class Caller:
         variant, capacity, host, tail, finish = shared
         return Ready(variant, sizes, capacity, host or self.widths.host(variant, sizes), tail(sizes, capacity), finish)
 
-    def call(self, values: Sequence[object], given: Mapping[str, int], out: object, suspect: bool | None) -> object:
-        """The general path. `suspect` says whether the fast path stopped at a failed check; None, to try it first."""
+    def call(
+        self, values: Sequence[object], given: Mapping[str, int], out: object, stop: type[Exception] | None
+    ) -> object:
+        """The general path. `stop` is the kind of error that ended the fast path; None, to try that first."""
         with naming(self.program.name):
             outs = () if out is None else listed_outs(out, len(self.program.results), self.program.returns_tuple)
-            if suspect is None and (found := self._find_ready(values, given)):
+            if stop is None and (found := self._find_ready(values, given)):
                 try:
                     return self._run(*found, outs)
                 except RUN_ERRORS as error:
-                    suspect = self.is_suspect(error, *found)
+                    stop = self.cause_of(error, *found)
             arguments = bind(self.program, self.variants.formats, values)
             sizes = self.sizes(arguments, given, outs)
-            ready, result = self._run_with_retries(arguments, sizes, outs, bool(suspect))
+            ready, result = self._run_with_retries(arguments, sizes, outs, stop)
             with contextlib.suppress(ShapeError):  # only `out=` gave a size
                 if not outs or sizes == self.sizes(arguments, given):
                     self._remember(values, given, arguments, ready)
@@ -136,14 +139,14 @@ class Caller:
             return self.ready[keys], buffers
         return None
 
-    def is_suspect(self, error: Exception, ready: Ready, buffers: Sequence[object]) -> bool:
-        """Whether the fast path stopped at a failed check. An error that the general path would repeat is raised."""
+    def cause_of(self, error: Exception, ready: Ready, buffers: Sequence[object]) -> type[Exception]:
+        """Why the fast path stopped. An error that the general path would repeat is raised."""
         if isinstance(error, status.StoppedError):
             self._explain(error, ready)
         elif all(np.isscalar(buffer) or is_plain(buffer) for buffer in buffers):
             with naming(self.program.name):
                 raise error
-        return isinstance(error, status.SuspectOperandError)
+        return type(error)
 
     def _explain(self, error: status.StoppedError, ready: Ready) -> None:
         """Raise the user's error for a stop that running again would not cure."""
@@ -180,17 +183,17 @@ class Caller:
             self.warned.add(variant.warning)  # not reached if warnings are errors, so each such call raises
 
     def _run_with_retries(
-        self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[object], suspect: bool
+        self, arguments: Arguments, sizes: dict[str, int], outs: Sequence[object], stop: type[Exception] | None
     ) -> tuple[Ready, object]:
         """Run, and again after each thing that the loops report they need."""
-        wide, retries, literal = False, 0, False
-        ready = self.prepare(arguments, sizes)
+        wide, retries, literal = False, 0, stop is status.NotFiniteError
+        ready = self.prepare(arguments, sizes, literal=literal)
         self._warn(ready.variant)
         _require_room(ready.variant.plan, sizes)
-        if suspect or not _checks_all(ready.variant.plan, arguments):
+        if stop is status.SuspectOperandError or not _checks_all(ready.variant.plan, arguments):
             # Sorting may widen the indices, so the variant is chosen again.
             arguments = arguments.checked()
-            ready = self.prepare(arguments, sizes)
+            ready = self.prepare(arguments, sizes, literal=literal)
         while True:
             try:
                 return ready, self._run(ready, arguments.fields(self.program), outs)
@@ -230,17 +233,24 @@ class Caller:
 
     def _write_recipe(self, keys: tuple[Key, ...], given: Sequence[str], arguments: Arguments, ready: Ready) -> None:
         """A class keeps its first variant, so that its calls give the same bits whenever they come."""
-        variant, plan = ready.variant, ready.variant.plan
-        kind = tuple(map(kind_of, keys))
+        variant, kind = ready.variant, tuple(map(kind_of, keys))
         recipe = self.recipes.find(kind, lambda: new_recipe(self.variants, variant, arguments, given))
-        _, found = recipe.classify(keys)
-        is_long = plan.model.estimates.measured and sum(launch.work for launch in plan.launches) > LONG_CALL
-        shared = Shared(
-            variant, ready.hash_capacity, None if variant.width_names else ready.run, variant.tail, ready.finish
-        )
-        first = recipe.classes.find(found, lambda: None if is_long else shared)
+        try:
+            _, found = recipe.classify(keys)
+        except KeyError:  # these sizes give the program other types
+            return
+        host = None if variant.width_names else ready.run
+        shared = Shared(variant, ready.hash_capacity, host, variant.tail, ready.finish)
+        first = recipe.classes.find(found, lambda: shared if _serves_its_class(variant.plan) else None)
         if first and first.variant.question == variant.question and first.hash_capacity < shared.hash_capacity:
             recipe.classes.keep(found, shared)
+
+
+def _serves_its_class(plan: Plan) -> bool:
+    """Whether new shapes may skip the general path, which samples the data and looks at the free memory."""
+    estimates = plan.model.estimates
+    skew_matters = estimates.statistics is not None and any(launch.watched for launch in plan.launches)
+    return not estimates.measured or not (skew_matters or sum(launch.work for launch in plan.launches) > LONG_CALL)
 
 
 def _checks_all(plan: Plan, arguments: Arguments) -> bool:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import CodeType
 from typing import NamedTuple, cast
 
+from numsparse.backend.numba.loader import HostFunction
 from numsparse.calls import size_estimates
 from numsparse.calls.binding import Arguments
 from numsparse.calls.probes import Key
 from numsparse.calls.recent import Recent
 from numsparse.calls.results import Finish
 from numsparse.calls.variants import Variant, Variants
-from numsparse.calls.widths import Host
 from numsparse.errors import ShapeError
 
 kind_of = operator.itemgetter(slice(2, None))  # of one key
@@ -24,7 +24,7 @@ class Shared(NamedTuple):
 
     variant: Variant
     hash_capacity: int
-    host: Host | None
+    host: HostFunction | None
     tail: Callable[..., list[object]]
     finish: Finish
 

@@ -60,11 +60,6 @@ def is_small(rules: SizeRules, sizes: Mapping[str, int]) -> bool:
     return points <= _SMALL_CALL and max(0, 0, *sizes.values()) <= _SMALL_CALL
 
 
-def rounded(count: int) -> int:
-    """The middle of the power-of-two range that a count lies in."""
-    return 3 << count.bit_length() >> 2
-
-
 def class_bounds(rules: SizeRules) -> tuple[int, ...]:
     """The largest size of each class, ascending."""
     return _WINDOW_BOUNDS if rules.ranged or rules.padded else _BOUNDS

@@ -1,12 +1,11 @@
 """When a dense width gets code of its own, in place of the loop for any width. Both give the same bits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from numsparse.backend.numba.loader import Buffers
+from numsparse.backend.numba.loader import Buffers, HostFunction
 from numsparse.calls.recent import Recent
 from numsparse.calls.variants import Variant, Variants
 
-Host = Callable[..., tuple[Buffers, ...]]
 EARNING_WORK = 1e9  # in the planner's units, about what compiling takes
 _CALL_WORK = 5e3  # what a call counts for besides its loops
 
@@ -16,15 +15,20 @@ class Widths:
 
     def __init__(self, variants: Variants) -> None:
         self.variants = variants
-        self._owed: Recent[tuple[int, ...], float] = Recent(lambda _: EARNING_WORK if self._owed else 0.0)
+        self._owed: Recent[tuple[int, ...], float] = Recent(self._first_owed)
+        self.has_met_one = False
+
+    def _first_owed(self, widths: tuple[int, ...]) -> float:
+        owed, self.has_met_one = EARNING_WORK if self.has_met_one else 0.0, True
+        return owed
 
     def chosen(self, variant: Variant, sizes: Mapping[str, int]) -> Variant:
         """What the next call with these sizes will run. Asking is not meeting a width."""
         widths = variant.widths(sizes)
-        is_earned = widths and (not self._owed or self._owed[widths] <= 0)
+        is_earned = widths and (not self.has_met_one or self._owed[widths] <= 0)
         return self.variants.for_widths(variant, widths) if is_earned else variant
 
-    def host(self, variant: Variant, sizes: Mapping[str, int]) -> Host:
+    def host(self, variant: Variant, sizes: Mapping[str, int]) -> HostFunction:
         """A function that runs calls with these sizes, and counts their work until it has earned the change."""
         if not (widths := variant.widths(sizes)):
             return variant.loaded.host

@@ -65,7 +65,7 @@ class BlockCall:
         caller = caller_from(self.recipe)
         sizes = {name: self.sizes[name] for name in caller.variants.rules.names}
         with setting("is_serial", True):  # Dask runs one task on each core
-            result = caller.call((*chunks, *self.numbers), sizes, out=None, suspect=None)
+            result = caller.call((*chunks, *self.numbers), sizes, out=None, stop=None)
         return self.finish(result) if self.finish else result
 
 

@@ -5,7 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from numsparse.algebra import FINITE
-from numsparse.ir.statements import Block, Distributed, Procedure, Return, Statement, Status, TileRange, Unrolling
+from numsparse.ir.statements import (
+    Block,
+    Distributed,
+    If,
+    Procedure,
+    Return,
+    Statement,
+    Status,
+    TileRange,
+    Unrolling,
+    rewrite,
+)
 from numsparse.ir.types import FLAG, REAL, Buffer, Use
 from numsparse.ir.values import TRUE, ZERO, Literal, Value, Var, and_then, cast, negate
 from numsparse.lower.arithmetic import combined
@@ -89,8 +100,10 @@ def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple
             frame.code.set(frame.finite_test, Literal(0.0, REAL))
         for stage in launch.stages:
             _emit_stage(frame, stage, counting)
-        if tests:
-            frame.code.leave(Status.NOT_FINITE, when=frame.finite_test.differs(Literal(0.0, REAL)))
+    if tests:
+        # An infinity can also change which entries there are, so it comes before a miscount.
+        stop = If(frame.finite_test.differs(Literal(0.0, REAL)), (Return(Status.NOT_FINITE),))
+        body = [*rewrite(tuple(body), lambda own: (stop, own) if own == Return(Status.MISCOUNTED) else None), stop]
     summary = "; ".join(map(describe, launch.stages))
     name = f"{'count' if counting else 'compute'}_{symbols.stem(launch.stages[-1].target)}"
     return _finished(frame, name, body, summary), frame.setup

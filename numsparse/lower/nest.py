@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from numsparse.ir.statements import BREAK
-from numsparse.ir.values import TRUE
+from numsparse.ir.values import FALSE, TRUE
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.hoisting import Hoister
 from numsparse.lower.iterators.base import Iterator
@@ -78,7 +78,7 @@ class NestBuilder:
             iterators = {stream: self.guided(own, loop.guide, scope) for stream, own in iterators.items()}
         merge = Merge(self.code, loop, span, scope, iterators, inside)
         lone = merge.lone_fibre if not rest else None
-        if lone and len(terms) == 1 and equalities(*terms):
+        if lone and len(terms) == 1 and equalities(*terms) and sink.is_full == FALSE:  # its middle part is no loop
             merge.around(expr, lone, *terms.popitem())
         elif terms:
             merge.guarded(expr, terms)

@@ -19,6 +19,7 @@ from numsparse.njit import steps
 from numsparse.njit.tensor import NumbaTensor
 from numsparse.notation import expr as e
 from numsparse.plan.plan import Stage
+from numsparse.plan.sites import sites_of
 from numsparse.runtime.compat import Dispatcher, make_linkable
 from numsparse.runtime.jit.compiling import dispatcher_of
 from numsparse.runtime.threads.numba_threads import start_numba_threads
@@ -26,7 +27,7 @@ from numsparse.runtime.threads.team import new_team
 
 _COMPILABLE = (Assign, If, h.Check, h.CheckGather, h.FormTeam, h.Cut, h.Allocate, h.Launch, h.Free, h.Finish)
 _LARGEST = 1 << 23  # from here on a call needs its memory checked, and the interpreter's share of it is nil
-_LARGEST_PRODUCT = 1 << 21  # multiplications; from here on a plan of its own may give a dense product to BLAS
+_LARGEST_SCAN = 1 << 21  # from here on, nested loops over whole axes deserve a plan for their sizes, or BLAS
 _HASH_CAPACITY = 1 << 12  # ample, as a workspace that fills up sends the call to the interpreter
 _INDENT = " " * 8
 
@@ -126,8 +127,12 @@ class _NjitPrinter(Printer):
         for stage in self.plan.stages:
             if len(stage.axes) > 1:
                 yield f"(1.0 * {' * '.join(self.size(axis.name) for axis in stage.axes)} < {_LARGEST})"
-        for names in self.plan.products:
-            yield f"(1.0 * {' * '.join(map(self.size, names))} < {_LARGEST_PRODUCT})"
+            sites = sites_of(stage)
+            whole = {site.loop.index for site in sites if not (site.loop.streams or site.loop.solved)}
+            for site in sites:
+                sizes = [self.size(index.name) for index in (*site.outer, site.loop.index) if index in whole]
+                if len(sizes) > 1 and site.loop.index in whole:
+                    yield f"(1.0 * {' * '.join(sizes)} < {_LARGEST_SCAN})"
 
     def source(self) -> str:
         lines = [f"{_INDENT}{own.var.name} = {self._argument(own)}" for own in self.module.parameters]

@@ -1,10 +1,10 @@
 """`Fold`: a reduction that visits present points only, which is what each `Reduce` is rewritten into."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from numsparse.algebra import Operation
-from numsparse.notation.expr import INT64, Expr, IndexVar, Reduce
+from numsparse.algebra import ADD, Operation
+from numsparse.notation.expr import BOOL, INT64, Access, Expr, IndexVar, Reduce, TopK, outermost
 
 
 class Fold(Expr):
@@ -27,9 +27,19 @@ class Fold(Expr):
         return tuple(index for index in of_children if index not in self.over)
 
     @property
+    def is_sum(self) -> bool:
+        """Whether it adds numbers. Adding flags is `any`."""
+        return self.operation == ADD and self.dtype != BOOL
+
+    @property
     def fills_row(self) -> bool:
         """Whether it is scheduled into a workspace, which has entries at only some values of a free index."""
         return False
+
+
+def operands_of(expr: Expr, also: Callable[[Expr], bool] = lambda _: False) -> list[Expr]:
+    """The reads, folds and top-ks that element-wise operations start from, and the nodes that `also` picks."""
+    return list(outermost(expr, lambda part: isinstance(part, Access | Fold | TopK) or also(part)))
 
 
 def rename_free(expr: Expr, names: Mapping[IndexVar, IndexVar]) -> Expr:

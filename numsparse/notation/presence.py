@@ -19,6 +19,10 @@ class And(Node):
 class Or(Node):
     parts: tuple[Formula, ...]
 
+    @property
+    def free(self) -> tuple[e.IndexVar, ...]:
+        return distinct(index for leaf in leaves(self) for index in leaf.free)
+
 
 class Condition(Node):
     """A condition on values or indices."""
@@ -31,6 +35,7 @@ class Condition(Node):
 
 
 Leaf = e.Access | Fold | e.TopK | Condition
+Mask = Leaf | Or  # one part of a conjunction
 Formula = And | Or | Leaf
 Value = TypeVar("Value")
 ALWAYS, NEVER = And(()), Or(())
@@ -104,10 +109,15 @@ def true_where(condition: Expr) -> Formula:
     return all_of((presence(condition), Condition(condition)))
 
 
-def required(where: Formula) -> tuple[Leaf, ...]:
-    """The leaves without which a formula is false."""
+def masks_in(where: Formula) -> tuple[Mask, ...]:
+    """The parts without which a formula is false."""
     parts = where.parts if isinstance(where, And) else (where,)
-    return tuple(part for part in parts if not isinstance(part, And | Or))
+    return tuple(part for part in parts if not isinstance(part, And))
+
+
+def required(where: Formula) -> tuple[Leaf, ...]:
+    """The leaves among those."""
+    return tuple(part for part in masks_in(where) if not isinstance(part, Or))
 
 
 @per_node

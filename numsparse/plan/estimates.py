@@ -31,12 +31,12 @@ class Estimates:
         sizes: Mapping[str, float],
         stored: Mapping[str, float],
         measured: bool = False,
-        statistics: Statistics = Statistics(),
+        statistics: Statistics | None = None,
     ) -> None:
         self.sizes = {name: float(size) for name, size in sizes.items()}
         self.stored = {name: float(count) for name, count in stored.items()}
         self.measured, self.statistics = measured, statistics
-        self._skews, self._shares = dict(statistics.skews), dict(statistics.shares)
+        self._skews, self._shares = map(dict, statistics or Statistics())
         self.chance = functools.cache(self._chance)
         self.entries = functools.cache(self._entries)
 

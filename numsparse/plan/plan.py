@@ -223,7 +223,6 @@ class Plan:
     aliases: Mapping[Operand, Operand]
     huge_sizes: frozenset[str]  # even an innermost loop over one of these polls for Ctrl-C
     step_threads: Threads  # for checks, and for the steps between the stages' loops
-    products: tuple[tuple[str, ...], ...]  # the indices of each dense product that BLAS could take in a large call
 
     @property
     def stages(self) -> list[Stage]:

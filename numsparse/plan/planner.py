@@ -122,8 +122,7 @@ def with_widths(plan: Plan, widths: Mapping[str, int]) -> Plan:
 def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTypes, strict: bool) -> Plan:
     """The plan for a typed program. If `strict`, an option that can't be followed is an error."""
     options, estimates, facts = model.options, model.estimates, model.facts
-    products = Products(model, program)
-    collected = _Stages(Search(model, core.next_tag, _shared_folds(core), products))
+    collected = _Stages(Search(model, core.next_tag, _shared_folds(core), Products(model, program)))
     tests = [_target(f"outside{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
     results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))
@@ -145,6 +144,4 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
     model.step.cache_clear()  # the plan keeps the model, but not all that the search tried
     huge = frozenset(model.size_names[name] for name, size in estimates.sizes.items() if size > model.machine.huge_size)
     threads = Threads.NEVER if options.parallel == "none" else Threads.AUTO
-    return Plan(
-        program, model, ordered, results, core.gathers, types, fills, aliases, huge, threads, tuple(products.found)
-    )
+    return Plan(program, model, ordered, results, core.gathers, types, fills, aliases, huge, threads)

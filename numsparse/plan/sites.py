@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numsparse.algebra import FIRST
 from numsparse.notation import expr as e
-from numsparse.notation.presence import Leaf, all_of, presence
+from numsparse.notation.presence import Mask, all_of, presence
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.lattice import Point, lattice
 from numsparse.plan.nests import Loop, ScheduledFold
@@ -22,7 +22,7 @@ class Site:
     loop: Loop
     body: e.Expr
     outer: Chain
-    masks: tuple[Leaf, ...]
+    masks: tuple[Mask, ...]
     fold: ScheduledFold | None
 
     @property
@@ -44,7 +44,7 @@ class Site:
 
 
 def _sites(
-    loops: tuple[Loop, ...], body: e.Expr, outer: Chain, masks: tuple[Leaf, ...], fold: ScheduledFold | None
+    loops: tuple[Loop, ...], body: e.Expr, outer: Chain, masks: tuple[Mask, ...], fold: ScheduledFold | None
 ) -> Iterator[Site]:
     chain = (*outer, *(loop.index for loop in loops))
     inner = list(e.outermost_of(body, ScheduledFold))

@@ -8,10 +8,8 @@ from numsparse.notation.expr import BOOL, Apply, Const, Expr, Reduce
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import ALWAYS, opposite, presence
 from numsparse.transform.backgrounds import is_match
-from numsparse.transform.counting import factors_as_masks
+from numsparse.transform.counting import factors_as_masks, factors_of
 from numsparse.transform.reductions import combined, expand, filled, fold, masked, operate
-
-_DEEPEST = 12
 
 
 def with_solved_factors(node: Reduce) -> Reduce:
@@ -21,14 +19,9 @@ def with_solved_factors(node: Reduce) -> Reduce:
     return replace(node, body=factors_as_masks(node.body, of_products=node.dtype.kind in "iu"))
 
 
-def _factors(expr: Expr) -> list[Expr]:
-    is_product = isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and expr.depth < _DEEPEST
-    return [factor for operand in expr.children for factor in _factors(operand)] if is_product else [expr]
-
-
 def _label_factor(product: Expr) -> tuple[Expr, Expr] | None:
     """The match in a product such as `x * (label == k)`, and the other factors."""
-    factors = _factors(product)
+    factors = factors_of(product)
     casts = (own for own in factors if isinstance(own, Apply) and own.operation == algebra.CAST)
     mask = next((own for own in casts if is_match(own.operands[0]) and presence(own) is ALWAYS), None)
     if mask is None or len(factors) < 2 or e.can_raise(product):
@@ -56,7 +49,7 @@ def with_inner_labels_solved(node: Reduce) -> Reduce:
     """A reduction over labels of sums by label, as in a vote among neighbours, which then skips the unused labels."""
 
     def solved(inner: Fold) -> Expr:
-        found = _label_factor(inner.body) if inner.operation == algebra.ADD and inner.dtype != BOOL else None
+        found = _label_factor(inner.body) if inner.is_sum else None
         labels = {index for index in found[0].free if index in node.over} if found else set()
         if not (found and labels and labels.isdisjoint(found[1].free)):
             return inner
@@ -69,7 +62,9 @@ def with_inner_labels_solved(node: Reduce) -> Reduce:
 
 def _joins_sparse_operands(node: Reduce) -> bool:
     """Whether its factors are stored at different points, as in a covariance, so that counting would pair them all."""
-    sparse = ({read.free for read in e.accesses(own) if not read.tensor.format.is_dense} for own in _factors(node.body))
+    sparse = (
+        {read.free for read in e.accesses(own) if not read.tensor.format.is_dense} for own in factors_of(node.body)
+    )
     return len({frozenset(map(frozenset, reads)) for reads in sparse if reads}) > 1
 
 

@@ -6,8 +6,8 @@ from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate
 from numsparse.notation.expr import BOOL, Absent, Apply, Const, Expr, Select
-from numsparse.notation.folds import Fold
-from numsparse.notation.presence import opposite, simplified, without
+from numsparse.notation.folds import operands_of
+from numsparse.notation.presence import ALWAYS, opposite, presence, simplified, without
 from numsparse.transform.bounds import constraints_of
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
@@ -15,6 +15,10 @@ TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 
 class Rare(Apply):
     """A comparison that is taken to be false for ordinary data, such as a test for an infinity or a tiny axis."""
+
+
+def rarely(condition: Expr) -> Expr:
+    return Rare(algebra.EQUAL, (condition, TRUE), BOOL)
 
 
 def is_match(node: Expr) -> bool:
@@ -25,10 +29,14 @@ def is_match(node: Expr) -> bool:
     return bool(left and right) and left.isdisjoint(right)
 
 
+def compares_labels(node: Expr) -> bool:
+    """Whether both sides of a match are data, which may have few distinct values."""
+    return is_match(node) and all(map(e.accesses, node.children))
+
+
 def matches(expr: Expr) -> list[Expr]:
     """The matches in an expression, apart from those in its subscripts and folds."""
-    found = e.outermost(expr, lambda node: isinstance(node, e.Access | Fold | e.TopK) or is_match(node))
-    return list(filter(is_match, found))
+    return list(filter(is_match, operands_of(expr, is_match)))
 
 
 def is_index_condition(node: Expr) -> bool:
@@ -42,7 +50,7 @@ def equalities_apart(expr: Expr) -> Expr:
     """The expression with `i != j` as the opposite of `i == j`, which is the part that is rarely true."""
 
     def rule(node: Expr) -> Expr:
-        denies = isinstance(node, Apply) and node.operation == algebra.NOT_EQUAL
+        denies = isinstance(node, Apply) and node.operation == algebra.NOT_EQUAL and presence(node) is ALWAYS
         equality = Apply(algebra.EQUAL, node.children, BOOL) if denies else node
         return opposite(equality) if denies and is_index_condition(equality) else node
 

@@ -1,14 +1,23 @@
 """Counting the points where a condition on indices holds, without visiting the others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from numsparse import algebra
 from numsparse.notation.dtypes import cast
-from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr, IndexVar, Select, Where, can_raise
+from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr, IndexVar, Select, Where, accesses, can_raise
 from numsparse.notation.presence import ALWAYS, presence
 from numsparse.transform.bounds import constraints_of
+
+_DEEPEST = 12  # a deeper product stays whole, as repeated squaring would unfold into very many factors
+
+
+def factors_of(expr: Expr, splits: Callable[[Expr], bool] = lambda _: True) -> list[Expr]:
+    """The factors of a product, as far as `splits` allows."""
+    if isinstance(expr, Apply) and expr.operation == algebra.MULTIPLY and expr.depth < _DEEPEST and splits(expr):
+        return [factor for operand in expr.operands for factor in factors_of(operand, splits)]
+    return [expr]
 
 
 def conjuncts(keep: Expr) -> Iterator[Expr]:
@@ -44,8 +53,13 @@ def _as_label(code: Expr) -> Expr:
     return cast(Where(Apply(algebra.AND, (fits, whole), BOOL), code, Const(-1.0, code.dtype)), INT64)
 
 
-def with_whole_label(node: Expr) -> Expr:
-    """`codes[i] == k` for float codes as an equality of integers, which loops can solve."""
+def solvable(node: Expr) -> Expr:
+    """`codes[i] == k` for float codes, and `abs(i - j) == 1`, as equalities of integers that loops can solve."""
+    match node:
+        case Apply(algebra.EQUAL, (Apply(algebra.ABSOLUTE, (offset,)), Const(int(distance)))) if distance > 0:
+            sides = [Apply(algebra.EQUAL, (offset, Const(own, INT64)), BOOL) for own in (-distance, distance)]
+            if offset.dtype == INT64 and not accesses(offset) and all(map(bounds_an_index, sides)):
+                return Apply(algebra.OR, tuple(sides), BOOL)
     if isinstance(node, Apply) and node.operation in (algebra.EQUAL, algebra.NOT_EQUAL):
         for side, code in (node.operands, node.operands[::-1]):
             index = side.children[0] if isinstance(side, Apply) and side.operation == algebra.CAST else None
@@ -57,7 +71,7 @@ def with_whole_label(node: Expr) -> Expr:
 
 def factors_as_masks(term: Expr, of_products: bool) -> Expr:
     """`label == g` as a mask that loops can solve. In a product that is right only for integers, which have no NaN."""
-    if isinstance(term, Apply) and term.operation == algebra.MULTIPLY and of_products and term.depth < 12:
+    if isinstance(term, Apply) and term.operation == algebra.MULTIPLY and of_products and term.depth < _DEEPEST:
         return term.mapped(lambda factor: factors_as_masks(factor, of_products))
     condition = term.operands[0] if isinstance(term, Apply) and term.operation == algebra.CAST else term
     if condition.dtype == BOOL and any(map(bounds_an_index, conjuncts(condition))):

@@ -13,7 +13,7 @@ from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
 from numsparse.transform.all_points import over_all_points, with_inner_labels_solved, with_solved_factors
-from numsparse.transform.counting import with_whole_label
+from numsparse.transform.counting import solvable
 from numsparse.transform.empty_zeros import EmptyZeros
 from numsparse.transform.range_tests import leaves_axis
 from numsparse.transform.reductions import expand, filled
@@ -113,8 +113,9 @@ class _Reducer:
         has_points = node.where is None and not any(index.name in self.empty for index in node.over)
         if self.assumes_finite and has_points:
             node = with_inner_labels_solved(node)
-        better = has_points and presence(node.body) is ALWAYS and over_all_points(node, self.assumes_finite)
-        return better or expand(node, self.empty)
+        if has_points and presence(node.body) is ALWAYS and (better := over_all_points(node, self.assumes_finite)):
+            return better
+        return expand(node, self.empty)
 
     def lowered(self, node: Expr) -> Expr:
         """A node whose children are in the core already."""
@@ -122,7 +123,7 @@ class _Reducer:
             return self.expanded(node)
         if isinstance(node, Size) and node.name in self.empty:
             return Const(0, INT64)
-        return self.read(node) if isinstance(node, Access) else with_whole_label(simplified(node))
+        return self.read(node) if isinstance(node, Access) else solvable(simplified(node))
 
     def _definition(self, definition: Definition) -> Definition:
         expr, sparse = self.private(definition.expr), not definition.format.is_dense

@@ -1,7 +1,6 @@
 """Whether a gather leaves its axis, written so that the usual answer, no, costs only a pass over its arrays."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,32 +12,18 @@ from numsparse.notation.affine import as_expr
 from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, Access, Affine, Apply, Const, Expr, IndexVar, Reduce
 from numsparse.notation.folds import rename_free
-from numsparse.transform.emptiness import Rare
+from numsparse.transform.backgrounds import rarely
+from numsparse.transform.intervals import Interval, at_corners, hull, outside
 from numsparse.transform.reductions import TRUE, combined, filled, masked, operate
-
-Interval = tuple[Expr, Expr]
 
 _FLOAT = np.dtype(np.float64)
 _ZERO, _ONE = Const(0.0, _FLOAT), Const(1.0, _FLOAT)
 _EXACT = 2**44  # floats tell integers up to here apart, and their logarithms too
-_AT_CORNERS = (algebra.ADD, algebra.SUBTRACT, algebra.NEGATIVE, algebra.MULTIPLY, algebra.MINIMUM, algebra.MAXIMUM)
 
 
 def _over_all(operation: Operation, body: Expr, tags: Iterator[int]) -> Expr:
     names = {index: IndexVar(index.name, next(tags)) for index in body.free}
     return Reduce(operation, rename_free(body, names), tuple(names.values()), dtype=body.dtype)
-
-
-def _outside(values: Interval, start: Expr, stop: Expr) -> Expr:
-    return operate(algebra.OR, operate(algebra.LESS, values[0], start), operate(algebra.GREATER_EQUAL, values[1], stop))
-
-
-def _rarely(condition: Expr) -> Expr:
-    return Rare(algebra.EQUAL, (condition, TRUE), BOOL)
-
-
-def _hull(values: Sequence[Expr]) -> Interval:
-    return combined(algebra.MINIMUM, e.distinct(values)), combined(algebra.MAXIMUM, e.distinct(values))
 
 
 class _Bounds:
@@ -57,7 +42,7 @@ class _Bounds:
         if found := self._extremes(value) if len(value.free) < self.rank else self._from_operands(value):
             limits = np.iinfo(value.dtype)
             start, stop = float(max(limits.min, -_EXACT)), float(min(limits.max + 1, _EXACT))
-            self.doubts.append(_outside(found, Const(start, _FLOAT), Const(stop, _FLOAT)))
+            self.doubts.append(outside(found, Const(start, _FLOAT), Const(stop, _FLOAT)))
         return found
 
     def _extremes(self, value: Expr) -> Interval:
@@ -75,25 +60,25 @@ class _Bounds:
     def _from_operands(self, value: Expr) -> Interval | None:
         match value:
             case Access(tensor, subscripts) if tensor.format.is_dense and len(subscripts) < self.rank:
-                return _hull((_ZERO, *self._extremes(Access(tensor, tuple(map(e.bare, tensor.dims))))))
+                return hull((_ZERO, *self._extremes(Access(tensor, tuple(map(e.bare, tensor.dims))))))
             case Apply(algebra.FILL | algebra.CAST, (operand,)):
                 return self.of(operand)
             case e.Where(_, yes, no) if (first := self.of(yes)) and (last := self.of(no)):
-                return _hull((*first, *last))
+                return hull((*first, *last))
             case Apply(algebra.ABSOLUTE, (operand,)) if first := self.of(operand):
                 return _ZERO, operate(algebra.MAXIMUM, operate(algebra.NEGATIVE, first[0]), first[1])
             case Apply(algebra.REMAINDER, (_, divisor)) if last := self._at_least(_ONE, divisor):
                 return _ZERO, operate(algebra.SUBTRACT, last[1], _ONE)
             case Apply(algebra.FLOOR_DIVIDE as operation, (left, right)):
                 first, last = self.of(left), self._at_least(_ONE, right)
-                return first and last and _hull([operate(operation, x, y) for x in first for y in last])
+                return first and last and at_corners(operation, (first, last), _FLOAT)
             case Apply(algebra.AND | algebra.OR | algebra.XOR as operation, (left, right)):
                 first, last = self._at_least(_ZERO, left), self._at_least(_ZERO, right)
                 return first and last and (_ZERO, _most_of_bits(operation, first[1], last[1]))
-            case Apply(operation, operands) if operation in _AT_CORNERS:
+            case Apply(operation, operands) if operation.monotone and operation.turns_at_zero is None:
                 ends = list(filter(None, map(self.of, operands)))
                 if len(ends) == len(operands):
-                    return _hull([operate(operation, *corner) for corner in itertools.product(*ends)])
+                    return at_corners(operation, ends, _FLOAT)
         return None
 
 
@@ -111,12 +96,12 @@ def leaves_axis(subscript: Affine, dim: IndexVar, guards: tuple[Expr, ...], tags
     """A bool scalar: whether a subscript is out of range anywhere that all `guards` hold. No index has `tags` yet."""
     subscript = replace(subscript, atoms=tuple((filled(atom), scale) for atom, scale in subscript.atoms))
     place, size = filled(as_expr(subscript)), e.Size(dim.name)
-    outside = _outside((place, place), Const(0, place.dtype), size)
+    leaves = outside((place, place), Const(0, place.dtype), size)
     if any(index not in place.free for guard in guards for index in guard.free):
         # As a mask, it skips the guards' further loops.
-        outside = masked(TRUE, _rarely(outside))
+        leaves = masked(TRUE, rarely(leaves))
     bounds = _Bounds(len(place.free), tags)
     if len(place.free) > 1 and not e.can_raise(place) and (extremes := bounds.of(place)):
-        doubts = e.distinct((*bounds.doubts, _outside(extremes, _ZERO, cast(size, _FLOAT))))
-        guards = (*guards, _rarely(combined(algebra.OR, doubts)))
-    return _over_all(algebra.LOGICAL_OR, masked(outside, *guards), tags)
+        doubts = e.distinct((*bounds.doubts, outside(extremes, _ZERO, cast(size, _FLOAT))))
+        guards = (*guards, rarely(combined(algebra.OR, doubts)))
+    return _over_all(algebra.LOGICAL_OR, masked(leaves, *guards), tags)

@@ -11,7 +11,7 @@ from numsparse.notation import expr as e
 from numsparse.notation.constants import gives_zero
 from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
-from numsparse.notation.folds import Fold
+from numsparse.notation.folds import Fold, operands_of
 from numsparse.notation.node import remembered
 from numsparse.notation.presence import (
     ALWAYS,
@@ -108,7 +108,7 @@ class _Reduction:
     def __init__(self, node: e.Reduce, empty: Container[str]) -> None:
         self.node, self.empty = node, empty
         self.operation, self.body, self.over, self.where = node.operation, node.body, node.over, node.where
-        parts = e.outermost(node.body, lambda part: isinstance(part, e.Access | Fold | e.TopK))
+        parts = operands_of(node.body)
         self.varying = [part for part in parts if presence(part) is not ALWAYS and self.varies(part)]
         if not node.operation.ignores_zero:  # in a sum, the planner solves them
             self.body = equalities_apart(node.body)

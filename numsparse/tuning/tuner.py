@@ -5,7 +5,6 @@ import platform
 from collections.abc import Mapping
 from typing import Any
 
-from numsparse.calls.size_estimates import rounded
 from numsparse.kernel import Kernel
 from numsparse.runtime.threads.count import thread_count
 from numsparse.tuning import choices, winners
@@ -15,13 +14,18 @@ from numsparse.version import __version__
 _NOISE = 1.03  # the first variant tried stays unless another is faster by more than this
 
 
+def _rounded(count: int) -> int:
+    """The middle of the power-of-two range that a count lies in."""
+    return 3 << count.bit_length() >> 2
+
+
 def _key(kernel: Kernel, call: Mapping[str, object], candidates: list[str]) -> str:
     """A name for the question that `tune` answers; the same in every process."""
     variant, arguments, sizes = kernel.variant_for(**call)
     # The source says all that the traced program means, and holds no address, file name or line number.
     program = kernel.source, [own.fingerprint for own in variant.source.module.functions]
-    rough_sizes = sorted((name, rounded(size)) for name, size in sizes.items())
-    entries = [rounded(len(tensor.values)) for tensor in arguments.tensors.values()]
+    rough_sizes = sorted((name, _rounded(size)) for name, size in sizes.items())
+    entries = [_rounded(len(tensor.values)) for tensor in arguments.tensors.values()]
     data = variant.signature, arguments.converted, rough_sizes, entries
     setting = __version__, platform.machine(), thread_count()
     return hashlib.sha256(repr((program, kernel.options, candidates, data, setting)).encode()).hexdigest()[:40]

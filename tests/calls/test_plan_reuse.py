@@ -65,6 +65,29 @@ def test_computed_sizes_follow_each_new_shape():
         np.testing.assert_allclose(differences(A), np.diff(A.sum(axis=1)), atol=1e-12)
 
 
+def test_a_size_that_changes_the_types_of_a_program_gets_its_own_plan():
+    @sparse_kernel
+    def floor(A: CSR[i, j]) -> Dense[i, j]:
+        return np.maximum(A, ns.size(j) - 6)
+
+    assert [floor(sp.eye_array(size, format="csr")).sum() for size in (6, 7, 5, 8)] == [6, 49, 5, 128]
+
+
+def test_calls_that_a_recipe_classes_together_get_one_plan_on_the_general_path():
+    kernel, plans = sparse_kernel(spmm), {}
+    kernel(matrix(9, 9), np.ones((9, 2)))
+    (recipe,) = kernel.caller.recipes.values()
+    edges = [0, 1, 4, 5, 128, 129, 512, 513, 2048, 2049]
+    for rows, columns, width in RNG.choice(edges, (60, 3)).tolist():
+        A = sp.random_array((rows, columns), density=RNG.choice([0, 0.01, 0.014]), format="csr", rng=0)
+        values = A, np.ones((columns, width))
+        _, arguments, sizes = kernel.variant_for(*values)
+        solved, found = recipe.classify(kernel.caller.probe(values, {})[0])
+        variant = kernel.variants.for_call(arguments, sizes)
+        assert solved == sizes and plans.setdefault(found, variant) is variant
+    assert len(plans) < 60
+
+
 def test_a_table_keeps_what_is_in_use(monkeypatch):
     monkeypatch.setattr(recent, "GENERATION", 4)
     table, made = Recent(), []

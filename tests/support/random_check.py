@@ -81,10 +81,10 @@ def _check(case, jitted):
             return False
         raise
     owed = kernel.caller.widths._owed
-    owed.keep((), 0)  # so that the call's own widths are not the first
+    kernel.caller.widths.has_met_one = True  # so that the call's own widths are not the first
     with forced(case.knobs, jitted), contextlib.nullcontext() if jitted else unjitted(case.knobs.get("workers")):
         calls = [kernel(**case.arguments, sizes=sizes)]
-        if case.knobs.get("again") or len(owed) > 1:  # the loops for any width, and then those for these
+        if case.knobs.get("again") or owed:  # the loops for any width, and then those for these
             calls.append(kernel(**case.arguments, sizes=sizes))
     assert bits(calls[0]) == bits(calls[-1]), "a second call gives other bits"
     for found in calls:

@@ -316,12 +316,20 @@ class Drawing:
             )
 
         def gathered():
-            return f"{self.new_tensor((self.sizes['j'], 3), 'Dense')}[j, {labels('i', range(3))}]"
+            if self.chance(0.3):
+                return f"{self.new_tensor((3, 3), 'Dense')}[{labels('j', range(3))}, {labels('i', range(3))}]"
+            name, padded = self.new_tensor((self.sizes["j"], 3), "Dense"), self.chance(0.4)
+            return f"{f'ns.pad({name})' if padded else name}[j, {labels('i', range(-padded, 3))}]"
 
         def dense():
             forms = [lambda: read("Dense", pick(["j", "j", "i", "jk", "ik"]))] * 5 + [lambda: pick("12"), gathered]
             forms += [lambda: f"ns.sum({read(pick(['CSR', 'Dense']), 'il')} * ({labels('l', [0, 1, 9])} == j), over=l)"]
             forms += [lambda: f"ns.sum({read('Dense', 'il')} * {read('Dense', 'jl')}, over=l)"]
+            forms += [
+                lambda: pick(["np.sqrt({} * {})", "np.log({} / {})"]).format(
+                    *(labels(x, [1.0, 4.0] * 9 + [-1]) for x in "ij")
+                )
+            ]
             return pick([*forms, lambda: f"abs({read('Dense', 'i')} {pick('-*')} {read('Dense', 'j')})"])()
 
         def mask():
@@ -335,7 +343,12 @@ class Drawing:
                     ),
                     lambda: f"({labels('j', some)} {pick(['==', '==', '!='])} {pick(['i', labels('i', some)])})",
                     lambda: f"({labels('j', [0, 1, 1.0, 1.5, -0.0, -1, np.nan, np.inf])} {pick(['==', '!='])} i)",
-                    lambda: pick(["(abs(i - j) <= 1)", f"({dense()} > 0)", "((j > i - 2) & (j <= i))"]),
+                    lambda: pick(
+                        [f"(ns.stored({sparse()}) | (i == j))", f"({read('SparseVector', 'i')} != {sparse()})"]
+                    ),
+                    lambda: pick(
+                        ["(abs(i - j) <= 1)", "(abs(i - j) == 1)", f"({dense()} > 0)", "((j > i - 2) & (j <= i))"]
+                    ),
                     lambda: f"({mask()} {pick('&&|')} {mask()})",
                 ]
             )()

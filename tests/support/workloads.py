@@ -58,6 +58,17 @@ TEXTBOOK = {
     "vote": ("Dense[i]", "ns.argmax(ns.sum(A[i, j] * (label[j] == g), over=j), over=g)"),
     "vote under a mask": ("Dense[i]", "ns.max(ns.sum(A[i, j], over=j, where=label[j] == g), over=g)"),
     "strong connections": ("CSR[i, j]", "abs(A[i, j]) > 0.25 * np.sqrt(x[i] * y[j])"),
+    "correspondence": ("Dense[i, k]", "ns.sum((A[i, j] - x[i] * y[j]) / np.sqrt(x[i] * y[j]) * X[j, k], over=j)"),
+    "smoothed counts": ("Dense[i]", "ns.sum(x[j] * np.log((A[i, j] + y[j]) / (y[i] + 2)), over=j)"),
+    "distance from a pure state": ("Scalar", "ns.sum(abs(H[i, j] - z[i] * z[j].conj()) ** 2)"),
+    "block model": ("Scalar", "ns.sum((A[i, j] - F[few[i], few[j]]) ** 2)"),
+    "unseen peers": ("Dense[i]", "ns.sum(x[j], over=j, where=(few[i] == few[j]) & ~ns.stored(A[i, j]))"),
+    "either threshold": ("CSR[i, j]", "(A[i, j] > x[i]) | (A[i, j] > x[j])"),
+    "path graph": ("Dense[i]", "y[i] * ns.sum((abs(i - j) == 1) * x[j], over=j)"),
+    "two unknowns a node": (
+        "CSR[i, j]",
+        "ns.select(local[e, a, b] * x[i] * x[j], (nodes[e, a] == i // 2) & (nodes[e, b] == j // 2))",
+    ),
     "all below": ("Dense[i]", "ns.all(A[i, j] < x[j], over=j)"),
     "largest with self-loops": ("Dense[i]", "ns.max(A[i, j] + (i == j), over=j)"),
 }

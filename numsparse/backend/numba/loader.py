@@ -14,11 +14,12 @@ from numsparse.ir.values import Var
 from numsparse.runtime.jit.body import Body, Slot
 
 Buffers = np.ndarray | tuple[np.ndarray, ...]  # the values of a dense result, or all arrays of a sparse one
+HostFunction = Callable[..., tuple[Buffers, ...]]
 _bodies: dict[Hashable, Body] = {}
 
 
 class Loaded(NamedTuple):
-    host: Callable[..., tuple[Buffers, ...]]
+    host: HostFunction
     bodies: dict[str, Body]
 
 

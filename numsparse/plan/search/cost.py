@@ -8,7 +8,7 @@ from typing import NamedTuple
 from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Operand, distinct, substitute
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
-from numsparse.notation.presence import ALWAYS, Formula, Leaf, all_of, fold_formula, presence, required
+from numsparse.notation.presence import ALWAYS, Formula, Leaf, Mask, all_of, fold_formula, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.machine import Machine
@@ -64,6 +64,11 @@ class CostModel:
         self.machine, self.estimates, self.facts, self.options = machine, estimates, facts, options
         self.size_names = size_names
         self.step = functools.cache(self._step)
+
+    @property
+    def assumes_finite(self) -> bool:
+        """Whether a plan may take forms that are right only for finite values, and test for those as it runs."""
+        return self.options.loop_order == "auto" and not self.facts.literal
 
     def size_name(self, index: IndexVar) -> str:
         return self.size_names[index.name]
@@ -161,7 +166,7 @@ class CostModel:
         loop = replace(loop, lookups=self._lookups(own, streams, bound))
         return replace(loop, guide=self._guide(own, streams, loop, bound))
 
-    def _step(self, body: Expr, masks: tuple[Leaf, ...], chain: Chain, planned: Loop | None = None) -> Step:
+    def _step(self, body: Expr, masks: tuple[Mask, ...], chain: Chain, planned: Loop | None = None) -> Step:
         """The last loop of a chain, under `masks` that outer loops have applied. It may be `planned` already."""
         estimates, bound, index, own = self.estimates, chain[:-1], chain[-1], presence(body)
         machine, where, loop = self.machine, all_of((own, *masks)), planned or self._loop(body, chain)

@@ -8,7 +8,7 @@ from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import Absent, Access, Affine, Expr, IndexVar
-from numsparse.notation.folds import Fold
+from numsparse.notation.folds import Fold, operands_of
 from numsparse.notation.presence import without
 from numsparse.plan.nests import SizeName, paths
 from numsparse.transform.reductions import masked, operate
@@ -49,7 +49,7 @@ def walking_gathers(node: Expr, fresh: Callable[[IndexVar], IndexVar], size_name
     The new loops go around the whole body for the reads that it needs, and around each other read alone.
     """
     body = node.body if isinstance(node, Fold) else node
-    direct = list(e.outermost(body, lambda part: isinstance(part, Access | Fold | e.TopK)))
+    direct = operands_of(body)
     sparse = [part for part in direct if isinstance(part, Access) and not part.tensor.format.is_dense]
     reads = [read for read in sparse if _is_searched(read, sparse)]
     if not reads:

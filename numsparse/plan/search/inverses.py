@@ -13,6 +13,7 @@ from numsparse.notation.node import per_node
 from numsparse.notation.presence import presence
 from numsparse.plan.nests import Intermediate, Inverse, paths
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
+from numsparse.transform.backgrounds import compares_labels
 from numsparse.transform.counting import conjuncts
 from numsparse.transform.reductions import filled, masked, operate
 
@@ -105,7 +106,7 @@ def inverted(model: CostModel, body: Expr, chain: Chain, own: Chain) -> tuple[Ex
             else:
                 count = max(indices, key=model.estimates.size)
                 read, cost = _inverse(
-                    model, _bucket(key, count), indices, _bucket(value, count), count, bool(e.accesses(value))
+                    model, _bucket(key, count), indices, _bucket(value, count), count, compares_labels(join)
                 )
                 body = _replaced(body, join, (e.Stored(read), join))
             spent += cost

@@ -6,50 +6,57 @@ from dataclasses import replace
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
-from numsparse.notation.expr import BOOL, INT64, Access, Const, Expr, IndexVar
-from numsparse.notation.folds import Fold
+from numsparse.notation.expr import INT64, Access, Const, Expr, IndexVar
+from numsparse.notation.folds import Fold, operands_of
+from numsparse.notation.presence import without
 from numsparse.plan.nests import SizeName
 from numsparse.plan.search.rewrites import parts_of, product_of
-from numsparse.transform.backgrounds import Rare, is_match
+from numsparse.transform.backgrounds import Rare, is_match, rarely
+from numsparse.transform.intervals import outside
 from numsparse.transform.reductions import filled, fold, masked, operate, united
 
 _ONE = Const(1, INT64)
 
 
-def _is_sum(node: Fold) -> bool:
-    return node.operation == algebra.ADD and node.dtype != BOOL
-
-
 def _through(node: Fold, body: Expr, key: Expr, number: IndexVar) -> Expr | None:
     """A fold in which `number` stands for `key` in the body, with an inner one that lacks the key's indices."""
     solves = operate(algebra.EQUAL, number, key)
-    if not _is_sum(node):
+    if not node.is_sum:
         apart = set(key.free).isdisjoint((*body.free, *node.over))
         return Fold(algebra.ONLY, masked(replace(node, body=body), solves), (number,)) if apart else None
     parts = list(parts_of(body))
-    outside = [part for part in parts if not set(key.free).isdisjoint(part[0].free)]
-    inside = [part for part in parts if part not in outside]
-    around = {*key.free, *(index for part, _ in outside for index in part.free)}
+    outer = [part for part in parts if not set(key.free).isdisjoint(part[0].free)]
+    inside = [part for part in parts if part not in outer]
+    around = {*key.free, *(index for part, _ in outer for index in part.free)}
     own = tuple(index for index in node.over if index not in around)
     if not any(number in part.free and not set(own).isdisjoint(part.free) for part, _ in inside):
         return None
     inner = fold(algebra.ADD, product_of(inside, node), own)
-    body = masked(product_of([*outside, (inner, False)], node), solves)
+    body = masked(product_of([*outer, (inner, False)], node), solves)
     return Fold(algebra.ADD, body, (*(index for index in node.over if index in around), number))
 
 
+def _with_rest(tabled: Expr | None, node: Fold, body: Expr, key: Expr, number: IndexVar) -> Expr | None:
+    """A look-up, with the fold of `body` for the keys that are no value of `number`."""
+    if tabled is None or isinstance(body, e.Absent):
+        return tabled
+    rest = replace(node, body=masked(body, rarely(outside((key, key), Const(0, INT64), e.Size(number.name)))))
+    return united(algebra.ADD, tabled, rest) if node.is_sum else e.Where(e.Stored(tabled), tabled, rest)
+
+
 def _by_subscripts(node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName) -> Iterator[Expr | None]:
-    for read in e.outermost(node.body, lambda part: isinstance(part, Access | Fold)):
+    for read in operands_of(node.body):
         if not (isinstance(read, Access) and read.tensor.format.is_dense):
             continue
         axes = list(zip(read.subscripts, read.tensor.dims, strict=True))
         gathered = [(own, dim) for own, dim in axes if not (own.bare and size_name(own.bare) == size_name(dim))]
-        if len(gathered) == 1 < len(axes) and gathered[0][0].gathers:
-            ((subscript, dim),) = gathered
+        if len(axes) > 1 and gathered and all(own.gathers for own, _ in gathered):
+            subscript, dim = gathered[0]
             number = fresh(dim)
-            whole = tuple(e.bare(number) if own is subscript else own for own in read.subscripts)
-            body = e.substitute(node.body, {read: replace(read, subscripts=whole, padded=False)})
-            yield _through(node, body, filled(as_expr(subscript)), number)
+            whole = tuple(e.bare(number) if axis == gathered[0] else axis[0] for axis in axes)
+            body = e.substitute(node.body, {read: replace(read, subscripts=whole, padded=len(gathered) > 1)})
+            key = filled(as_expr(subscript))
+            yield _with_rest(_through(node, body, key, number), node, without(node.body, [read]), key, number)
 
 
 def _by_labels(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Iterator[Expr | None]:
@@ -60,12 +67,7 @@ def _by_labels(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Iterator[Ex
         key, label = sorted(map(filled, match.children), key=lambda side: set(side.free) <= set(node.over))
         key, label, number = operate(algebra.ADD, key, _ONE), operate(algebra.ADD, label, _ONE), fresh(label.free[0])
         tabled = _through(node, e.substitute(node.body, {match: operate(algebra.EQUAL, label, number)}), key, number)
-        laps = operate(algebra.FLOOR_DIVIDE, key, e.Size(number.name))
-        others = masked(node.body, Rare(algebra.NOT_EQUAL, (laps, Const(0, INT64)), BOOL))
-        if tabled and _is_sum(node):
-            yield united(algebra.ADD, tabled, replace(node, body=others))
-        elif tabled:
-            yield e.Where(e.Stored(tabled), tabled, replace(node, body=others))
+        yield _with_rest(tabled, node, node.body, key, number)
 
 
 def by_keys(node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name: SizeName) -> list[Expr]:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 
 from numsparse.notation.expr import Access, Affine, Expr, IndexVar, distinct
-from numsparse.notation.presence import Leaf, presence
+from numsparse.notation.presence import Mask, presence
 from numsparse.plan.nests import paths, shown_name
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.graph import explicit_rank, strategy_order
@@ -38,7 +38,7 @@ def requested_order(
 
 
 def _beam(
-    model: CostModel, body: Expr, masks: tuple[Leaf, ...], start: Chain, indices: Chain, width: int
+    model: CostModel, body: Expr, masks: tuple[Mask, ...], start: Chain, indices: Chain, width: int
 ) -> list[Chain]:
     """Extend `start` one loop at a time, keeping the cheapest few chains."""
     beam = [(0.0, 0.0, start)]
@@ -65,7 +65,7 @@ def _down_the_levels(body: Expr, reductions: Chain) -> Chain:
 
 
 def promising_orders(
-    model: CostModel, body: Expr, masks: tuple[Leaf, ...], outer: Chain, axes: Chain, reductions: Chain, width: int
+    model: CostModel, body: Expr, masks: tuple[Mask, ...], outer: Chain, axes: Chain, reductions: Chain, width: int
 ) -> list[Chain]:
     """All orders of a few loops; for more, the best by a beam search, and those that follow the result's levels."""
     indices = (*axes, *reductions)

@@ -76,15 +76,15 @@ def _is_run(group: Chain, order: Chain) -> bool:
 
 
 class Products:
-    """The dense products of one program. `found` has the names of the indices of each, whether or not it is chosen."""
+    """The dense products of one program."""
 
     def __init__(self, model: CostModel, program: Program) -> None:
         self.model, self.estimates, options = model, model.estimates, model.options
-        self.allowed = options.loop_order == options.parallel == "auto" and not (options.tile or options.grid)
+        is_free = options.loop_order == options.parallel == "auto" and not (options.tile or options.grid)
+        self.allowed = is_free and self.estimates.measured  # loops finish a small call before BLAS has started
         dense = (definition.axes for definition in program.definitions() if definition.format.is_dense)
         entries = sum(map(self.estimates.entries, program.tensors)) + sum(map(self.estimates.volume, dense))
         self.room = _ROOM_PER_ENTRY * entries + _FREE_ROOM
-        self.found: dict[tuple[str, ...], None] = {}
 
     def cells(self, expr: Expr) -> float:
         return self.estimates.volume(expr.free)
@@ -115,9 +115,7 @@ class Products:
             if product := self._product(inside, first, on_terms, node.over):
                 factors = [product, *(part for part in outside if part not in first)]
                 found.append(masked(combined(algebra.MULTIPLY, factors), *conditions))
-                self.found[tuple(sorted(index.name for index in product.body.free))] = None
-        # The plan for typical sizes serves small calls, which loops finish before BLAS has started.
-        return found if self.estimates.measured else []
+        return found
 
     def _product(
         self, factors: Sequence[Expr], scales: Sequence[Expr], masks: Sequence[Expr], over: Chain

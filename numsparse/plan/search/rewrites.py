@@ -6,7 +6,7 @@ from dataclasses import replace
 from numsparse import algebra
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
-from numsparse.notation.expr import BOOL, Absent, Access, Affine, Apply, Const, Expr, IndexVar, Select
+from numsparse.notation.expr import Absent, Access, Affine, Apply, Const, Expr, IndexVar, Select
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.presence import ALWAYS, presence, without
 from numsparse.plan.nests import SizeName, paths
@@ -47,7 +47,7 @@ def factorings(node: Fold, is_fast: Callable[[Expr], bool] = lambda _: False) ->
 
     If that still spans every index, all that moves out is a multiplication, so it must be one that `is_fast` apart.
     """
-    if node.operation != algebra.ADD or node.dtype == BOOL:
+    if not node.is_sum:
         return []
     parts = [part for part in parts_of(node.body) if not (isinstance(part[0], Const) and part[0].value == 1)]
     groups: dict[tuple[int, ...], list[IndexVar]] = {}
@@ -68,7 +68,7 @@ def factorings(node: Fold, is_fast: Callable[[Expr], bool] = lambda _: False) ->
 def distributed(node: Fold) -> Expr | None:
     """A sum of a sum as two sums, where one side would make the other's loops dense."""
     body = node.body
-    if node.operation != algebra.ADD or node.dtype == BOOL or not isinstance(body, Apply):
+    if not (node.is_sum and isinstance(body, Apply)):
         return None
     if len(body.operation.signs) < 2:
         return None

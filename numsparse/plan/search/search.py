@@ -11,7 +11,7 @@ from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
 from numsparse.notation.folds import Fold, rename_free
-from numsparse.notation.presence import ALWAYS, Leaf, all_of, presence
+from numsparse.notation.presence import ALWAYS, Mask, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
 from numsparse.plan.precision import has_few_terms, is_narrow
@@ -49,7 +49,7 @@ class Setting(NamedTuple):
     """Where a nest runs: the loops around it, the masks they apply, and which of them runs in lanes."""
 
     outer: Chain = ()
-    masks: tuple[Leaf, ...] = ()
+    masks: tuple[Mask, ...] = ()
     lanes: IndexVar | None = None
 
 

@@ -8,6 +8,7 @@ from numsparse.notation.folds import Fold
 from numsparse.notation.presence import Formula
 from numsparse.plan.nests import ScheduledFold
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
+from numsparse.transform.backgrounds import is_match
 from numsparse.transform.counting import bounds_an_index
 
 
@@ -31,12 +32,14 @@ def worth_tabulating(body: e.Expr, where: Formula, chain: Chain, model: CostMode
         own, depth = direct_nodes(node), max(map(chain.index, node.free)) + 1
         each = sum(part.operation.cost for part in own if isinstance(part, e.Apply) and not part.constant)
         is_cheap = depth == len(node.free) or each < machine.worth_a_table
-        if is_cheap or not all(_is_tabulable(part, unconditional) for part in own):
+        if is_cheap or not estimates.affordable(estimates.volume(node.free), body):
+            return False
+        if not all(_is_tabulable(part, unconditional) for part in own):
             return False
         table = estimates.volume(node.free) * (each + 4 * machine.load) + machine.launch
         return estimates.points(where, chain[:depth]) * each > table
 
     def stays(node: e.Expr) -> bool:
-        return isinstance(node, Fold | e.TopK) or bounds_an_index(node)  # a table would hide the bound
+        return isinstance(node, Fold | e.TopK) or bounds_an_index(node) or is_match(node)  # a table would hide it
 
     yield from (node for node in e.outermost(body, lambda node: stays(node) or pays(node)) if not stays(node))

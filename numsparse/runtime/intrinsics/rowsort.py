@@ -62,6 +62,7 @@ def take_marks(words: np.ndarray, byte: int) -> int:
     return found
 
 
+@jitable
 def bitmap_words(size: int) -> int:
     """The length of the bitmap that `sort_row` needs for coordinates below `size`."""
     return (size >> 6) + (size >> 9) + (size >> 15) + 32
