@@ -39,6 +39,7 @@ class Arguments:
     scalars: dict[str, complex]
     as_matrix: bool
     converted: tuple[tuple[str, str, Format], ...] = ()
+    unchecked: Mapping[str, Packed] | None = None  # the tensors before any were sorted; estimates come from these
 
     def fields(self, program: Program) -> list[object]:
         """The host's arguments for the operands."""
@@ -48,7 +49,8 @@ class Arguments:
 
     def checked(self) -> Arguments:
         """The same arguments, all sound and sorted."""
-        return replace(self, tensors={name: canonical(tensor, name) for name, tensor in self.tensors.items()})
+        tensors = {name: canonical(tensor, name) for name, tensor in self.tensors.items()}
+        return replace(self, tensors=tensors, unchecked=self.unchecked or self.tensors)
 
 
 def in_order(program: Program, args: Sequence[object], kwargs: Mapping[str, object]) -> list[object]:

@@ -230,8 +230,9 @@ class Variants:
         signature = Signature.of(arguments)
         program = self.typed(signature, arguments.scalars, sizes)
         facts, is_small = size_estimates.facts(self.rules, sizes), size_estimates.is_small(self.rules, sizes)
-        estimates = None if is_small else size_estimates.measured(facts, arguments.tensors, program)
-        estimates = estimates and self._samples.refined(estimates, program, arguments.tensors)
+        tensors = arguments.unchecked or arguments.tensors
+        estimates = None if is_small else size_estimates.measured(facts, tensors, program)
+        estimates = estimates and self._samples.refined(estimates, program, tensors)
         wide = wide or max(sizes.values(), default=0) > NARROW_LIMIT
         return self.build(signature, program, replace(facts, literal=literal), wide, estimates)
 

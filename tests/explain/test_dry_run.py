@@ -157,6 +157,8 @@ def test_random_kernels_are_explained_with_all_their_arrays(first):
                 real = real_arrays(kernel, **case.arguments, sizes=sizes)
             except (ns.KernelError, ns.ShapeError, TypeError):
                 continue
+            if any(own.plan.model.facts.literal for own in kernel.variants._variants.values()):
+                continue  # only the loops could find the infinity that called for another plan
             assert "This call" in str(kernel.explain(**case.arguments, sizes=sizes)), case
             listed = {name for _, made in listed_arrays(kernel, **case.arguments, sizes=sizes) for name in made.arrays}
         assert {name for name, size in real if size} <= listed, case

@@ -301,6 +301,8 @@ class Drawing:
             shape = tuple(self.sizes[x] for x in indices)
             known = [name for name, own in self.shapes.items() if (own, self.parameters[name]) == (shape, format)]
             name = pick(known) if self.chance(0.4) and known else self.new_tensor(shape, format)
+            if format == "Dense" and self.chance(0.1) and getattr(held := self.arguments[name], "size", 0):
+                self.arguments[name] = np.where(held == 3, np.inf, held) if isinstance(held, np.ndarray) else held
             return f"{name}[{', '.join(indices)}]"
 
         def labels(index, values):

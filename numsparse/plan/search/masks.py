@@ -28,11 +28,7 @@ def masks_of_folds(expr: e.Expr) -> dict[e.Expr, tuple[Mask, ...]]:
                 chosen = masks_in(true_where(node.condition)) if isinstance(node, e.Where) and number == 1 else ()
                 here = e.distinct((*around, *chosen))
                 masks[child] = tuple(leaf for leaf in masks[child] if leaf in here) if child in masks else here
-    return {
-        node: tuple(mask for mask in found if all(map(_is_plain, leaves(mask))))
-        for node, found in masks.items()
-        if isinstance(node, Fold)
-    }
+    return {node: tuple(filter(_is_plain, found)) for node, found in masks.items() if isinstance(node, Fold)}
 
 
 def with_masks(node: Fold, masks: Iterable[Mask]) -> Fold:
