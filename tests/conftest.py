@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -16,6 +17,12 @@ def pytest_configure(config: pytest.Config) -> None:
         folder = tempfile.TemporaryDirectory(prefix="numsparse-tests-", ignore_cleanup_errors=True)
         os.environ["NUMSPARSE_CACHE_DIR"] = folder.name
         config.add_cleanup(folder.cleanup)
+
+
+def pytest_collection_finish() -> None:
+    # The collector would otherwise walk all of Numba again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

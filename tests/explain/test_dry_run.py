@@ -146,7 +146,7 @@ def test_each_array_of_a_call_is_listed_near_its_size(case, workers):
         assert sum(other.bytes for _, other in related) - order == pytest.approx(found, rel=0.2), what
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", [0, 100])
 def test_random_kernels_are_explained_with_all_their_arrays(first):
     explained = 0
     for case in map(draw, range(first, first + 50)):

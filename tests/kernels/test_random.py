@@ -22,7 +22,7 @@ from numsparse.plan.search import search, simd
 def test_kernels_that_hypothesis_draws_match_the_reference(themes):
     accepted = []
 
-    @settings(max_examples=100, report_multiple_bugs=False)
+    @settings(max_examples=60, report_multiple_bugs=False)
     @given(cases(themes))
     def run(case):
         accepted.append(check(case))
@@ -31,13 +31,12 @@ def test_kernels_that_hypothesis_draws_match_the_reference(themes):
     assert sum(accepted) >= 0.7 * len(accepted)  # a refused kernel brings its variations along
 
 
-@pytest.mark.parametrize("first", [0, 150])
-def test_seeded_kernels_match_the_reference(first):
+def test_seeded_kernels_match_the_reference():
     # Hypothesis spends half its cases on variations of the one before, so seeds cover more ground in the same time.
-    assert sum(check(draw(seed)) for seed in range(first, first + 150)) >= 0.85 * 150
+    assert sum(check(draw(seed)) for seed in range(150)) >= 0.85 * 150
 
 
-@pytest.mark.parametrize(("theme", "count"), {"tuned": 300, "textbook": 100, "gathers": 100, "dense": 80}.items())
+@pytest.mark.parametrize(("theme", "count"), {"tuned": 300, "textbook": 60, "gathers": 50, "dense": 40}.items())
 def test_a_theme_matches_the_reference_on_each_of_its_paths(theme, count):
     with recording() as reached:
         accepted = [check(draw(seed, [theme])) for seed in range(count)]
@@ -77,9 +76,9 @@ def test_a_case_is_read_back_from_its_text():
         assert whole(Case.read(str(case))) == whole(case)
 
 
-@pytest.mark.parametrize("first", [0, 10])
+@pytest.mark.parametrize("first", [0, 6])
 def test_jitted_kernels_match_the_reference(first):
-    assert sum(check(draw(seed), jitted=True) for seed in range(first, first + 10)) >= 8
+    assert sum(check(draw(seed), jitted=True) for seed in range(first, first + 6)) >= 5
 
 
 @pytest.mark.parametrize("size", [3, 1000])

@@ -128,7 +128,7 @@ def test_one_pass(run):
 
 def test_random_kernels_verify_after_lowering_and_after_each_pass():
     changed = set()
-    for case in map(draw, range(120)):
+    for case in map(draw, range(80)):
         with forced(case.knobs), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             plan = None

@@ -35,16 +35,15 @@ def test_reads_follow_the_entries(name):
     assert np.isfinite(found.data if sp.issparse(found) else found).all()
 
 
-@pytest.mark.parametrize("odd", [None, np.inf, np.nan])
 @pytest.mark.parametrize("name", TEXTBOOK)
-def test_values_are_those_of_the_formula(name, odd):
+def test_values_are_those_of_the_formula(name):
     data = narrow(random_matrix(12, 3))
-    for operand in (data["x"], data["X"][:, 0], data["z"]) if odd else ():
-        operand[5] = odd
     kernel, arguments, keywords = call_of(*TEXTBOOK[name], data)
-    with unjitted(), np.errstate(all="ignore"):
-        found, expected = (dense(run(*arguments, **keywords)) for run in (kernel, kernel.reference))
-    np.testing.assert_allclose(found, expected, atol=1e-12)
+    for value in (0.5, np.inf, np.nan):
+        data["x"][5] = data["X"][5, 0] = data["z"][5] = value
+        with unjitted(), np.errstate(all="ignore"):
+            found, expected = (dense(run(*arguments, **keywords)) for run in (kernel, kernel.reference))
+        np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 @sparse_kernel

@@ -39,7 +39,7 @@ class Case:
     def read(text):
         source, rest = text.split("\n\n", 1)
         values = {}
-        exec(rest, vars(ns) | {"np": np, "sp": sp, "nan": np.nan}, values)
+        exec(rest, vars(ns) | {"np": np, "sp": sp, "nan": np.nan, "inf": np.inf}, values)
         settings = {name: values.pop(name) for name in _SETTINGS}
         return Case(source, values, **settings)
 
