@@ -36,7 +36,7 @@ def test_seeded_kernels_match_the_reference():
     assert sum(check(draw(seed)) for seed in range(150)) >= 0.85 * 150
 
 
-@pytest.mark.parametrize(("theme", "count"), {"tuned": 300, "textbook": 60, "gathers": 50, "dense": 40}.items())
+@pytest.mark.parametrize(("theme", "count"), {"tuned": 300, "textbook": 90, "gathers": 50, "dense": 40}.items())
 def test_a_theme_matches_the_reference_on_each_of_its_paths(theme, count):
     with recording() as reached:
         accepted = [check(draw(seed, [theme])) for seed in range(count)]
