@@ -8,7 +8,7 @@ from numsparse.formats.format import COO, CSR, Format
 from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK, accesses
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import And, Condition, Formula, Or, presence, required
-from numsparse.notation.program import Definition
+from numsparse.notation.program import Definition, Program
 from numsparse.plan.joins import Statistics, axes_of, join_of, walk_of
 from numsparse.plan.nests import Inverse, ScheduledFold
 from numsparse.transform.backgrounds import Rare
@@ -18,6 +18,7 @@ _USUAL_TOP_COUNT = 10
 _RARE = 1e-12  # the chance of an infinity, a NaN, a zero divisor or a tiny axis
 _USUAL_BAND = 32  # the width that a condition such as abs(i - j) < n leaves
 _ALWAYS_AFFORDABLE = 1 << 16
+_ROOM_PER_ENTRY, _FREE_ROOM = 8, 1 << 22
 
 
 class Estimates:
@@ -54,6 +55,11 @@ class Estimates:
         tensors = {read.tensor.original for read in accesses(beside)} if beside else set()
         dense = sorted(self.entries(tensor) for tensor in tensors if tensor.format.is_dense and not tensor.producer)
         return count <= 4 * sum((*self.stored.values(), *dense)) + _ALWAYS_AFFORDABLE
+
+    def room(self, program: Program) -> float:
+        """The most entries of a temporary that is in proportion to a program's operands and dense results."""
+        dense = (definition.axes for definition in program.definitions() if definition.format.is_dense)
+        return _ROOM_PER_ENTRY * (sum(map(self.entries, program.tensors)) + sum(map(self.volume, dense))) + _FREE_ROOM
 
     def points(self, where: Formula, bound: Iterable[IndexVar]) -> float:
         """At how many values of some indices a formula can hold."""

@@ -30,6 +30,7 @@ class Machine:
     strided_load: float = 1.0
     accumulate: float = 1.0  # adding to memory
     dense_cell: float = 0.4  # clearing or writing one cell
+    oversized_cell: float = 50.0  # of a temporary that dwarfs the operands; memory that grows so is worse than time
     append: float = 1.5  # an entry of a sparse result that comes in order
     sort: float = 30.0  # one that doesn't
     transpose: float = 8.0  # an entry of a copy that is made by counting

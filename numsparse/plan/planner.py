@@ -14,7 +14,6 @@ from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.options import Options
 from numsparse.plan.plan import ArgumentTypes, Launch, Plan, Stage
 from numsparse.plan.search.cost import Chain, CostModel
-from numsparse.plan.search.products import Products
 from numsparse.plan.search.search import Search, level_axes
 from numsparse.plan.search.simd import fittable
 from numsparse.plan.stages.aliases import aliases_of
@@ -122,7 +121,7 @@ def with_widths(plan: Plan, widths: Mapping[str, int]) -> Plan:
 def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTypes, strict: bool) -> Plan:
     """The plan for a typed program. If `strict`, an option that can't be followed is an error."""
     options, estimates, facts = model.options, model.estimates, model.facts
-    collected = _Stages(Search(model, core.next_tag, _shared_folds(core), Products(model, program)))
+    collected = _Stages(Search(model, core.next_tag, _shared_folds(core), estimates.room(program)))
     tests = [_target(f"outside{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
     results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))

@@ -99,3 +99,17 @@ def test_the_predicted_steps_are_within_a_factor_of_three(name, A):
     with calling_at_each_step(steps.__next__), unjitted():
         kernel(*arguments)
     assert 1 / 3 < predicted_steps(kernel, *arguments) / next(steps) < 3
+
+
+def test_a_crowded_product_under_a_top_k_is_not_stored():
+    words = (300 * np.random.default_rng(0).random((3000, 20)) ** 3).astype(int)
+    A = sp.csr_array((np.ones(words.size), words.ravel(), np.arange(0, words.size + 1, 20)), (3000, 300))
+    body = "ns.topk(ns.select(ns.sum(A[i, k] * A[j, k], over=k) / (x[i] * x[j]), i != j), 9, over=j)"
+    kernel, arguments, _ = call_of("CSR[i, j]", body, {"A": A, "x": np.ones(3000)})
+    assert len(kernel.variant_for(*arguments)[0].plan.stages) == 1
+
+
+def test_ordered_triangles_of_a_skewed_graph_need_no_transposition():
+    body = "ns.select(A[i, j] * A[j, k] * A[i, k], (k < j) & (j < i))"
+    kernel, arguments, _ = call_of("Scalar", body, {"A": skewed(30_000), "x": ()})
+    assert kernel.variant_for(*arguments)[0].plan.loop_order == ("i", "j", "k")

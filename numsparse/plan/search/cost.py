@@ -8,7 +8,7 @@ from typing import NamedTuple
 from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Operand, distinct, substitute
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
-from numsparse.notation.presence import ALWAYS, Formula, Leaf, Mask, all_of, fold_formula, presence, required
+from numsparse.notation.presence import ALWAYS, Condition, Formula, Leaf, Mask, all_of, fold_formula, presence, required
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.machine import Machine
@@ -204,9 +204,12 @@ class CostModel:
         guarded = planned.guarded if planned else guarded
         if loop.solved:
             visits = 1.0
-        elif loop.narrows or len(tight) > 1:
-            window = visits * self._share_left(own, index, bound) if loop.narrows else 0.0
+        elif loop.narrows:
+            window = visits * self._share_left(own, index, bound)
             visits = min(visits, max(2 * after / max(before, 1e-300), 2.0, window))
+        elif len(tight) > 1:
+            between = all_of(Condition(constraint.condition) for constraint in tight)
+            visits = min(visits, max(visits * estimates.chance(between, frozenset(chain)), 2.0))
         elif tight:
             visits /= 2
         turns = visits

@@ -9,14 +9,11 @@ from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import ALWAYS, presence
-from numsparse.notation.program import Program
 from numsparse.plan import precision
 from numsparse.plan.nests import paths
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.rewrites import parts_of
 from numsparse.transform.reductions import TRUE, combined, filled, fold, masked, operate
-
-_ROOM_PER_ENTRY, _FREE_ROOM = 8, 1 << 22  # the cells of a temporary that is made for the sake of BLAS
 
 
 class DenseProduct(Fold):
@@ -76,15 +73,13 @@ def _is_run(group: Chain, order: Chain) -> bool:
 
 
 class Products:
-    """The dense products of one program."""
+    """The dense products of one program. None takes a temporary of more than `room` cells."""
 
-    def __init__(self, model: CostModel, program: Program) -> None:
+    def __init__(self, model: CostModel, room: float) -> None:
         self.model, self.estimates, options = model, model.estimates, model.options
         is_free = options.loop_order == options.parallel == "auto" and not (options.tile or options.grid)
         self.allowed = is_free and self.estimates.measured  # loops finish a small call before BLAS has started
-        dense = (definition.axes for definition in program.definitions() if definition.format.is_dense)
-        entries = sum(map(self.estimates.entries, program.tensors)) + sum(map(self.estimates.volume, dense))
-        self.room = _ROOM_PER_ENTRY * entries + _FREE_ROOM
+        self.room = room
 
     def cells(self, expr: Expr) -> float:
         return self.estimates.volume(expr.free)

@@ -86,11 +86,12 @@ class Search:
     """The search for one program.
 
     `shared` has the indices of each fold that several places read, and whether all of that fold is a result anyway.
+    A temporary of more than `room` entries is a last resort.
     """
 
-    def __init__(self, model: CostModel, next_tag: int, shared: Mapping[Chain, bool], products: Products) -> None:
+    def __init__(self, model: CostModel, next_tag: int, shared: Mapping[Chain, bool], room: float) -> None:
         self.model, self.estimates, self.options, self.shared = model, model.estimates, model.options, shared
-        self.machine, self.products = model.machine, products
+        self.machine, self.room, self.products = model.machine, room, Products(model, room)
         self.automatic = self.options.loop_order == "auto"
         self.tags = itertools.count(next_tag)
         self.coordinates: dict[IndexVar, e.Affine] = {}
@@ -299,6 +300,8 @@ class Search:
             flags = Operand("t_seen", axes, format, BOOL, producer=PresenceFlags(tensor))
             read = e.Select(read, Access(flags, tuple(map(e.bare, indices))))
         spent = self.choose(producer).placed.cost + self.machine.launch
+        if self.automatic and (cells := volume if dense else entries) > self.room:
+            spent += cells * self.machine.oversized_cell
         return Candidate(read, spent, spent)
 
     def _choose(self, definition: Definition) -> Choice:
