@@ -262,9 +262,9 @@ def startup(cases: list[Case], settings: Settings) -> Findings:
             shutil.copytree(folder, folder.with_name("all"), dirs_exist_ok=True)
         return found
 
-    cold = [in_new_process(title, title)[0][1] for title in calls]
+    cold = [in_new_process(title, title)[0] for title in calls]
     warm = in_new_process("all", *calls)
-    figures = {title: (own[0], first, own[1]) for title, first, own in zip(calls, cold, warm, strict=True)}
+    figures = {title: (*first, own[1]) for title, first, own in zip(calls, cold, warm, strict=True)}
     losses = []
     for n, (column, (of_spmv, of_others)) in enumerate(_STARTUP_TARGETS.items()):
         if late := [title for title, own in figures.items() if own[n] > (of_spmv if title == "SpMV" else of_others)]:
@@ -313,7 +313,7 @@ def auto(cases: list[Case], settings: Settings) -> Findings:
     done = sum(map(len, slowdowns.values()))
     summary = f"`auto` is within 20% of the best in {done - len(losses)} of {done} cases; the target is 90%."
     if done < len(order):
-        summary += f" The other {len(order) - done} cases did not fit in the section's {_AUTO_SECONDS} s."
+        summary += f" The section's {_AUTO_SECONDS} s left out {len(order) - done} more."
     return Findings(f"{table}\n{summary}\n", losses)
 
 
