@@ -18,6 +18,7 @@ UNDERBIDS = intrinsic("underbids", _T, INDEX, _T, INDEX, FLAG)
 NEXT_STAMP = intrinsic("next_stamp", _INDICES, INDEX, INDEX, writes=True)
 HASH_SLOT = intrinsic("hash_slot", _INDICES, _INDICES, INDEX, INDEX, INDEX, INDEX)
 SORT_ROW = intrinsic("sort_row", _INDICES, INDEX, _INDICES, INDEX, _NOTHING, writes=True)
+SORT_ENTRIES = intrinsic("sort_entries", _INDICES, _BUFFER, INDEX, _BUFFER, _INDICES, INDEX, _NOTHING, writes=True)
 HEAP_SORT = intrinsic("heap_sort", _INDICES, _BUFFER, INDEX, FLAG, _NOTHING, writes=True)
 OFFER = intrinsic("offer", _BUFFER, _INDICES, INDEX, INDEX, _T, INDEX, INDEX, writes=True)
 

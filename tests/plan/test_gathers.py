@@ -183,3 +183,14 @@ def test_an_inverse_lists_places_in_order_and_leaves_out_other_keys(threads, dty
     expected = np.argwhere(np.equal.outer(np.arange(9, dtype=dtype), keys))
     np.testing.assert_array_equal(np.column_stack([np.arange(9).repeat(np.diff(pos)), *columns]), expected)
     assert len(values) == len(expected)
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int16, np.complex128])
+def test_values_move_with_their_columns_in_rows_of_each_length(dtype):
+    values = np.tril(RNG.integers(1, 99, (70, SIZE)))
+    A = sp.csr_array((values * (1 + 2j) if dtype is np.complex128 else values).astype(dtype))
+    rows, columns = np.arange(70).repeat(9), RNG.permutation(SIZE)
+    assert "sort_entries" in submatrix.variant_for(A, rows, columns)[0].source.text
+    found, expected = submatrix(A, rows, columns), A[rows][:, columns].sorted_indices()
+    np.testing.assert_array_equal(found.indices, expected.indices)
+    np.testing.assert_array_equal(found.data, expected.data)

@@ -121,6 +121,11 @@ def _sort_row(touched, count, bits, size):
         touched[place] = coordinate
 
 
+def _sort_entries(touched, listed, count, dense, bits, size):
+    for place, pair in enumerate(sorted((touched[n], listed[n]) for n in range(count))):
+        touched[place], listed[place] = pair
+
+
 @functools.lru_cache(maxsize=64)
 def _interpretable(function):
     filename = function.__code__.co_filename
@@ -133,6 +138,7 @@ def _interpretable(function):
         _int=np.int64,
         complex=lambda real, imag: np.complex128(complex(real, imag)),
         sort_row=_sort_row,
+        sort_entries=_sort_entries,
         integer_power=lambda base, exponent: ufuncs.integer_power(np.asarray(base)[()], exponent),
     )
     exec(compile(ast.fix_missing_locations(_TypedLiterals().visit(tree)), filename, "exec"), scope)

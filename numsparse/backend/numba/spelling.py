@@ -49,7 +49,15 @@ _OWN: dict[str, dict[str, Spelling]] = {
 _HELPERS: tuple[Function, ...] = (
     *(scalar.least, scalar.greatest, scalar.within, scalar.outranks, scalar.underbids),
     *(lanes.splat, lanes.first_lanes, lanes.multiply_add, lanes.total),
-    *(search.search, search.gallop, rowsort.sort_row, rowsort.bitmap_words, pointer.part, pointer.clear),
+    *(
+        search.search,
+        search.gallop,
+        rowsort.sort_row,
+        rowsort.sort_entries,
+        rowsort.bitmap_words,
+        pointer.part,
+        pointer.clear,
+    ),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
     *(checks.rows_corrupt, checks.rows_unsorted, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )

@@ -9,7 +9,16 @@ from numpy.typing import DTypeLike
 
 from numsparse.algebra import Operation
 from numsparse.host.statements import Contents, Purpose
-from numsparse.ir.intrinsics import BITMAP_WORDS, GALLOP, HASH_SLOT, HEAP_SORT, NEXT_STAMP, SEARCH, SORT_ROW
+from numsparse.ir.intrinsics import (
+    BITMAP_WORDS,
+    GALLOP,
+    HASH_SLOT,
+    HEAP_SORT,
+    NEXT_STAMP,
+    SEARCH,
+    SORT_ENTRIES,
+    SORT_ROW,
+)
 from numsparse.ir.statements import Ascending, Status, Unrolling
 from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, all_of, and_then, cast, lazy_select, negate, select
 from numsparse.lower.arithmetic import combined, literal
@@ -48,9 +57,11 @@ class Row(ABC):
             self.reorder()
             self.code.set(self.is_sorted, TRUE)
 
-    def reorder(self) -> None:
-        bits = self.array("bits", BITMAP_WORDS(self.size), np.int64, Contents.ZEROS)
-        self.code.do(SORT_ROW(self.touched, self.count, bits, self.size))
+    def bits(self) -> Var:
+        return self.array("bits", BITMAP_WORDS(self.size), np.int64, Contents.ZEROS)
+
+    @abstractmethod
+    def reorder(self) -> None: ...
 
 
 class DistinctRow(Row):
@@ -81,11 +92,7 @@ class DistinctRow(Row):
         return MaybeValue(self.listed[position], has, False)
 
     def reorder(self) -> None:
-        with self.code.count("row_q", 0, self.count, unrolling=Unrolling(short=True)) as position:
-            self.code.set(self.values[self.touched[position]], self.listed[position])
-        super().reorder()
-        with self.code.count("row_q", 0, self.count, unrolling=Unrolling(short=True)) as position:
-            self.code.set(self.listed[position], self.values[self.touched[position]])
+        self.code.do(SORT_ENTRIES(self.touched, self.listed, self.count, self.values, self.bits(), self.size))
 
 
 class Workspace(Row):
@@ -133,7 +140,7 @@ class Workspace(Row):
         if self.keys:
             self.code.do(HEAP_SORT(self.touched, self.touched, self.count, FALSE))
         else:
-            super().reorder()
+            self.code.do(SORT_ROW(self.touched, self.count, self.bits(), self.size))
 
 
 class RowIterator(Iterator):

@@ -13,8 +13,8 @@ _BYTE, _LANE = ir.IntType(8), ir.IntType(32)
 
 
 def _emit_ranks(builder: ir.IRBuilder, call: Call) -> None:
-    keys, count, _ = call.args
-    key, lanes = keys.type.pointee, call.kinds[2].literal_value
+    keys, *values, count, _ = call.args
+    key, lanes = keys.type.pointee, call.kinds[-1].literal_value
     vector_type = ir.VectorType(key, lanes)
     vector = builder.load(builder.bitcast(keys, vector_type.as_pointer()), align=key.width // 8)
     copy, ranks = cgutils.alloca_once_value(builder, vector), cgutils.alloca_once(builder, vector_type)
@@ -24,15 +24,27 @@ def _emit_ranks(builder: ir.IRBuilder, call: Call) -> None:
         below = builder.icmp_signed("<", builder.shuffle_vector(one, one, ir.VectorType(_LANE, lanes)(None)), vector)
         builder.store(builder.sub(builder.load(running), builder.sext(below, vector_type)), running)
     builder.store(builder.load(running), ranks)
+    moves = [(builder.bitcast(copy, keys.type), keys)]
+    for buffer in values:
+        moves.append((cgutils.alloca_once(builder, buffer.type.pointee, size=lanes), buffer))
+        cgutils.raw_memcpy(builder, moves[-1][0], buffer, WORD(lanes), call.context.get_abi_sizeof(buffer.type.pointee))
     with cgutils.for_range(builder, count) as loop:
-        value, rank = (builder.load(builder.gep(builder.bitcast(a, keys.type), [loop.index])) for a in (copy, ranks))
-        builder.store(value, builder.gep(keys, [rank]))
+        rank = builder.load(builder.gep(builder.bitcast(ranks, keys.type), [loop.index]))
+        for before, after in moves:
+            builder.store(builder.load(builder.gep(before, [loop.index])), builder.gep(after, [rank]))
 
 
 @primitive(lambda keys, count, lanes: (types.none, keys, types.int64, lanes), _emit_ranks, literal=True)
 def sort_by_rank(keys: np.ndarray, count: int, lanes: int) -> None:
     """Move each of `count` distinct keys to the number of smaller ones. The buffer must hold `lanes` keys."""
     keys[:count] = sorted(keys[:count])
+
+
+@primitive(lambda keys, values, count, lanes: (types.none, keys, values, types.int64, lanes), _emit_ranks, literal=True)
+def sort_pairs_by_rank(keys: np.ndarray, values: np.ndarray, count: int, lanes: int) -> None:
+    """The same, and each value moves with its key."""
+    order = np.argsort(keys[:count])
+    keys[:count], values[:count] = keys[order], values[order]
 
 
 def _emit_mark(builder: ir.IRBuilder, call: Call) -> None:
@@ -103,3 +115,20 @@ def sort_row(touched: np.ndarray, count: int, bits: np.ndarray, size: int) -> No
                     done += 1
                     word &= word - 1
         high += 64
+
+
+@jitable
+def sort_entries(
+    touched: np.ndarray, listed: np.ndarray, count: int, dense: np.ndarray, bits: np.ndarray, size: int
+) -> None:
+    """`sort_row`, for coordinates with `listed` values. Those of a long row wait in a `dense` row meanwhile."""
+    if count <= 8:
+        sort_pairs_by_rank(touched, listed, count, 8)
+    elif count <= 32:
+        sort_pairs_by_rank(touched, listed, count, 32)
+    else:
+        for n in range(count):
+            dense[touched[n]] = listed[n]
+        sort_row(touched, count, bits, size)
+        for n in range(count):
+            listed[n] = dense[touched[n]]
