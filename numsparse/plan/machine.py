@@ -70,8 +70,7 @@ class Machine:
 
     # Unrolling, by the mean length of a fibre
     peeled_fibre: float = 1.5  # below it, the first entry of an inverse is taken without a branch
-    tiny_fibre: float = 5  # below it, one masked round of four covers most fibres
-    short_fibre: float = 12  # below it, the rest after a jam costs more than a float64 sum in a register gains
+    tiny_fibre: float = 9  # below it, one or two masked rounds of four cover most fibres
     medium_fibre: float = 24  # from here, four entries are jammed in place of two
     long_fibre: float = 64  # from here, LLVM may unroll
 

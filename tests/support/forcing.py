@@ -37,7 +37,7 @@ from numsparse.runtime import assembly, spares
 THRESHOLDS = {
     "tile_bytes whole_tile_bytes any_width_bytes": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
-    "tiny_fibre short_fibre medium_fibre long_fibre": [(0, 0, 0, 0), (2, 2, 3, 4), (0, 0, 99, 1), (99, 99, 99, 99)],
+    "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
     "BLOCK": [(1,), (2,), (2,)],
     "_LONG_JAM": [(2,), (4,)],
     "erratic_share": [((0, 9),)],

@@ -56,7 +56,4 @@ def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     if not (estimates.measured and _jams(loop, body, stage)):
         return replace(loop, unrolling=Unrolling(short=length < machine.long_fibre))
     tiny = 1 < length < machine.tiny_fibre  # on longer fibres, a masked last group gains nothing
-    per_fibre = isinstance(body, ScheduledFold) and body.loops == (loop,) and body.dtype.itemsize == 8
-    if per_fibre and not tiny and length < machine.short_fibre:
-        return replace(loop, unrolling=Unrolling(short=True))
     return replace(loop, unrolling=Unrolling(4 if tiny or length >= machine.medium_fibre else 2, tiny, short=True))
