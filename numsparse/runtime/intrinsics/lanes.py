@@ -3,7 +3,6 @@
 Un-jitted, lanes are small NumPy arrays.
 """
 
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -14,9 +13,8 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model
 
 from numsparse.runtime.compat import DataModelManager, Signature, call_signature, cgutils, declare
-from numsparse.runtime.intrinsics.scalar import emit_float_extreme, maximum, minimum
 from numsparse.runtime.jit.pointer import address, mark_constant
-from numsparse.runtime.jit.primitive import Call, Typed, for_numba, primitive
+from numsparse.runtime.jit.primitive import ON_VECTORS, Call, Typed, for_numba, primitive
 
 _LANE = ir.IntType(32)
 
@@ -205,8 +203,6 @@ def _llvm_function(name: str) -> Callable[..., ir.Value]:
 
 
 _WHOLE_VECTORS: dict[object, Callable[..., ir.Value]] = {
-    maximum: functools.partial(emit_float_extreme, ">"),
-    minimum: functools.partial(emit_float_extreme, "<"),
     np.absolute: _llvm_function("fabs"),
     np.sqrt: _llvm_function("sqrt"),
     np.square: lambda builder, vector: builder.fmul(vector, vector),
@@ -216,7 +212,7 @@ _WHOLE_VECTORS: dict[object, Callable[..., ir.Value]] = {
 def _emit_each(builder: ir.IRBuilder, call: Call) -> ir.Value:
     (function, *operands), values, target = call.kinds, call.args[1:], call.result.dtype
     elements = [getattr(kind, "dtype", kind) for kind in operands]
-    whole = _WHOLE_VECTORS.get(getattr(function, "typing_key", None))
+    whole = (_WHOLE_VECTORS | ON_VECTORS).get(getattr(function, "typing_key", None))
     if whole and set(elements) == {target}:
         return _mapped(builder, whole, call.result, values)
     if isinstance(function, types.NumberClass) and {*elements, target} == {types.float32, types.float64}:

@@ -1,5 +1,6 @@
 """Scalar steps of the loops: choices without branches, index arithmetic, bits and rankings."""
 
+import functools
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from numba import types
 from numpy.typing import DTypeLike
 
 from numsparse.runtime.jit.compiling import inlined
-from numsparse.runtime.jit.primitive import Call, Emit, Typed, hidden, primitive
+from numsparse.runtime.jit.primitive import Call, Emit, Typed, hidden, on_floats, primitive
 
 Number = TypeVar("Number", bound=complex)
 
@@ -54,7 +55,7 @@ def greatest(a: int, b: int) -> int:
     return max(a, b)
 
 
-def emit_float_extreme(comparison: str, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+def _emit_float_extreme(comparison: str, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     """The larger or smaller of two floats or vectors of them, or NaN."""
     ordinary = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)  # b, if either is NaN
     is_nan = builder.fcmp_unordered("uno", a, a)
@@ -65,17 +66,13 @@ def emit_float_extreme(comparison: str, builder: ir.IRBuilder, a: ir.Value, b: i
     return builder.bitcast(builder.or_(builder.bitcast(ordinary, bits), builder.sext(is_nan, bits)), a.type)
 
 
-def _type_floats(a: types.Type, b: types.Type) -> Typed:
-    return (max(a, b, key=lambda kind: kind.bitwidth),) * 3
-
-
-@primitive(_type_floats, lambda builder, call: emit_float_extreme(">", builder, *call.args))
+@on_floats(functools.partial(_emit_float_extreme, ">"))
 def maximum(a: float, b: float) -> float:
     """`np.maximum` of floats; Numba's own branches."""
     return np.maximum(a, b)
 
 
-@primitive(_type_floats, lambda builder, call: emit_float_extreme("<", builder, *call.args))
+@on_floats(functools.partial(_emit_float_extreme, "<"))
 def minimum(a: float, b: float) -> float:
     return np.minimum(a, b)
 

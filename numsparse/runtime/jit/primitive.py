@@ -53,6 +53,22 @@ def primitive(typer: Callable[..., Typed], emit: Emit, literal: bool = False) ->
     return register
 
 
+ON_VECTORS: dict[object, Callable[..., ir.Value]] = {}
+
+
+def on_floats(emit: Callable[..., ir.Value]) -> Callable[[Function], Function]:
+    """A primitive on floats of one type. `emit(builder, *operands)` takes LLVM scalars, or vectors in lanes."""
+
+    def typer(*kinds: types.Type) -> Typed:
+        return (max(kinds, key=lambda kind: kind.bitwidth),) * (len(kinds) + 1)
+
+    def register(function: Function) -> Function:
+        ON_VECTORS[function] = emit
+        return primitive(typer, lambda builder, call: emit(builder, *call.args))(function)
+
+    return register
+
+
 def external_word(module: ir.Module, symbol: str) -> ir.GlobalVariable:
     return module.globals.get(symbol) or ir.GlobalVariable(module, WORD, symbol)
 
