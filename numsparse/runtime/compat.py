@@ -6,6 +6,7 @@ error that names it. Importing works either way.
 
 from __future__ import annotations
 
+import functools
 import operator
 import pickle
 import pkgutil
@@ -79,6 +80,7 @@ ERROR_POINTER = _needed("numba.core.callconv.excinfo_ptr_t")
 COMPILER_LOCK = _needed("numba.core.compiler_lock.global_compiler_lock") or threading.RLock()
 # Numba makes this context on first use, taking a lock of its own and then that one. Made now, it can't deadlock us.
 _context = _target and _target.target_context
+_describe_target = _optional("numba.core.codegen.CPUCodegen.magic_tuple")
 # The option that leaves reference counting out of a function.
 UNCOUNTED = {"_nrt": False} if _optional("numba.core.cpu.CPUTargetOptions._nrt") else {}
 
@@ -133,6 +135,13 @@ def raise_if_failed(context: Context, builder: ir.IRBuilder, code: ir.Value, err
     outcome = _return_status(context.call_conv, builder, code, error)
     with builder.if_then(outcome.is_error, likely=False):
         context.call_conv.return_status_propagate(builder, outcome)
+
+
+@functools.cache
+def target_features() -> frozenset[str]:
+    """LLVM's names for what the processor that Numba compiles for can do, such as "avx2"; none if that is not known."""
+    listed = _describe_target(_context.codegen())[2] if _describe_target and _context else ""
+    return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
 
 
 def as_dtype(number: types.Type) -> np.dtype:
