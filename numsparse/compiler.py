@@ -19,6 +19,7 @@ from numsparse.passes.distribute import distribute
 from numsparse.passes.lifetimes import drop_unused_parameters, free_arrays
 from numsparse.passes.merges import lower_merges
 from numsparse.passes.polling import poll_for_interrupts
+from numsparse.passes.runs import append_runs
 from numsparse.passes.unroll import unroll_and_jam
 from numsparse.passes.vectorise import vectorise
 from numsparse.plan.plan import ArgumentTypes, Plan
@@ -31,6 +32,7 @@ PASSES: tuple[Pass, ...] = (
     lower_merges,
     remove_dead,
     inline_temporaries,
+    append_runs,
     collapse_loops,
     unroll_and_jam,
     vectorise,
@@ -39,7 +41,7 @@ PASSES: tuple[Pass, ...] = (
     free_arrays,
 )
 # Without the passes that only tune, the loops read more easily.
-_TUNING = (collapse_loops, unroll_and_jam, vectorise, poll_for_interrupts)
+_TUNING = (append_runs, collapse_loops, unroll_and_jam, vectorise, poll_for_interrupts)
 PLAIN_PASSES = tuple(own for own in PASSES if own not in _TUNING)
 
 

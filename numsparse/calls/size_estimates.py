@@ -57,6 +57,9 @@ def is_small(rules: SizeRules, sizes: Mapping[str, int]) -> bool:
     points = 1
     for name in rules.names:
         points *= sizes[name] or 1
+    for tensor in rules.program.tensors if points <= _SMALL_CALL else ():  # a few points may be picked from a large one
+        if not tensor.format.is_dense:
+            points = max(points, math.prod([sizes[dim.name] for dim in tensor.dims]))
     return points <= _SMALL_CALL and max(0, 0, *sizes.values()) <= _SMALL_CALL
 
 

@@ -87,11 +87,12 @@ def _assembly(stage: Stage, labels: Labels) -> str:
 
 
 def _checking(checks: Sequence[Check]) -> Iterator[str]:
-    for ordered, fused in dict.fromkeys((check.ordered, check.fused) for check in checks):
-        names = listed([check.tensor.name for check in checks if (check.ordered, check.fused) == (ordered, fused)])
+    kinds = {check.tensor.name: (check.ordered, check.fused, check.by_fibre) for check in checks}
+    for ordered, fused, by_fibre in dict.fromkeys(kinds.values()):
+        names = listed([name for name, kind in kinds.items() if kind == (ordered, fused, by_fibre)])
         what = "in range, sorted and free of duplicates" if ordered else "in range (any order will do)"
         when = "by each thread as it reaches its rows" if fused else "before the loops"
-        yield f"the indices of {names} are {what}, tested {when}"
+        yield f"the indices of {names} are {what}, tested {'in each fibre that is read' if by_fibre else when}"
 
 
 def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator[tuple[str, str]]:

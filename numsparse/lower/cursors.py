@@ -1,16 +1,18 @@
 """Moving down a tensor's levels where no loop iterates them: by address, by binary search, or through a table."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 
 from numsparse import algebra
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import WITHIN
 from numsparse.ir.statements import Unrolling
 from numsparse.ir.values import ONE, TRUE, ZERO, Literal, Value, all_of, and_then, greatest, lazy_select, least, select
+from numsparse.lower.openings import check_fibre, scanned
 from numsparse.lower.scope import Cursor, Scope, Table
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Size
 from numsparse.plan.nests import LevelPath
+from numsparse.plan.plan import FibreCheck
 
 _ROOT = Cursor(ZERO, ONE)
 _FAR = 2**61  # beyond any size, yet a few such terms can be added without overflow
@@ -24,8 +26,16 @@ def _is_small(atom: Expr) -> bool:
 class Cursors:
     """`value_of` computes an expression inside a subscript. `tabled` are the levels that loops look up."""
 
-    def __init__(self, frame: Frame, value_of: Callable[[Expr, Scope], Value], tabled: Container[LevelPath]) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        value_of: Callable[[Expr, Scope], Value],
+        tabled: Container[LevelPath],
+        checks: Sequence[FibreCheck] = (),
+    ) -> None:
         self.frame, self.code, self.value_of, self.tabled = frame, frame.code, value_of, tabled
+        self.tests = {check.tensor: check.test for check in checks}
+        self.opens = {path.parent: path for check in checks for path in check.walked}  # checked as a parent is found
 
     def label(self, path: LevelPath, what: str) -> str:
         return f"{self.frame.symbols.stem(path.tensor)}_{what}{path.number}"
@@ -72,8 +82,16 @@ class Cursors:
     def positions(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
         return path.level.positions(self.frame.arrays(path), parent.start, parent.stop)
 
+    def _is_unchecked(self, path: LevelPath) -> bool:
+        return path.tensor in self.tests and path.parent not in self.opens
+
     def fibre(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
         """The positions under a parent. An absent parent has none."""
+        if self._is_unchecked(path):
+            check_fibre(self.frame, path, parent, self.tests[path.tensor])
+        return self._range(path, parent)
+
+    def _range(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
         start, stop = self.positions(path, parent)
         return lazy_select(parent.present, start, ZERO), lazy_select(parent.present, stop, ZERO)
 
@@ -100,6 +118,8 @@ class Cursors:
                 parent = parent._replace(present=all_of(parent.present, flag), safe=False)
             find = self._addressed if path.level.full else self._looked_up if path in scope.tables else self._searched
             scope.cursors[path] = find(path, parent, self.stored(path, coordinate), scope)
+            if below := self.opens.get(path):
+                check_fibre(self.frame, below, self.above(below, scope), self.tests[path.tensor])
         return scope.cursors[path]
 
     def _addressed(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
@@ -108,10 +128,14 @@ class Cursors:
 
     def _searched(self, path: LevelPath, parent: Cursor, coordinate: Value, scope: Scope) -> Cursor:
         code, level, arrays = self.code, path.level, self.frame.arrays(path)
-        start, stop = self.fibre(path, parent)
+        start, stop = self._range(path, parent)
         stop, target = code.let(self.label(path, "end"), stop), code.let(self.label(path, "c"), coordinate)
         first = level.search(code, arrays, parent.start, start, stop, target, near=False)
-        position = code.let(self.label(path, "p"), first)
+        if self._is_unchecked(path):
+            position: Value = (found_at := code.variable(self.label(path, "p"), stop))
+            scanned(self.frame, path, parent, target, found_at, first)
+        else:
+            position = code.let(self.label(path, "p"), first)
         matches = and_then(position < stop, level.coordinate(arrays, parent.start, position).equals(target))
         found = code.temporary(self.label(path, "has"), matches)
         if path.tensor.format.repeats(path.number):

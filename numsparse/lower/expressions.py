@@ -25,7 +25,7 @@ class Evaluator:
     def __init__(self, frame: Frame, stage: Stage, run_fold: Callable[[ScheduledFold, Scope], MaybeValue]) -> None:
         self.frame, self.code, self.stage, self.run_fold = frame, frame.code, stage, run_fold
         tabled = {path for loop in stage.all_loops() for path in loop.lookups if isinstance(path, LevelPath)}
-        self.cursors = Cursors(frame, self.value, tabled)
+        self.cursors = Cursors(frame, self.value, tabled, stage.fibre_checks)
 
     def is_costly(self, expr: e.Expr, scope: Scope) -> bool:
         """Whether a part of an expression that is still to be computed is worth a branch to avoid."""

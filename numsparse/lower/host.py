@@ -212,7 +212,7 @@ class _Host:
             self.multiply(first, first.matrices)
             return
         for check in launch.checks:
-            if not check.fused:
+            if not (check.fused or check.by_fibre):
                 self.check(check)
         for copy in launch.copies:
             self.convert(copy)

@@ -13,6 +13,7 @@ class Machine:
     narrowing: float = 40.0  # finding the part of a fibre that bounds or a shifted subscript leave
     windowing: float = 250.0  # the same for a subscript of several indices; fitted to the convolution sweep
     worth_narrowing: float = 0.35  # the share of a range that an equality with unbound indices must leave at most
+    fibre_check: tuple[float, float] = 0.6, 2.0  # over its share of a flat check; for rows in any order, and in order
 
     # One turn of a loop
     step: float = 0.4

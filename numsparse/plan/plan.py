@@ -64,6 +64,22 @@ class Tiling:
     grid: tuple[int, ...] = ()
 
 
+class FibreTest(enum.Enum):
+    """What is tested of one fibre. Each includes those before it."""
+
+    POSITIONS, RANGE, ORDER = range(3)
+
+
+@dataclass(frozen=True)
+class FibreCheck:
+    """An argument whose fibres are tested as they are opened. Those that aren't `walked` are tested by their search."""
+
+    tensor: Operand
+    test: FibreTest
+    when_counting: FibreTest
+    walked: tuple[LevelPath, ...]
+
+
 @dataclass(frozen=True)
 class Stage:
     """One nest of loops that computes `target`. `axes` are its indices in the order of its levels.
@@ -94,6 +110,7 @@ class Stage:
     clears_by_chunk: bool = False  # each chunk zeroes its own part of a dense target, which leaves that in its cache
     costly: frozenset[Operation] = frozenset()  # the operations that are worth a branch to avoid
     matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
+    fibre_checks: tuple[FibreCheck, ...] = ()
 
     @property
     def operations(self) -> tuple[Operation, ...]:
@@ -175,6 +192,7 @@ class Check:
     tensor: Operand
     ordered: bool
     fused: bool  # done by each worker on its own rows, just before it reads them
+    by_fibre: bool = False  # done by the stages' `fibre_checks`
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,18 @@ def total_and_row_sums():
     return module_of(total, row_sums(vals[p]))
 
 
+def appended_fibre():
+    n, new_crd = Var("n"), Var("new_crd", replace(crd.type, use=out.use))
+    guard, step = s.If(n >= width, (s.Return(s.Status.MISCOUNTED),)), Assign(n, Literal(1), adds=True)
+    loops = (
+        For(p, lo, hi, (Assign(k, crd[p] - 2), guard, Assign(new_crd[n], k), Assign(out[n], value), step))
+        for value in (vals[p], times(vals[p], x[k]))
+    )
+    marked = (replace(loop, unrolling=s.Unrolling(appends=True)) for loop in loops)
+    room = h.Allocate((new_crd,), None, h.Purpose.TARGET, width, h.Contents.ANYTHING)
+    return host_of(room, launch(Assign(n, lo), *marked, shared=(crd, vals, x, new_crd, out, width)))
+
+
 def marked_for_unrolling():
     term = times(vals[p], x[crd[p]])
     return module_of(*(row_sums(term, unrolling=s.Unrolling(2, masked)) for masked in (False, True)))
@@ -109,6 +122,7 @@ INPUTS = {
     "lower_merges": intersection(),
     "remove_dead": unread_sum(),
     "inline_temporaries": temporaries(),
+    "append_runs": appended_fibre(),
     "collapse_loops": total_and_row_sums(),
     "unroll_and_jam": marked_for_unrolling(),
     "vectorise": marked_for_lanes(),

@@ -9,7 +9,7 @@ from numsparse.algebra import Operation
 from numsparse.host import statements as h
 from numsparse.ir.statements import Status
 from numsparse.runtime import assembly, blas, checks, inverting, memory, status
-from numsparse.runtime.intrinsics import lanes, rowsort, scalar, search, stepping, ufuncs, workspace
+from numsparse.runtime.intrinsics import fibres, lanes, rowsort, scalar, search, stepping, ufuncs, workspace
 from numsparse.runtime.jit import pointer
 from numsparse.runtime.threads import interrupts, launch, team
 from numsparse.storage import steps
@@ -58,6 +58,7 @@ _HELPERS: tuple[Function, ...] = (
         pointer.part,
         pointer.clear,
     ),
+    *(fibres.fibre_misplaced, fibres.fibre_faulty, fibres.scan_fibre, fibres.copy_values, fibres.copy_indices),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
     *(checks.rows_corrupt, checks.rows_unsorted, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )

@@ -30,8 +30,10 @@ def with_steps(loop: Loop, fold: ScheduledFold | None, stage: Stage) -> Loop:
     if not loop.streams:
         return loop
     repeated = (node for node in direct_nodes(body) if loop.index in node.free)
+    appends = not fold and loop.index is loops[-1].index and len(loop.streams) == 1
     return replace(
         loop,
+        unrolling=replace(loop.unrolling, appends=appends and not stage.target.format.is_dense),
         guarded=loop.guarded or not all(_can_step(stream, loop.index) for stream in loop.streams),
         branch_free=loop.index is loops[-1].index and not (e.can_raise(body) or any(map(stage.is_costly, repeated))),
         erratic=_is_erratic(loop, body),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from numsparse.runtime.intrinsics.fibres import TILE, count_below
 from numsparse.runtime.intrinsics.scalar import choose, least
 from numsparse.runtime.jit.compiling import inlined, jitable
 
@@ -10,11 +11,11 @@ from numsparse.runtime.jit.compiling import inlined, jitable
 def search(crd: np.ndarray, start: int, stop: int, target: int) -> int:
     """The first position in [start, stop) whose coordinate is at least `target`, else `stop`."""
     first, count = start + 0, stop - start
-    while count > 1:
+    while count > TILE:
         half = count >> 1
         first = choose(crd[first + half - 1] < target, first + half, first)
         count -= half
-    return first + 1 if count == 1 and crd[first] < target else first
+    return first + count_below(crd, first, count, target)
 
 
 @inlined
