@@ -25,7 +25,8 @@ def _power(base: Value, exponent: complex) -> Value | None:
     square = Op(algebra.MULTIPLY, (base, base), base.type)
     cube = Op(algebra.MULTIPLY, (square, base), base.type) if base.dtype.kind != "c" else None
     root = Op(algebra.operation_named("sqrt"), (base,), base.type)
-    return {0.5: root, 1: base, 2: square, 3: cube}.get(exponent.real) if not exponent.imag else None
+    inverse = Op(algebra.DIVIDE, (literal(1, base.dtype), base), base.type) if base.dtype.kind == "f" else None
+    return {-1: inverse, 0.5: root, 1: base, 2: square, 3: cube}.get(exponent.real) if not exponent.imag else None
 
 
 def operated(operation: algebra.Operation, values: Sequence[Value], dtype: np.dtype) -> Value:

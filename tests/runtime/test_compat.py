@@ -65,7 +65,7 @@ def test_each_of_numbas_names_can_be_missing():
     )
     outcomes = dict(line.split(" ", 1) for line in ran.stdout.splitlines())
     for name, needed in NAMES.items():
-        saves = name.endswith(("_nrt", "parallel"))
+        saves = name.endswith(("_nrt", "parallel", "magic_tuple"))
         assert outcomes[name].startswith(f"numsparse needs {name}" if needed else f"({{2.0}}, {saves})"), outcomes[name]
 
 

@@ -9,8 +9,9 @@ from numsparse.algebra import Operation
 from numsparse.host import statements as h
 from numsparse.ir.statements import Status
 from numsparse.runtime import assembly, blas, checks, inverting, memory, status
-from numsparse.runtime.intrinsics import fibres, lanes, rowsort, scalar, search, stepping, ufuncs, workspace
+from numsparse.runtime.intrinsics import elementary, fibres, lanes, rowsort, scalar, search, stepping, ufuncs, workspace
 from numsparse.runtime.jit import pointer
+from numsparse.runtime.jit.primitive import ON_VECTORS
 from numsparse.runtime.threads import interrupts, launch, team
 from numsparse.storage import steps
 
@@ -24,7 +25,7 @@ _OWN: dict[str, dict[str, Spelling]] = {
     "floor_divide": {"i": ufuncs.signed_quotient, "f": ufuncs.float_quotient, "u": "np.floor_divide"},
     "remainder": {"i": ufuncs.signed_remainder, "uf": "np.remainder"},
     "fmod": {"i": ufuncs.signed_fmod},
-    "power": {"iu": ufuncs.integer_power, "c": ufuncs.complex_power, "f": "np.power"},
+    "power": {"iu": ufuncs.integer_power, "c": ufuncs.complex_power},
     "left_shift": {"iu": ufuncs.shift_left},
     "right_shift": {"iu": ufuncs.shift_right},
     **{name: {"c": f"np.{name}"} for name in ("less", "less_equal", "greater", "greater_equal")},
@@ -44,6 +45,7 @@ _OWN: dict[str, dict[str, Spelling]] = {
     "arccosh": {"c": cmath.acosh},  # Numba's `np.arccosh` takes the other branch on the negative real axis
     "bucket": {"i": workspace.bucket},
 }
+_OWN |= {own.__name__: _OWN.get(own.__name__, {}) | {"f": own} for own in elementary.FUNCTIONS}
 
 # Most intrinsics are the runtime's function of the same name.
 _HELPERS: tuple[Function, ...] = (
@@ -114,7 +116,7 @@ def keeps_dtype(spelling: Spelling, dtype: np.dtype) -> bool:
     """Whether Numba gives the result NumPy's `dtype`. It widens small integers, and so do our stand-ins."""
     if isinstance(spelling, str):
         return spelling.startswith("np.") or dtype.kind not in "iu" or dtype == np.int64
-    return spelling in (scalar.maximum, scalar.minimum)
+    return spelling in ON_VECTORS
 
 
 def dtype_name(dtype: np.dtype) -> str:
