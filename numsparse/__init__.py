@@ -16,7 +16,9 @@ from numsparse import njit as _njit  # noqa: F401  (teaches Numba what a Tensor 
 from numsparse.einsum import einsum
 from numsparse.errors import EfficiencyWarning, FormatError, KernelError, ShapeError
 from numsparse.foreach import foreach
-from numsparse.formats.format import BSR, COO, CSC, CSF, CSR, DCSC, DCSR, Dense, Format, Scalar, Sparse, SparseVector
+from numsparse.formats.format import (
+    BSR, COO, CSC, CSF, CSR, DCSC, DCSR, DIA, SELL, Dense, Format, Scalar, Sparse, SparseVector,
+)  # fmt: skip
 from numsparse.frontend.elementwise import elementwise
 from numsparse.frontend.functions import (
     all, any, argmax, argmin, binary, bitcast, cast, let, max, min, pad, prod, reduce, select, size, stored, sum, topk,
@@ -34,9 +36,57 @@ from numsparse.version import __version__
 from numsparse import released_modules as _released_modules  # noqa: F401  (last, as it names the modules above)
 
 __all__ = [
-    "BSR", "COO", "CSC", "CSF", "CSR", "DCSC", "DCSR", "Dense", "EfficiencyWarning", "Format", "FormatError", "Index",
-    "Kernel", "KernelError", "Scalar", "ShapeError", "Sparse", "SparseVector", "Tensor", "__version__", "all", "any",
-    "argmax", "argmin", "binary", "bitcast", "cast", "clear_cache", "compare", "einsum", "elementwise", "foreach",
-    "indices", "let", "max", "min", "pad", "prod", "read", "reduce", "select", "size", "sparse_kernel", "stored", "sum",
-    "tensor", "topk", "tune", "unary", "where", "write",
+    "BSR",
+    "COO",
+    "CSC",
+    "CSF",
+    "CSR",
+    "DCSC",
+    "DCSR",
+    "DIA",
+    "SELL",
+    "Dense",
+    "EfficiencyWarning",
+    "Format",
+    "FormatError",
+    "Index",
+    "Kernel",
+    "KernelError",
+    "Scalar",
+    "ShapeError",
+    "Sparse",
+    "SparseVector",
+    "Tensor",
+    "__version__",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "binary",
+    "bitcast",
+    "cast",
+    "clear_cache",
+    "compare",
+    "einsum",
+    "elementwise",
+    "foreach",
+    "indices",
+    "let",
+    "max",
+    "min",
+    "pad",
+    "prod",
+    "read",
+    "reduce",
+    "select",
+    "size",
+    "sparse_kernel",
+    "stored",
+    "sum",
+    "tensor",
+    "topk",
+    "tune",
+    "unary",
+    "where",
+    "write",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from numsparse.calls.binding import fields_of
 from numsparse.calls.size_estimates import entry_count
 from numsparse.runtime.compat import SparseArray, shape_of
+from numsparse.storage.scipy_formats import diagonal_arrays, suits_loops
 from numsparse.storage.tensor import Tensor
 
 # What a probe raises for something unusual.
@@ -45,6 +46,13 @@ def _blocks(matrix: SparseArray) -> Probed:
         raise ValueError
     key = shape, values.size, type(matrix), pos.dtype, crd.dtype, values.dtype, type(values), height, width
     return key, (pos, crd, values.ravel(), False)
+
+
+def _diagonals(matrix: SparseArray) -> Probed:
+    shape, offsets, values = shape_of(matrix), matrix.offsets, matrix.data
+    arrays = diagonal_arrays(offsets.tobytes(), offsets.dtype, values.shape, shape)
+    kind = type(matrix), arrays[0].dtype, offsets.ndim, values.dtype, type(values), suits_loops(shape, values)
+    return (shape, values.size, *kind), (*arrays, values.ravel(), True)
 
 
 def _coordinates(matrix: SparseArray) -> Probed:
@@ -81,6 +89,7 @@ PROBES: dict[type, Callable[..., Probed]] = {
     **dict.fromkeys((sp.csr_array, sp.csr_matrix), _compressed(by_rows=True)),
     **dict.fromkeys((sp.csc_array, sp.csc_matrix), _compressed(by_rows=False)),
     **dict.fromkeys((sp.bsr_array, sp.bsr_matrix), _blocks),
+    **dict.fromkeys((sp.dia_array, sp.dia_matrix), _diagonals),
     **dict.fromkeys((sp.coo_array, sp.coo_matrix), _coordinates),
     **dict.fromkeys((float, complex, bool, np.float64, np.float32), _number),
     **dict.fromkeys((int, np.int64, np.int32), _integer),

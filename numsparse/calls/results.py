@@ -68,7 +68,7 @@ class Destination:
         self.out, self.name, self.format, self.shape = out, name, result.format, shape_of(result, sizes)
         if result.format.is_dense:
             self._require(isinstance(out, np.ndarray) and not np.ma.is_masked(out), "a NumPy array without a mask")
-        elif not (sp.issparse(out) and out.format in ("csr", "csc", "coo", "bsr")):
+        elif not (sp.issparse(out) and out.format in ("csr", "csc", "coo", "bsr", result.format.host.value)):
             cure = "; a Tensor is read-only, so pass its to_scipy()" * isinstance(out, Tensor)
             raise TypeError(f"{name} must be a SciPy CSR, CSC, COO or BSR array, not a {type(out).__name__}{cure}")
         if out.shape != self.shape:

@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 from numsparse.errors import KernelError
 from numsparse.formats.level import LEVELS, Level
 from numsparse.formats.levels.blocked import BlockedLevel
+from numsparse.formats.levels.diagonal import DiagonalLevel
+from numsparse.formats.levels.sliced import SlicedLevel
 
 MAX_RANK = 12
 _identity = operator.attrgetter("levels", "order", "host")
@@ -28,6 +30,7 @@ class Host(enum.Enum):
     CSC = "csc"
     COO = "coo"
     BSR = "bsr"
+    DIA = "dia"
     TENSOR = "tensor"
 
 
@@ -150,10 +153,11 @@ class Format:
     def __reduce__(self) -> str | tuple[object, ...]:
         if self.host is Host.BSR:
             return block_format, self.levels[-1].block
-        return _restore_format, (tuple(map(str, self.levels)), self.order, self.name, self.host.value)
+        levels = tuple(str(level) if level.kind in LEVELS else level for level in self.levels)
+        return _restore_format, (levels, self.order, self.name, self.host.value)
 
 
-def _restore_format(levels: tuple[str, ...], order: tuple[int, ...], name: str, host: str) -> Format:
+def _restore_format(levels: tuple[str | Level, ...], order: tuple[int, ...], name: str, host: str) -> Format:
     return Format(*levels, order=order).named(name, Host(host))
 
 
@@ -206,6 +210,8 @@ CSR = Format("dense", "compressed").named("CSR", Host.CSR)
 CSC = Format("dense", "compressed", order=(1, 0)).named("CSC", Host.CSC)
 DCSR = Format("compressed", "compressed").named("DCSR")
 DCSC = Format("compressed", "compressed", order=(1, 0)).named("DCSC")
+DIA = Format("dense", DiagonalLevel()).named("DIA", Host.DIA)
+SELL = Format("dense", SlicedLevel()).named("SELL")
 SparseVector = Format("compressed").named("SparseVector", Host.COO)
 Dense = Family("Dense", lambda rank: Format(*["dense"] * rank).named("Dense", Host.NUMPY))
 COO = Family("COO", _coordinate_list)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import GALLOP, SEARCH
-from numsparse.ir.statements import Unrolling
+from numsparse.ir.statements import Unrolling, VectorHint
 from numsparse.ir.values import Value, Var
 from numsparse.runtime.memory import require
 from numsparse.runtime.threads.team import Threads
@@ -40,6 +40,24 @@ class Packing(NamedTuple):
     length: int
 
 
+class Weights(NamedTuple):
+    """The array that counts the entries before every `height`-th parent, by which threads share the parents out."""
+
+    array: str
+    height: int = 1
+
+
+class RowGroup(NamedTuple):
+    """Inside the loops over one kind of group: the row, and a `walk(name, note, unrolling)` of its fibre.
+
+    The walk has the same bounds for all rows of a group, unless the row `is_single` and so is in none.
+    """
+
+    row: Value
+    walk: Callable[[str, str, Unrolling], contextlib.AbstractContextManager[tuple[Value, Value]]]
+    is_single: bool = False
+
+
 @dataclass(frozen=True)
 class Level:
     """One axis of a tensor's storage. A position names a node of the level; a coordinate says where on the axis.
@@ -62,6 +80,8 @@ class Level:
     contiguous: ClassVar[bool] = False  # the children of consecutive parents are consecutive positions
     checks_rows: ClassVar[bool] = False  # it has `faulty`
     takes_rows: ClassVar[bool] = False  # it has `from_rows`
+    moves_values: ClassVar[bool] = False  # `from_rows` reorders them, and serves in place of `pack`
+    lists_entries: ClassVar[bool] = False  # it has `entries`, in place of `unpack`
 
     def __init_subclass__(cls, named: bool = True) -> None:
         if named:
@@ -80,6 +100,15 @@ class Level:
     def block(self) -> tuple[int, ...]:
         """The shape of the values under one stored coordinate, if there are several."""
         return ()
+
+    @property
+    def weights(self) -> Weights | None:
+        return Weights(self.offsets, *self.block[:1]) if self.offsets else None
+
+    @property
+    def group_height(self) -> int:
+        """If it has `groups`, the number of rows at whose multiples a range of them may be cut."""
+        return 0
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         """The positions under the parent positions [start, stop)."""
@@ -107,6 +136,15 @@ class Level:
         with code.count(name, *self.positions(arrays, parent, parent + 1), note, unrolling) as position:
             yield self.address(arrays, parent, position), self.coordinate(arrays, parent, position)
 
+    def groups(
+        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, lanes: VectorHint | None
+    ) -> Iterator[RowGroup]:
+        """Loop over the rows [low, high) of a matrix in any order, so that those whose fibres are alike come together.
+
+        It yields once inside each loop that it emits. `lanes` are for a group of any size; None asks for none.
+        """
+        raise NotImplementedError
+
     def faulty(self, arrays: LevelArrays, start: Value, stop: Value, values: Value, ordered: bool) -> Value:
         """`check`, in a loop, for the rows [start, stop) of a tensor with this many values."""
         raise NotImplementedError
@@ -125,8 +163,8 @@ class Level:
         """The elements of all its arrays."""
         return len(self.arrays) * positions
 
-    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Its arrays for entries that the loops wrote row by row, and whose values stay as they are."""
+    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Its arrays and then the values, for a matrix in compressed rows. It may keep what it is given."""
         raise NotImplementedError
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
@@ -138,6 +176,10 @@ class Level:
 
     def spans(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The first position under each parent, and the one after its last."""
+        raise NotImplementedError
+
+    def entries(self, arrays: Arrays, values: np.ndarray, sizes: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+        """The sorted rows, columns and values of a matrix."""
         raise NotImplementedError
 
     def unpack(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -88,10 +88,10 @@ class _Host:
         extent: Value = frame.size(split.index)
         if split.path:
             level = split.path.level
-            array = level.offsets if split.cut is Partition.ROWS else level.coordinates
+            array, height = (level.weights if split.cut is Partition.ROWS else None) or (level.coordinates, 1)
             weights = frame.arrays(split.path)[array or ""]
         if split.cut is Partition.ROWS:
-            self.emit(h.CutRows((), team, extent, weights, level.block[0] if level.block else 1))
+            self.emit(h.CutRows((), team, extent, weights, height))
         elif split.cut is Partition.STORED:
             self.emit(h.CutStored((), team, weights))
         elif split.cut is not Partition.CYCLIC:

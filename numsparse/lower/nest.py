@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from numsparse.formats.level import RowGroup
 from numsparse.ir.statements import BREAK
 from numsparse.ir.values import FALSE, TRUE
 from numsparse.lower.expressions import Evaluator
@@ -9,6 +10,7 @@ from numsparse.lower.hoisting import Hoister
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.choice import Range, level_iterator
 from numsparse.lower.iterators.fibre import Fibre
+from numsparse.lower.iterators.grouped import GroupedFibre
 from numsparse.lower.iterators.guided import Guided
 from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import DistinctRow, RowIterator, Workspace
@@ -37,6 +39,7 @@ class NestBuilder:
         self.evaluator = Evaluator(frame, stage, self.run_fold)
         self.cursors = self.evaluator.cursors
         self.raw = {path for read in stage.unordered for path in paths(read)}
+        self.group: RowGroup | None = None  # the one whose loops are open
 
     def run(self, expr: Expr, loops: tuple[Loop, ...], scope: Scope, sink: Sink, flat: bool = False) -> None:
         """Emit `loops`, and give each point's value to the sink. `flat` asks for a body without branches."""
@@ -86,6 +89,12 @@ class NestBuilder:
             if lone and loop.unrolling.seldom and loop.branch_free and sink.is_branch_free and not proven:
                 merge.peel(expr, lone)
             merge.emit(expr)
+        elif (groups := self.stage.groups) and groups.index is loop.index and span[:2] == scope.limits[loop.index]:
+            arrays = self.frame.arrays(groups.path)
+            for group in groups.path.level.groups(self.code, arrays, merge.stem, span.low, span.high, groups.lanes):
+                self.group = group
+                inside(expr, merge.at(group.row), False)
+            self.group = None
         else:
             lanes = loop.lanes if span.limits == (None, None) else loop.lanes and loop.lanes.for_any_range()
             merge.dense(expr, span.low, lanes=lanes)
@@ -102,7 +111,11 @@ class NestBuilder:
             fibre = Fibre(self.cursors, storage, self.cursors.above(storage, scope))
             fibre.restrict(self.frame.lo, self.frame.hi)
             return fibre
-        return level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)
+        found = level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)
+        groups = self.stage.groups
+        if self.group and groups and groups.path is storage and isinstance(found, Fibre) and found.is_whole:
+            return GroupedFibre(found, self.group, groups.lanes is not None)
+        return found
 
     def guided(self, iterator: Iterator, guide: LevelPath, scope: Scope) -> Iterator:
         assert isinstance(iterator, Fibre)

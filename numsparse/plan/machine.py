@@ -67,6 +67,7 @@ class Machine:
     control_gain: float = 32.0  # and the loops inside a tile by this
     tile_bytes: int = 256  # eight registers
     whole_tile_bytes: int = 448  # up to here, the whole loop is one tile
+    group_bytes: int = 128  # lanes across rows, where a level leaves their number open
     any_width_bytes: int = 64  # the tile of a plan that serves all small calls
 
     # Unrolling, by the mean length of a fibre

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numsparse.algebra import POWER, Operation
+from numsparse.ir.statements import VectorHint
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, distinct, nodes
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
@@ -81,6 +82,15 @@ class FibreCheck:
 
 
 @dataclass(frozen=True)
+class RowGroups:
+    """The loop over `index` takes the rows above `path` in that level's groups."""
+
+    index: IndexVar
+    path: LevelPath
+    lanes: VectorHint | None
+
+
+@dataclass(frozen=True)
 class Stage:
     """One nest of loops that computes `target`. `axes` are its indices in the order of its levels.
 
@@ -110,6 +120,7 @@ class Stage:
     clears_by_chunk: bool = False  # each chunk zeroes its own part of a dense target, which leaves that in its cache
     costly: frozenset[Operation] = frozenset()  # the operations that are worth a branch to avoid
     matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
+    groups: RowGroups | None = None
     fibre_checks: tuple[FibreCheck, ...] = ()
 
     @property

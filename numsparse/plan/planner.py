@@ -20,6 +20,7 @@ from numsparse.plan.stages.aliases import aliases_of
 from numsparse.plan.stages.assembly import with_method
 from numsparse.plan.stages.branches import with_steps
 from numsparse.plan.stages.flags import with_flags
+from numsparse.plan.stages.groups import with_groups
 from numsparse.plan.stages.launches import fused, with_checks, with_watch
 from numsparse.plan.stages.linearity import with_unordered_reads
 from numsparse.plan.stages.openings import with_opened_fibres
@@ -139,7 +140,9 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
     stages = with_wide_totals(stages, facts, lambda target, values: finished(collected.stage(target, values)))
     launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)
-    ordered = tuple(with_watch(launch, estimates.measured) for launch in with_opened_fibres(checked, model))
+    ordered = tuple(
+        with_watch(with_groups(launch, model), estimates.measured) for launch in with_opened_fibres(checked, model)
+    )
     fills, aliases = any(core.fills), aliases_of(ordered, results, model.size_name)
     model.step.cache_clear()  # the plan keeps the model, but not all that the search tried
     huge = frozenset(model.size_names[name] for name, size in estimates.sizes.items() if size > model.machine.huge_size)

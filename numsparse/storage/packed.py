@@ -82,6 +82,10 @@ def entries(tensor: Packed) -> tuple[list[np.ndarray], np.ndarray]:
         require(len(crd) + 4 * len(pos), pos.itemsize)
         rows = np.repeat(np.arange(len(pos) - 1, dtype=index_type_for(len(pos))), np.diff(pos))
         columns, values = [rows, crd[: len(rows)]], tensor.values[: len(rows)]
+    elif format.levels[-1].lists_entries:
+        *columns, values = format.levels[-1].entries(
+            tensor.arrays, tensor.values, tuple(shape[n] for n in format.order)
+        )
     else:
         columns, positions = [], np.zeros(1, np.int64)
         for level, axis, arrays in tensor.levels():
@@ -100,6 +104,12 @@ def entries(tensor: Packed) -> tuple[list[np.ndarray], np.ndarray]:
     return (coords, values) if keep is None else ([column[keep] for column in coords], values[keep])
 
 
+def _rearranged(rows: Packed, format: Format) -> Packed:
+    """Sorted compressed rows in a format that moves their values, in new arrays."""
+    *arrays, values = format.levels[-1].from_rows(rows.arrays[0], rows.arrays[1], rows.values)
+    return Packed(format, rows.shape, tuple(arrays), values)
+
+
 def pack_sorted(
     format: Format, shape: tuple[int, ...], columns: Sequence[np.ndarray], values: np.ndarray, index_type: DTypeLike
 ) -> Packed:
@@ -107,6 +117,9 @@ def pack_sorted(
     if is_coordinate_list(format):
         crds = (np.ascontiguousarray(column, index_type) for column in columns)
         return Packed(format, shape, (np.array([0, len(values)], index_type), *crds), values)
+    if format.levels[-1].moves_values:
+        rows = Format("dense", "compressed", order=format.order)
+        return _rearranged(pack_sorted(rows, shape, columns, values, index_type), format)
     arrays: list[np.ndarray] = []
     positions, count = zeros(len(values), np.int64), 1
     for number, (level, axis) in enumerate(zip(format.levels, format.order, strict=True)):
@@ -183,4 +196,7 @@ def convert(tensor: Packed, format: Format) -> Packed:
         return Packed(format, tensor.shape, arrays, copied(tensor.values))
     if not tensor.view and is_compressed_rows(tensor.format) and is_compressed_rows(format):
         return transposed_rows(tensor, format)
+    if not tensor.view and is_compressed_rows(tensor.format) and format.levels[-1].moves_values:
+        rows = Format("dense", "compressed", order=format.order)
+        return _rearranged(tensor if tensor.format.layout == rows.layout else transposed_rows(tensor, rows), format)
     return pack(format, tensor.shape, *entries(tensor), tensor.index_type)

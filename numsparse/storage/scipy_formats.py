@@ -9,10 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
-from numsparse.formats.format import COO, CSC, CSR, MAX_RANK, Format, Host, block_format
+from numsparse.formats.format import COO, CSC, CSR, DIA, MAX_RANK, Format, Host, block_format
+from numsparse.formats.level import Arrays
+from numsparse.formats.levels.diagonal import DiagonalLevel
 from numsparse.runtime.compat import SparseArray, scipy_builder
 from numsparse.storage.arrays import index_array, plain_array, value_array
 from numsparse.storage.packed import Packed, index_type_for
+
+MOST_EMPTY_ROWS = 2**27  # rows cost time and memory each, so a matrix with more is read as a list of coordinates
+_MOST_FILL = 16  # the places that a row of diagonals may have for each of its entries
+_SAMPLED = 256
 
 
 def require_rank(shape: tuple[int, ...], name: str) -> None:
@@ -75,17 +81,43 @@ def _from_bsr(matrix: SparseArray, name: str) -> Packed:
     return compressed_rows(block_format(*blocks[1:]), shape, matrix.indptr, matrix.indices, matrix.data, name)
 
 
+@functools.lru_cache(64)
+def diagonal_arrays(offsets: bytes, dtype: np.dtype, stored: tuple[int, ...], shape: tuple[int, ...]) -> Arrays:
+    """The index arrays of a DIA array whose data has the shape `stored`; ValueError unless it has each diagonal once.
+
+    They are sorted and lie in the matrix, so they need no further check.
+    """
+    listed, (count, length) = np.frombuffer(offsets, dtype), stored
+    if dtype.kind != "i" or len(listed) != count or len(np.unique(listed)) != count:
+        raise ValueError
+    arrays = DiagonalLevel.arrays_for(listed.astype(np.int64), length, shape, index_type_for(*shape, *stored))
+    for array in arrays:
+        array.flags.writeable = False
+    return arrays
+
+
+def suits_loops(shape: tuple[int, ...], data: np.ndarray) -> bool:
+    """Whether walking the rows of a DIA array costs no more than a few times what walking its entries would."""
+    if len(data) > _MOST_FILL:
+        sample = data.flat[:: data.size // _SAMPLED | 1]
+        if np.count_nonzero(sample) * _MOST_FILL < len(sample):
+            return False
+    return shape[0] < MOST_EMPTY_ROWS + data.size
+
+
 def _from_dia(matrix: SparseArray, name: str) -> Packed:
-    offsets = index_array(matrix.offsets, f"{name}.offsets")
+    offsets, shape = index_array(matrix.offsets, f"{name}.offsets"), tuple(map(int, matrix.shape))
     stored = plain_array(matrix.data, f"{name}.data").shape
     if len(stored) != 2 or stored[0] != len(offsets):
         raise FormatError(f"{name}.data has shape {stored}, but {name}.offsets lists {len(offsets)} diagonals")
-    bands = value_array(matrix.data, name).reshape(stored)[:, : matrix.shape[1]]
-    column, band = np.nonzero(bands.T)
-    row = column - offsets[band]
-    inside = (row >= 0) & (row < matrix.shape[0])
-    coords = [axis[inside].astype(index_type_for(*matrix.shape)) for axis in (row, column)]
-    return coordinate_list(matrix.shape, coords, bands[band[inside], column[inside]], name)
+    data = value_array(matrix.data, name).reshape(stored)
+    distinct, bands = np.unique(offsets, return_inverse=True)
+    if len(distinct) < len(offsets):
+        offsets, repeated, data = distinct, data, np.zeros((len(distinct), stored[1]), data.dtype)
+        with np.errstate(all="ignore"):
+            np.add.at(data, bands, repeated)
+    arrays = tuple(diagonal_arrays(offsets.tobytes(), offsets.dtype, data.shape, shape))
+    return Packed(DIA, shape, arrays, data.ravel())
 
 
 def _listed(matrix: SparseArray, coords: Sequence[object], values: list[object], name: str) -> Packed:
@@ -132,7 +164,7 @@ UNLOOPED_FORMATS = ("dia", "lil", "dok")
 
 
 def from_scipy(matrix: SparseArray, name: str) -> Packed:
-    """A SciPy array or matrix as it is stored; DIA, LIL and DOK become a list of coordinates."""
+    """A SciPy array or matrix as it is stored; LIL and DOK become a list of coordinates."""
     packed = _READERS[matrix.format](matrix, name)
     return packed._replace(shape=tuple(map(int, packed.shape)))
 
@@ -145,6 +177,10 @@ def _builder(host: Host, as_matrix: bool) -> Callable[..., SparseArray]:
 def to_scipy(tensor: Packed, host: Host, as_matrix: bool = False) -> SparseArray:
     """A SciPy object that takes over the arrays of a checked tensor, which must be laid out as `host`."""
     values, level = tensor.values, tensor.format.levels[-1]
+    if host is Host.DIA:
+        return (sp.dia_matrix if as_matrix else sp.dia_array)(
+            DiagonalLevel.diagonals(tensor.arrays, values), tensor.shape
+        )
     if level.block:
         values = values.reshape(-1, *level.block)
     return _builder(host, as_matrix and len(tensor.shape) == 2)(tensor.shape, tensor.arrays, values)

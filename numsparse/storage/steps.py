@@ -41,7 +41,7 @@ def pack_entries(
 ) -> list[np.ndarray]:
     """Sorted, distinct entries in any format."""
     if offsets is not None:
-        return [*format.levels[1].from_rows(offsets, entries[0]), entries[1]]
+        return list(format.levels[1].from_rows(offsets, *entries))
     return _flat(pack_sorted(format, shape, entries[:-1], entries[-1], index_type), index_type)
 
 

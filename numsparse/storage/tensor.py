@@ -17,7 +17,15 @@ from numsparse.storage.arrays import plain_array, value_array
 from numsparse.storage.checking import canonical
 from numsparse.storage.foreign import from_foreign
 from numsparse.storage.packed import Packed, Slice, convert, dense_array, entries
-from numsparse.storage.scipy_formats import UNLOOPED_FORMATS, coordinate_list, from_scipy, require_rank, to_scipy
+from numsparse.storage.scipy_formats import (
+    MOST_EMPTY_ROWS,
+    UNLOOPED_FORMATS,
+    coordinate_list,
+    from_scipy,
+    require_rank,
+    suits_loops,
+    to_scipy,
+)
 
 PICKLE_VERSION = 1
 
@@ -69,7 +77,7 @@ class Tensor:
         return copied(array) if self.format.is_dense else array
 
     def to_scipy(self) -> SparseArray:
-        """A new SciPy array: CSR, CSC or BSR for those formats, else COO."""
+        """A new SciPy array: CSR, CSC, BSR or DIA for those formats, else COO."""
         if not self.ndim:
             raise ShapeError("SciPy has no sparse array without axes; use toarray()")
         format = next((known for known in (CSR, CSC) if known.layout == self.format.layout), COO.of_rank(self.ndim))
@@ -135,21 +143,27 @@ def as_packed_view(value: object, name: str) -> Packed:
     return Packed(Dense.of_rank(array.ndim), array.shape, (), value_array(array, name))
 
 
+def _usual_format(value: object, held: Packed) -> Format:
+    """An operand's own format, if that suits any kernel."""
+    if isinstance(value, SparseArray) and value.format in UNLOOPED_FORMATS and len(held.shape) == 2:
+        return CSR if held.shape[0] < MOST_EMPTY_ROWS + len(held.values) else COO.of_rank(2)
+    return held.format
+
+
 def format_for(value: object, held: Packed, wanted: Format) -> Format:
     """The concrete format that `wanted` means for this operand."""
-    rank = len(held.shape)
-    if wanted is Sparse:
-        # Rows cost memory each, so a huge, nearly empty DOK stays a list of coordinates.
-        listed = isinstance(value, SparseArray) and value.format in UNLOOPED_FORMATS and rank == 2
-        return CSR if listed and held.shape[0] < 2**27 + len(held.values) else held.format
-    return wanted.for_operands([held.format], rank)
+    if wanted is not Sparse:
+        return wanted.for_operands([held.format], len(held.shape))
+    if isinstance(value, SparseArray) and value.format == "dia" and suits_loops(held.shape, np.asarray(value.data)):
+        return held.format
+    return _usual_format(value, held)
 
 
 def tensor(data: object, format: Format | None = None) -> Tensor:
     """An owned, checked, read-only copy of `data` in `format`.
 
     `data` is a SciPy, NumPy or other array, or a `Tensor`. From a dense array, zeros are not stored. With no format, a
-    sparse array keeps its own, and a dense one becomes CSR if it is 2-D and COO otherwise.
+    CSR, CSC, COO or BSR array keeps its own, and any other becomes CSR if it is 2-D and COO otherwise.
     """
     if not (format is None or isinstance(format, Format)):
         raise TypeError(f"format must be a format without subscripts, such as ns.CSR, not {format!r}")
@@ -157,7 +171,7 @@ def tensor(data: object, format: Format | None = None) -> Tensor:
     rank = len(held.shape)
     if format is not None and format.rank not in (None, rank):
         raise ShapeError(f"{format} has {format.rank} axes, but data has {rank}")
-    target = format_for(data, held, Sparse if format is None else format)
+    target = _usual_format(data, held) if format is None or format is Sparse else format_for(data, held, format)
     if (format is None or format is Sparse) and target.is_dense and not isinstance(data, Tensor):
         target = Sparse.of_rank(rank)
     return Tensor(convert(canonical(held, "data"), target))

@@ -8,12 +8,12 @@ import pytest
 import scipy.sparse as sp
 
 import numsparse as ns
-from numsparse import BSR, COO, CSC, CSF, CSR, DCSC, DCSR, Dense, Format, SparseVector
+from numsparse import BSR, COO, CSC, CSF, CSR, DCSC, DCSR, DIA, SELL, Dense, Format, SparseVector
 from numsparse.formats.format import LEVELS
 
 HUGE = 2**40
 BRANCHING = ("dense", "compressed", "loose_compressed", "compressed(nonordered)", "compressed(nonunique)")
-NAMED = [Dense, CSR, CSC, COO, DCSR, DCSC, CSF, BSR(1, 1), BSR(2, 3), BSR(4, 2)]
+NAMED = [Dense, CSR, CSC, COO, DCSR, DCSC, CSF, BSR(1, 1), BSR(2, 3), BSR(4, 2), DIA, SELL]
 
 
 def stacks(rank, kinds):
@@ -78,7 +78,7 @@ def test_duplicates_in_any_order_are_summed(format):
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float32, np.complex64])
 def test_dtypes_are_kept(dtype):
-    for format in (COO, DCSC, BSR(2, 3), Dense):
+    for format in (COO, DCSC, BSR(2, 3), DIA, SELL, Dense):
         assert_holds(ns.tensor(sample((4, 6), dtype), format), sample((4, 6), dtype))
 
 
@@ -113,7 +113,7 @@ def test_huge_shapes_cost_their_entries(format):
         tensor.toarray()
 
 
-@pytest.mark.parametrize("format", [CSR, CSC, Dense, BSR(2, 2), Format("compressed", "dense")], ids=str)
+@pytest.mark.parametrize("format", [CSR, CSC, Dense, BSR(2, 2), DIA, SELL, Format("compressed", "dense")], ids=str)
 def test_a_dense_level_over_a_huge_axis_is_refused(format):
     with pytest.raises(MemoryError, match="need"):
         ns.tensor(sp.coo_array(([1.0], ([0], [0])), shape=(HUGE, HUGE)), format)
@@ -121,7 +121,7 @@ def test_a_dense_level_over_a_huge_axis_is_refused(format):
 
 def test_a_stored_zero_is_kept_and_fill_is_not():
     listed = sp.coo_array(([0.0, 1], ([0, 1], [0, 1])), shape=(2, 2))
-    assert [ns.tensor(listed, format).nnz for format in (CSR, COO, DCSC, BSR(2, 2))] == [2, 2, 2, 1]
+    assert [ns.tensor(listed, format).nnz for format in (CSR, COO, DCSC, SELL, BSR(2, 2), DIA)] == [2, 2, 2, 2, 1, 1]
     assert ns.tensor(ns.tensor(listed, Format("compressed", "dense")), CSR).nnz == 1
 
 

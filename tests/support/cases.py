@@ -85,5 +85,6 @@ def _spelled(value):
         return repr(value)
     if value.format == "coo":
         return _coordinates(value.data, value.coords, value.shape)
-    arrays = ", ".join(map(_array, (value.data, value.indices, value.indptr)))
+    parts = (value.offsets,) if value.format == "dia" else (value.indices, value.indptr)
+    arrays = ", ".join(map(_array, (value.data, *parts)))
     return f"sp.{value.format}_array(({arrays}), shape={value.shape})"

@@ -20,6 +20,8 @@ def stored_pattern(result):
     if matrix.format == "bsr":
         assert matrix.copy().sorted_indices().indices.tolist() == matrix.indices.tolist()
         return np.argwhere(matrix.toarray()).tolist()  # its zeros are only fill
+    if matrix.format == "dia":
+        return np.argwhere(matrix.toarray()).tolist()
     if isinstance(result, ns.Tensor) and not result.format.has_fill:
         return [array.tolist() for array in result.packed.arrays]
     return [array.tolist() for array in (matrix.coords if matrix.format == "coo" else (matrix.indptr, matrix.indices))]

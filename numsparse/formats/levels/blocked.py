@@ -5,6 +5,7 @@ the row `i`, and each stored block stands for `width` consecutive positions.
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,11 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numsparse.errors import ShapeError
-from numsparse.formats.level import Arrays, LevelArrays, Packing
+from numsparse.formats.level import Arrays, LevelArrays, Packing, RowGroup
 from numsparse.formats.levels.compressed import CompressedLevel
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import SEARCH
-from numsparse.ir.statements import Unrolling
+from numsparse.ir.statements import Unrolling, VectorHint
 from numsparse.ir.values import ZERO, Literal, Value, and_then, ceil_div, greatest, lazy_select, least
 from numsparse.runtime.memory import require, taken
 from numsparse.runtime.sorting import sorting_order
@@ -38,6 +39,10 @@ class BlockedLevel(CompressedLevel, named=False):
     @property
     def block(self) -> tuple[int, ...]:
         return self.height, self.width
+
+    @property
+    def group_height(self) -> int:
+        return self.height if self.height > 1 else 0
 
     def stored_size(self, size: int) -> int:
         return size // self.width
@@ -65,9 +70,25 @@ class BlockedLevel(CompressedLevel, named=False):
         self, code: Builder, arrays: LevelArrays, name: str, parent: Value, note: str, unrolling: Unrolling
     ) -> Iterator[tuple[Value, Value]]:
         band, row = code.let("band", parent // self.height), code.let("row", parent % self.height)
+        with self._walk_row(code, arrays, band, row, name, note, unrolling) as found:
+            yield found
+
+    @contextlib.contextmanager
+    def _walk_row(
+        self, code: Builder, arrays: LevelArrays, band: Value, row: Value, name: str, note: str, unrolling: Unrolling
+    ) -> Iterator[tuple[Value, Value]]:
         blocks = code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note)
         with blocks as block, code.count("column", 0, Literal(self.width)) as column:
             yield (block * self.height + row) * self.width + column, arrays["crd"][block] * self.width + column
+
+    def groups(
+        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, lanes: VectorHint | None
+    ) -> Iterator[RowGroup]:
+        lanes = lanes and VectorHint(min(self.height, lanes.width))
+        bands = code.count("band", low // self.height, high // self.height)
+        with bands as band, code.count("row", 0, Literal(self.height), lanes=lanes) as row:
+            walk = functools.partial(self._walk_row, code, arrays, band, row)
+            yield RowGroup(code.let(name, band * self.height + row), walk)
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         if count % self.height or size % self.width:

@@ -39,8 +39,8 @@ class CompressedLevel(Level):
     def index_count(self, parents: float, positions: float) -> float:
         return parents + 1 + positions
 
-    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
-        return offsets, coordinates
+    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        return offsets, coordinates, values
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         starts = run_starts([parents, *columns])

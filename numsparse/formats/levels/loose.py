@@ -9,6 +9,11 @@ from numsparse.ir.values import Value
 from numsparse.runtime.memory import require
 
 
+def _ends(offsets: np.ndarray) -> np.ndarray:
+    require(len(offsets), 4 * offsets.itemsize)
+    return np.repeat(offsets, 2)[1:-1].copy()
+
+
 class LooseLevel(CompressedLevel):
     kind = "loose_compressed"
     offsets = None
@@ -20,13 +25,12 @@ class LooseLevel(CompressedLevel):
     def index_count(self, parents: float, positions: float) -> float:
         return 2 * parents + positions
 
-    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
-        require(len(offsets), 4 * offsets.itemsize)
-        return np.repeat(offsets, 2)[1:-1].copy(), coordinates
+    def from_rows(self, offsets: np.ndarray, coordinates: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        return _ends(offsets), coordinates, values
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         tight = super().pack(parents, count, columns, size, index_type)
-        return tight._replace(arrays=self.from_rows(*tight.arrays))
+        return tight._replace(arrays=(_ends(tight.arrays[0]), tight.arrays[1]))
 
     def spans(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         return arrays[0][2 * parents].astype(np.int64), arrays[0][2 * parents + 1]

@@ -38,7 +38,7 @@ def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Partition, Le
         if top.whole_index(model.size_name) is loop.index:
             if top.level.coordinates:
                 return Partition.STORED, top
-            if top.level.full and below[0].level.offsets:
+            if top.level.full and below[0].level.weights:
                 return Partition.ROWS, below[0]
     return Partition.EVEN, None
 
