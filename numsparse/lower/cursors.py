@@ -6,7 +6,21 @@ from numsparse import algebra
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import WITHIN
 from numsparse.ir.statements import Unrolling
-from numsparse.ir.values import ONE, TRUE, ZERO, Literal, Value, all_of, and_then, greatest, lazy_select, least, select
+from numsparse.ir.values import (
+    ONE,
+    TRUE,
+    ZERO,
+    Literal,
+    Load,
+    Value,
+    all_of,
+    and_then,
+    greatest,
+    lazy_select,
+    least,
+    select,
+    subvalues,
+)
 from numsparse.lower.openings import check_fibre, scanned
 from numsparse.lower.scope import Cursor, Scope, Table
 from numsparse.lower.symbols import Frame
@@ -104,6 +118,8 @@ class Cursors:
     ) -> Cursor:
         """A cursor at one position of a unique level."""
         address = path.level.address(self.frame.arrays(path), parent.start, position)
+        if not safe and any(isinstance(part, Load) for part in subvalues(address)):
+            address = lazy_select(present, address, ZERO)
         return self.at(self.label(path, "at"), address, present, safe)
 
     def resolve(self, path: LevelPath, scope: Scope) -> Cursor:

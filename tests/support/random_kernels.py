@@ -88,7 +88,9 @@ class Drawing:
                 below = ["singleton"] if levels[-1] not in ("dense",) else []
                 levels.append(pick(["dense", "compressed", "loose_compressed", *below]))
             return f"Format({', '.join(map(repr, levels))}, order={tuple(self.some(range(rank), rank, rank))})"
-        if rank == 2 and self.chance(0.08):
+        if rank == 2 and self.chance(0.2):
+            if kind := pick(["", "DIA", "SELL"]):
+                return kind
             return f"BSR({', '.join(str(pick([d for d in (1, 2, 3) if side % d == 0])) for side in shape)})"
         return pick(
             {1: ["SparseVector"], 2: ["CSR", "CSR", "CSR", "CSC", "COO", "DCSR", "DCSC"]}.get(rank, ["CSF", "COO"])
@@ -112,6 +114,15 @@ class Drawing:
         pos = np.searchsorted(major[order], np.arange(data.shape[name == "CSC"] + 1)).astype(minor.dtype)
         return getattr(sp, f"{name.lower()}_array")((data.data[order], minor[order], pos), shape=data.shape)
 
+    def untidy_diagonals(self, matrix):
+        """In another order, wider than they need be, beside one that misses the matrix, and with padding that shows."""
+        offsets = np.append(matrix.offsets, matrix.shape[1])
+        data = np.pad(matrix.data, [(0, 1), (0, self.pick([0, 1, 7]))])
+        rows = (columns := np.arange(data.shape[1])) - offsets[:, None]
+        data[(rows < 0) | (rows >= matrix.shape[0]) | (columns >= matrix.shape[1])] = 7
+        order = np.roll(np.arange(len(offsets)), self.pick([0, 1, 2]))
+        return sp.dia_array((data[order], offsets[order]), shape=matrix.shape)
+
     def argument(self, shape, name, dtype):
         format = eval(name, vars(ns))
         if not name.startswith("BSR") and self.chance(0.15 if self.affine else 0.03):
@@ -132,6 +143,8 @@ class Drawing:
                 return ns.tensor(data, format).to_scipy()
             return self.untidy_rows(data, name) if name in ("CSR", "CSC") else data
         held = ns.tensor(data, format)
+        if name == "DIA" and self.chance(0.7):
+            return self.untidy_diagonals(held.to_scipy())
         return held.to_scipy() if name.startswith("BSR") else held
 
     def tensor(self, shape):
