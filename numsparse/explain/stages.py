@@ -164,6 +164,8 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
             yield from [f"grid of {' x '.join(map(str, tiling.grid))}"] * bool(tiling.grid)
     if loop.lanes:
         yield f"SIMD, {loop.lanes.count} lanes"
+    if stage.groups and stage.groups.index is loop.index:
+        yield f"rows of {labels.tensor(stage.groups.path.tensor)} in groups"
     if loop.unrolling.jam > 1:
         yield f"unrolled by {loop.unrolling.jam}"
 

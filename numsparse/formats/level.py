@@ -47,15 +47,22 @@ class Weights(NamedTuple):
     height: int = 1
 
 
+class Grouping(NamedTuple):
+    """What a plan allows a level's `groups`."""
+
+    lanes: VectorHint | None  # for a group of any size
+    in_pieces: bool  # a row may come several times, each with a part of its fibre
+
+
 class RowGroup(NamedTuple):
     """Inside the loops over one kind of group: the row, and a `walk(name, note, unrolling)` of its fibre.
 
-    The walk has the same bounds for all rows of a group, unless the row `is_single` and so is in none.
+    If the rows are `in_lanes`, the walk has the same bounds for all of them.
     """
 
     row: Value
     walk: Callable[[str, str, Unrolling], contextlib.AbstractContextManager[tuple[Value, Value]]]
-    is_single: bool = False
+    in_lanes: bool = False
 
 
 @dataclass(frozen=True)
@@ -137,11 +144,11 @@ class Level:
             yield self.address(arrays, parent, position), self.coordinate(arrays, parent, position)
 
     def groups(
-        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, lanes: VectorHint | None
+        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, grouping: Grouping
     ) -> Iterator[RowGroup]:
         """Loop over the rows [low, high) of a matrix in any order, so that those whose fibres are alike come together.
 
-        It yields once inside each loop that it emits. `lanes` are for a group of any size; None asks for none.
+        It yields once inside each loop that it emits.
         """
         raise NotImplementedError
 

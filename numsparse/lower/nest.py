@@ -91,7 +91,7 @@ class NestBuilder:
             merge.emit(expr)
         elif (groups := self.stage.groups) and groups.index is loop.index and span[:2] == scope.limits[loop.index]:
             arrays = self.frame.arrays(groups.path)
-            for group in groups.path.level.groups(self.code, arrays, merge.stem, span.low, span.high, groups.lanes):
+            for group in groups.path.level.groups(self.code, arrays, merge.stem, span.low, span.high, groups.grouping):
                 self.group = group
                 inside(expr, merge.at(group.row), False)
             self.group = None
@@ -114,7 +114,7 @@ class NestBuilder:
         found = level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)
         groups = self.stage.groups
         if self.group and groups and groups.path is storage and isinstance(found, Fibre) and found.is_whole:
-            return GroupedFibre(found, self.group, groups.lanes is not None)
+            return GroupedFibre(found, self.group)
         return found
 
     def guided(self, iterator: Iterator, guide: LevelPath, scope: Scope) -> Iterator:

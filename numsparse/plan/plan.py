@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numsparse.algebra import POWER, Operation
-from numsparse.ir.statements import VectorHint
+from numsparse.formats.level import Grouping
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, distinct, nodes
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
@@ -87,7 +87,7 @@ class RowGroups:
 
     index: IndexVar
     path: LevelPath
-    lanes: VectorHint | None
+    grouping: Grouping
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numsparse.errors import ShapeError
-from numsparse.formats.level import Arrays, LevelArrays, Packing, RowGroup
+from numsparse.formats.level import Arrays, Grouping, LevelArrays, Packing, RowGroup
 from numsparse.formats.levels.compressed import CompressedLevel
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import SEARCH
@@ -78,17 +78,31 @@ class BlockedLevel(CompressedLevel, named=False):
         self, code: Builder, arrays: LevelArrays, band: Value, row: Value, name: str, note: str, unrolling: Unrolling
     ) -> Iterator[tuple[Value, Value]]:
         blocks = code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note)
-        with blocks as block, code.count("column", 0, Literal(self.width)) as column:
+        with blocks as block, self._walk_block(code, arrays, block, row) as found:
+            yield found
+
+    @contextlib.contextmanager
+    def _walk_block(
+        self, code: Builder, arrays: LevelArrays, block: Value, row: Value
+    ) -> Iterator[tuple[Value, Value]]:
+        with code.count("column", 0, Literal(self.width)) as column:
             yield (block * self.height + row) * self.width + column, arrays["crd"][block] * self.width + column
 
     def groups(
-        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, lanes: VectorHint | None
+        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, grouping: Grouping
     ) -> Iterator[RowGroup]:
-        lanes = lanes and VectorHint(min(self.height, lanes.width))
-        bands = code.count("band", low // self.height, high // self.height)
-        with bands as band, code.count("row", 0, Literal(self.height), lanes=lanes) as row:
-            walk = functools.partial(self._walk_row, code, arrays, band, row)
-            yield RowGroup(code.let(name, band * self.height + row), walk)
+        """The rows of a band, so that each block is read once."""
+        pos, height = arrays["pos"], Literal(self.height)
+        with code.count("band", low // height, high // height) as band:
+            if grouping.in_pieces:
+                with code.count("block", pos[band], pos[band + 1]) as block, code.count("row", 0, height) as row:
+                    index = code.let(name, band * height + row)
+                    yield RowGroup(index, lambda *_: self._walk_block(code, arrays, block, row))
+            else:
+                lanes = grouping.lanes and VectorHint(min(self.height, grouping.lanes.width))
+                with code.count("row", 0, height, lanes=lanes) as row:
+                    walk = functools.partial(self._walk_row, code, arrays, band, row)
+                    yield RowGroup(code.let(name, band * height + row), walk, lanes is not None)
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         if count % self.height or size % self.width:

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from numsparse.formats.level import Arrays, Level, LevelArrays, Packing, RowGroup
+from numsparse.formats.level import Arrays, Grouping, Level, LevelArrays, Packing, RowGroup
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import GALLOP, SEARCH
-from numsparse.ir.statements import Unrolling, VectorHint
+from numsparse.ir.statements import Unrolling
 from numsparse.ir.values import Value, lazy_select, least
 from numsparse.runtime.memory import require, taken
 from numsparse.runtime.sorting import sorting_order
@@ -52,23 +52,31 @@ class DiagonalLevel(Level, named=False):
         return arrays["bands"][position] * arrays["shape"][1] + self.coordinate(arrays, parent, position)
 
     def groups(
-        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, lanes: VectorHint | None
+        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, grouping: Grouping
     ) -> Iterator[RowGroup]:
         """A group ends where a diagonal enters or leaves the matrix, so its loops need no test of a column."""
+
+        def entry(position: Value) -> tuple[Value, Value]:
+            return self.address(arrays, row, position), self.coordinate(arrays, row, position)
+
+        @contextlib.contextmanager
+        def walk(label: str, note: str, unrolling: Unrolling) -> Iterator[tuple[Value, Value]]:
+            with code.count(label, first, last, note, unrolling) as position:
+                yield entry(position)
+
         offsets, start = arrays["offsets"], code.variable(f"{name}_from", low)
         with code.repeat(start < high, note="rows that the same diagonals cross"):
             first, last = map(code.let, ("first", "last"), self.positions(arrays, start, start + 1))
             enters = lazy_select(first > 0, -offsets[first - 1], high)
             leaves = lazy_select(last > 0, _width(arrays) - offsets[last - 1], high)
             stop = code.let(f"{name}_to", least(high, enters, leaves))
-
-            @contextlib.contextmanager
-            def walk(label: str, note: str, unrolling: Unrolling) -> Iterator[tuple[Value, Value]]:
-                with code.count(label, first, last, note, unrolling) as position:
-                    yield self.address(arrays, row, position), self.coordinate(arrays, row, position)
-
-            with code.count(name, start, stop, lanes=lanes) as row:
-                yield RowGroup(row, walk)
+            rows = code.count(name, start, stop, lanes=grouping.lanes)
+            if grouping.in_pieces:
+                with code.count("diagonal", first, last) as diagonal, rows as row:
+                    yield RowGroup(row, lambda *_: contextlib.nullcontext(entry(diagonal)))
+            else:
+                with rows as row:
+                    yield RowGroup(row, walk, grouping.lanes is not None)
             code.set(start, stop)
 
     def index_count(self, parents: float, positions: float) -> float:

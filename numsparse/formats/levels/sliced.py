@@ -19,7 +19,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from numsparse.formats.level import Arrays, Level, LevelArrays, RowGroup, Weights
+from numsparse.formats.level import Arrays, Grouping, Level, LevelArrays, RowGroup, Weights
 from numsparse.ir.builder import Builder
 from numsparse.ir.statements import Unrolling, VectorHint
 from numsparse.ir.values import ONE, ZERO, Literal, Value, and_then, ceil_div, least, select
@@ -148,9 +148,10 @@ class SlicedLevel(Level, named=False):
         return low
 
     def groups(
-        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, lanes: VectorHint | None
+        self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, grouping: Grouping
     ) -> Iterator[RowGroup]:
         slices, pos = arrays["slices"], arrays["pos"]
+        lanes = VectorHint(HEIGHT) if grouping.lanes and not grouping.in_pieces else None  # lanes can't scatter
 
         @contextlib.contextmanager
         def walk(
@@ -164,14 +165,16 @@ class SlicedLevel(Level, named=False):
 
         with code.count("window", ceil_div(low, WINDOW), ceil_div(high, WINDOW)) as window:
             first = code.let("first", window * WINDOW)
-            with code.count("part", slices[window], slices[window + 1], "slices") as part:
-                slot = code.let("slot", (part - slices[window]) * HEIGHT)
-                with code.count("lane", 0, Literal(HEIGHT), lanes=lanes and VectorHint(HEIGHT)) as lane:
-                    yield RowGroup(row_in(slot + lane), functools.partial(walk, part, Literal(HEIGHT), lane))
+            with code.count("group", slices[window], slices[window + 1], "slices") as group:
+                slot = code.let("slot", (group - slices[window]) * HEIGHT)
+                with code.count("lane", 0, Literal(HEIGHT), lanes=lanes) as lane:
+                    yield RowGroup(
+                        row_in(slot + lane), functools.partial(walk, group, Literal(HEIGHT), lane), bool(lanes)
+                    )
             sliced = (slices[window + 1] - slices[window]) * HEIGHT
             with code.count("slot", sliced, least(high - first, Literal(WINDOW)), "singles") as slot:
                 place = code.let("place", arrays["singles"][window] + slot)
-                yield RowGroup(row_in(slot), functools.partial(walk, place, ONE, ZERO), is_single=True)
+                yield RowGroup(row_in(slot), functools.partial(walk, place, ONE, ZERO))
 
     def index_count(self, parents: float, positions: float) -> float:
         return parents * (1 + 1 / HEIGHT) + positions

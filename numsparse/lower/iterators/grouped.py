@@ -11,11 +11,11 @@ from numsparse.lower.scope import Scope
 
 
 class GroupedFibre(Fibre):
-    """Lanes across the rows give the independent steps that a jam would, so rows `in_lanes` are not jammed."""
+    """Lanes across the rows give the independent steps that a jam would, so rows in lanes are not jammed."""
 
-    def __init__(self, fibre: Fibre, group: RowGroup, in_lanes: bool) -> None:
+    def __init__(self, fibre: Fibre, group: RowGroup) -> None:
         super().__init__(fibre.cursors, fibre.path, fibre.parent)
-        self.group, self.in_lanes = group, in_lanes and not group.is_single
+        self.group = group
 
     @contextlib.contextmanager
     def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:
@@ -23,7 +23,7 @@ class GroupedFibre(Fibre):
             with super().walk(scope, note, unrolling) as coordinate:
                 yield coordinate
             return
-        unrolling = Unrolling(short=True) if self.in_lanes else unrolling
+        unrolling = Unrolling(short=True) if self.group.in_lanes else unrolling
         with self.group.walk(self.name("p"), note, unrolling) as (address, coordinate):
             scope.cursors[self.path] = self.cursors.at(self.name("at"), address)
             yield coordinate

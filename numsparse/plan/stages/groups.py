@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+from numsparse.formats.level import Grouping
 from numsparse.ir.statements import VectorHint
-from numsparse.plan.nests import LevelPath, ScheduledFold
+from numsparse.notation.expr import Access, nodes
+from numsparse.notation.presence import presence, required
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
 from numsparse.plan.plan import Assembly, Launch, Partition, RowGroups, Split, Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.plan.sites import sites_of
+from numsparse.transform.bounds import constraints_of
 
 
 def _takes_rows_in_any_order(stage: Stage) -> bool:
@@ -17,6 +21,16 @@ def _takes_rows_in_any_order(stage: Stage) -> bool:
     loop, fills_row = stage.splittable_loops[0], isinstance(body, ScheduledFold) and body.row
     is_plain = loop.index is split.index and not (loop.streams or loop.solved or loop.lanes or fills_row)
     return is_plain and stage.method in (Assembly.DENSE, Assembly.PATTERN)
+
+
+def _scatters_entries(stage: Stage, loop: Loop, path: LevelPath) -> bool:
+    """Whether all work is for single entries of the level, so that a row costs nothing to leave and take up again."""
+    if stage.loops[1:] != (loop,) or loop.lookups or not stage.accumulates:
+        return False
+    parts = nodes(stage.body)
+    if any(isinstance(node, ScheduledFold) or stage.is_costly(node) or constraints_of(node) for node in parts):
+        return False
+    return any(isinstance(leaf, Access) and path in paths(leaf) for leaf in required(presence(stage.body)))
 
 
 def _cut_height(split: Split | None) -> int:
@@ -37,7 +51,8 @@ def _grouped(stage: Stage, cut_height: int, model: CostModel) -> Stage:
         if is_whole and not (loop.guarded or path.tensor.view or cut_height % height):
             lanes = VectorHint(model.machine.group_bytes // max(stage.body.dtype.itemsize, 4))
             has_lanes = any(own.lanes for own in stage.all_loops())
-            return replace(stage, groups=RowGroups(rows, path, None if has_lanes or lanes else lanes))
+            grouping = Grouping(None if has_lanes or lanes else lanes, _scatters_entries(stage, loop, path))
+            return replace(stage, groups=RowGroups(rows, path, grouping))
     return stage
 
 
