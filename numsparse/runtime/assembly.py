@@ -12,7 +12,7 @@ from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.compiling import helper
 from numsparse.runtime.jit.pointer import move
 from numsparse.runtime.memory import copied, require, taken
-from numsparse.runtime.sorting import run_starts, sorting_order
+from numsparse.runtime.sorting import run_starts, sorted_entries
 from numsparse.runtime.spares import keep_spare, take_spare
 from numsparse.runtime.status import DONE, NarrowIndexError
 from numsparse.runtime.threads.launch import launch
@@ -128,12 +128,9 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arra
     return exact
 
 
-def sort_entries(sizes: tuple[int, ...], buffers: Arrays) -> list[np.ndarray]:
+def sort_entries(sizes: tuple[int, ...], buffers: Arrays, threads: Threads = Threads.AUTO) -> list[np.ndarray]:
     """Sort coordinate columns and their values. Gives the distinct coordinates, the values, and where runs start."""
-    *columns, values = buffers
-    order = sorting_order(columns, sizes)
-    if order is not None:
-        columns, values = [taken(column, order) for column in columns], taken(values, order)
+    columns, values = sorted_entries(buffers[:-1], buffers[-1], sizes, threads)
     starts = run_starts(columns)
     if len(starts) < len(values):
         columns = [taken(column, starts) for column in columns]

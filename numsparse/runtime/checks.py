@@ -9,9 +9,9 @@ from numba import types
 from numsparse.runtime.compat import cgutils
 from numsparse.runtime.intrinsics.scalar import greatest, least
 from numsparse.runtime.jit.body import SharedBody
-from numsparse.runtime.jit.compiling import helper, jitable
+from numsparse.runtime.jit.compiling import jitable
 from numsparse.runtime.jit.primitive import WORD, Call, primitive
-from numsparse.runtime.status import DONE, SUSPECT, SuspectOperandError
+from numsparse.runtime.status import DONE, SUSPECT
 from numsparse.runtime.threads.launch import launch
 from numsparse.runtime.threads.team import Threads, form_team, split_rows
 
@@ -97,36 +97,3 @@ def check_rows(pos: np.ndarray, crd: np.ndarray, size: int, ordered: bool, threa
     team = form_team((len(crd) + rows) / 4, threads)
     split_rows(team, rows, pos, 1)
     launch(_check_rows, team, rows, pos, crd, len(crd), size, int(ordered))
-
-
-@SharedBody
-def _check_axis(lo: int, hi: int, chunk: int, worker: int, crd: np.ndarray, size: int) -> int:
-    return SUSPECT if any_outside(crd, lo, hi, size) else DONE
-
-
-@helper
-def ascending(columns: Sequence[np.ndarray], strictly: int) -> bool:
-    """Whether coordinate tuples, given as one array per axis, ascend. `strictly` is 1 to forbid repeats, or else 0."""
-    for p in range(1, len(columns[0])):
-        verdict = 0
-        for column in columns:
-            verdict = 2 * verdict + (column[p] > column[p - 1]) - (column[p] < column[p - 1])
-        if verdict < strictly:
-            return False
-    return True
-
-
-def check_coordinates(columns: tuple[np.ndarray, ...], sizes: tuple[int, ...], ordered: bool) -> None:
-    for column, size in zip(columns, sizes, strict=True):
-        launch(_check_axis, form_team(0), len(column), column, size)
-    if ordered and not ascending(read_only(columns), 1):
-        raise SuspectOperandError
-
-
-def read_only(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """Read-only views in one width, so that a tuple of them has one Numba type."""
-    dtype = np.result_type(*arrays)
-    views = tuple(array.astype(dtype, copy=False).view() for array in arrays)
-    for view in views:
-        view.flags.writeable = False
-    return views

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from numsparse.runtime.checks import ascending, read_only
+from numsparse.runtime.coordinates import ascending, check_coordinates, read_only
+from numsparse.runtime.counting import Rows, count_all_keys, rows_by_key, transpose_rows
 from numsparse.runtime.jit.compiling import helper
-from numsparse.runtime.memory import require
+from numsparse.runtime.memory import copied, require, taken
+from numsparse.runtime.threads.team import Threads
+
+_COUNTERS_PER_ENTRY, _FREE_COUNTERS = 8, 1 << 12
 
 
 @helper
@@ -26,7 +31,7 @@ def _order_by_digit(
 def sorting_order(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray | None:
     """The stable permutation that sorts entries by their columns, or None if they are sorted."""
     columns, count = read_only(columns), len(columns[0])
-    unsorted = next((n for n in range(len(columns)) if ascending(columns[n:], 0)), len(columns))
+    unsorted = next((n for n in range(len(columns)) if ascending(columns[n:])), len(columns))
     if unsorted == 0:
         return None
     require(count, 16)
@@ -52,18 +57,40 @@ def run_starts(columns: Sequence[np.ndarray]) -> np.ndarray:
     return np.flatnonzero(fresh)
 
 
-@helper
-def transpose_rows(
-    pos: np.ndarray, crd: np.ndarray, vals: np.ndarray, new_pos: np.ndarray, new_crd: np.ndarray, new_vals: np.ndarray
-) -> None:
-    """Swap the axes of checked compressed rows. `new_pos` starts as zeros, one longer than the result needs."""
-    for p in range(pos[len(pos) - 1]):
-        new_pos[np.uint64(crd[np.uint64(p)] + 2)] += 1
-    for row in range(2, len(new_pos)):
-        new_pos[row] += new_pos[row - 1]
-    for row in range(len(pos) - 1):
-        for p in range(np.uint64(pos[row]), np.uint64(pos[row + 1])):
-            slot = np.uint64(crd[p] + 1)
-            position = np.uint64(new_pos[slot])
-            new_pos[slot] += 1
-            new_crd[position], new_vals[position] = row, vals[p]
+def is_countable(size: int, count: int) -> bool:
+    """Whether a counter for each coordinate of an axis is in proportion to `count` entries."""
+    return size <= _COUNTERS_PER_ENTRY * count + _FREE_COUNTERS
+
+
+def sorted_rows(
+    columns: Sequence[np.ndarray], values: np.ndarray, sizes: Sequence[int], index_type: DTypeLike, threads: Threads
+) -> Rows:
+    """A matrix's entries as new, sorted rows, with duplicates as they came. The second column may go untested."""
+    (rows, others), (height, width) = columns, sizes
+    if ascending(columns):
+        return Rows(count_all_keys(rows, height, index_type, threads).pos, copied(others, index_type), copied(values))
+    if not ascending([others]):
+        if is_countable(width, len(values)):
+            by_column = rows_by_key(others, rows, values, width, index_type, threads)
+            return transpose_rows(by_column, height, index_type, threads)[0]
+        check_coordinates([others], [width], False, threads)
+        if (order := sorting_order([others], [width])) is not None:
+            rows, others, values = (taken(array, order) for array in (rows, others, values))
+    return rows_by_key(rows, others, values, height, index_type, threads)
+
+
+def row_numbers(pos: np.ndarray, index_type: DTypeLike) -> np.ndarray:
+    """The row of each entry of sound compressed rows."""
+    require(int(pos[-1]) + 4 * len(pos), np.dtype(index_type).itemsize)
+    return np.repeat(np.arange(len(pos) - 1, dtype=index_type), np.diff(pos))
+
+
+def sorted_entries(
+    columns: Sequence[np.ndarray], values: np.ndarray, sizes: Sequence[int], threads: Threads
+) -> tuple[Sequence[np.ndarray], np.ndarray]:
+    """Sound entries in order, with duplicates as they came. Sorted ones are given back as they are."""
+    if len(columns) == 2 and is_countable(sizes[0], len(values)) and not ascending(columns):
+        pos, crd, values = sorted_rows(columns, values, sizes, np.result_type(*columns), threads)
+        return [row_numbers(pos, pos.dtype), crd], values
+    order = sorting_order(columns, sizes)
+    return (columns, values) if order is None else ([taken(column, order) for column in columns], taken(values, order))

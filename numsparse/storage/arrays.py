@@ -1,12 +1,13 @@
 """Turning whatever arrays people hold into the native, aligned, contiguous ones that compiled code reads."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from numsparse.errors import FormatError
-from numsparse.formats.format import MAX_RANK
+from numsparse.formats.format import MAX_RANK, Dense, Format, Host
 from numsparse.runtime.memory import copied
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
@@ -16,6 +17,13 @@ _NATIVE = set(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"
 def machine_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype that compiled code computes in; it has no half floats."""
     return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def dense_format(order: Iterable[int]) -> Format:
+    """The format of an ndarray whose axes lie in this order in memory."""
+    order = tuple(order)
+    plain = Dense.of_rank(len(order))
+    return plain if order == plain.order else Format(*plain.levels, order=order).named("", Host.NUMPY)
 
 
 def _flat(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:

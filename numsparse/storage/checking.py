@@ -1,11 +1,22 @@
 """The thorough check of a caller's arrays: it names what is corrupt, and sorts a copy of what is merely untidy."""
 
+import contextlib
+
 import numpy as np
 
 from numsparse.errors import FormatError
-from numsparse.formats.format import CSC, CSR
+from numsparse.formats.format import CSC, CSR, Format
+from numsparse.runtime.sorting import is_countable
 from numsparse.runtime.status import SuspectOperandError
-from numsparse.storage.packed import Packed, entries, is_compressed_rows, is_coordinate_list, pack, transposed_rows
+from numsparse.storage.packed import (
+    Packed,
+    convert,
+    counts_into_rows,
+    entries,
+    is_compressed_rows,
+    is_coordinate_list,
+    pack,
+)
 from numsparse.storage.steps import check
 
 
@@ -60,10 +71,14 @@ def canonical(tensor: Packed, name: str) -> Packed:
     if _is_canonical(tensor):
         return _without_slack(tensor)._replace(checked=True)
     check_structure(tensor, name)
-    if is_compressed_rows(tensor.format) and _minor_size(tensor) <= 4 * len(tensor.values):
-        # Two counting passes sort the rows faster than a general sort would.
-        other = CSC if tensor.format.order == CSR.order else CSR
-        tensor = transposed_rows(transposed_rows(tensor, other), tensor.format)
-        if _is_canonical(tensor):
-            return tensor._replace(checked=True)
+    if is_compressed_rows(tensor.format) and is_countable(_minor_size(tensor), len(tensor.values)):
+        return convert(convert(tensor, CSC if tensor.format.order == CSR.order else CSR), tensor.format)
     return pack(tensor.format, tensor.shape, *entries(tensor), tensor.index_type)
+
+
+def converted(tensor: Packed, format: Format, name: str) -> Packed:
+    """Any tensor, checked and in new arrays of a format."""
+    if counts_into_rows(tensor.format, format):
+        with contextlib.suppress(SuspectOperandError):
+            return convert(tensor, format)
+    return convert(canonical(tensor, name), format)

@@ -1,5 +1,6 @@
 """`Packed`: the arrays of one tensor, and conversion to and from a list of entries."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,12 @@ from numpy.typing import DTypeLike
 from numsparse.formats.format import Format
 from numsparse.formats.level import Level
 from numsparse.runtime.assembly import NARROW_LIMIT
+from numsparse.runtime.counting import Rows, count_keys, transpose_rows
+from numsparse.runtime.duplicates import without_duplicates
 from numsparse.runtime.memory import copied, require, taken, zeros
-from numsparse.runtime.sorting import run_starts, sorting_order, transpose_rows
+from numsparse.runtime.sorting import row_numbers, run_starts, sorted_entries, sorted_rows
+from numsparse.runtime.strided import flat_copy
+from numsparse.runtime.threads.team import Threads
 
 _ROWS = (("dense",), ("compressed",))
 
@@ -79,8 +84,7 @@ def entries(tensor: Packed) -> tuple[list[np.ndarray], np.ndarray]:
         columns, values = list(tensor.arrays[1:]), tensor.values
     elif is_compressed_rows(format):
         pos, crd = tensor.arrays
-        require(len(crd) + 4 * len(pos), pos.itemsize)
-        rows = np.repeat(np.arange(len(pos) - 1, dtype=index_type_for(len(pos))), np.diff(pos))
+        rows = row_numbers(pos, index_type_for(len(pos)))
         columns, values = [rows, crd[: len(rows)]], tensor.values[: len(rows)]
     elif format.levels[-1].lists_entries:
         *columns, values = format.levels[-1].entries(
@@ -118,8 +122,12 @@ def pack_sorted(
         crds = (np.ascontiguousarray(column, index_type) for column in columns)
         return Packed(format, shape, (np.array([0, len(values)], index_type), *crds), values)
     if format.levels[-1].moves_values:
-        rows = Format("dense", "compressed", order=format.order)
-        return _rearranged(pack_sorted(rows, shape, columns, values, index_type), format)
+        return _rearranged(pack_sorted(_rows_like(format), shape, columns, values, index_type), format)
+    if is_compressed_rows(format):
+        rows, crd = (np.ascontiguousarray(column, index_type) for column in columns)
+        return Packed(
+            format, shape, (count_keys(rows, shape[format.order[0]], index_type, Threads.NEVER).pos, crd), values
+        )
     arrays: list[np.ndarray] = []
     positions, count = zeros(len(values), np.int64), 1
     for number, (level, axis) in enumerate(zip(format.levels, format.order, strict=True)):
@@ -136,18 +144,26 @@ def pack_sorted(
 
 
 def pack(
-    format: Format, shape: tuple[int, ...], coords: Sequence[np.ndarray], values: np.ndarray, index_type: DTypeLike
+    format: Format,
+    shape: tuple[int, ...],
+    coords: Sequence[np.ndarray],
+    values: np.ndarray,
+    index_type: DTypeLike,
+    threads: Threads = Threads.AUTO,
 ) -> Packed:
-    """Pack entries in any order into new arrays, summing duplicates."""
+    """Pack sound entries in any order into new arrays, summing duplicates."""
     index_type = np.promote_types(index_type, index_type_for(*shape, len(values)))
-    columns = [copied(coords[axis], index_type) for axis in format.order]
+    columns, sizes = [copied(coords[axis], index_type) for axis in format.order], [shape[axis] for axis in format.order]
     if not columns:
         return Packed(format, shape, (), values.sum(dtype=values.dtype, keepdims=True))
-    order = sorting_order(columns, [shape[axis] for axis in format.order])
-    if order is not None:
-        columns = [taken(column, order) for column in columns]
-    values = copied(values) if order is None else taken(values, order)
-    del order
+    given = values = np.ascontiguousarray(values)
+    if is_compressed_rows(format):
+        pos, crd, values = without_duplicates(
+            sorted_rows(columns, values, sizes, index_type, threads), sizes[1], threads
+        )
+        return Packed(format, shape, (pos, crd), values)
+    columns[:], values = sorted_entries(columns, values, sizes, threads)
+    values = copied(values) if values is given else values
     starts = run_starts(columns)
     if len(starts) < len(values):
         columns = [taken(column, starts) for column in columns]
@@ -158,45 +174,58 @@ def pack(
     return pack_sorted(format, shape, columns, values, index_type)
 
 
-def transposed_rows(tensor: Packed, format: Format) -> Packed:
-    """Sound compressed rows as compressed columns, or the reverse, with each fibre sorted."""
-    pos, crd = tensor.arrays
-    count = int(pos[-1])
-    index_type = np.promote_types(tensor.index_type, index_type_for(*tensor.shape))
-    new_pos = zeros(tensor.shape[format.order[0]] + 2, index_type)
-    require(count, index_type.itemsize + tensor.values.itemsize)
-    new_crd, new_values = np.empty(count, index_type), np.empty(count, tensor.values.dtype)
-    transpose_rows(pos, crd, tensor.values, new_pos, new_crd, new_values)
-    return Packed(format, tensor.shape, (new_pos[:-1], new_crd), new_values, tensor.checked)
+def counts_into_rows(held: Format, wanted: Format) -> bool:
+    """Whether a conversion is a counting sort, which takes entries in any order, and tests them as it goes."""
+    turns = is_compressed_rows(held) and held.order != wanted.order
+    return is_compressed_rows(wanted) and len(held.order) == 2 and (turns or is_coordinate_list(held))
+
+
+def _rows_like(format: Format) -> Format:
+    return Format("dense", "compressed", order=format.order)
+
+
+def _counted(tensor: Packed, format: Format, threads: Threads) -> Packed:
+    """A conversion that `counts_into_rows`. SuspectOperandError if the tensor is corrupt."""
+    index_type = np.promote_types(tensor.index_type, index_type_for(*tensor.shape, len(tensor.values)))
+    height, width = (tensor.shape[axis] for axis in format.order)
+    if is_compressed_rows(tensor.format):
+        pos, crd = tensor.arrays
+        rows, is_tidy = transpose_rows(Rows(pos, crd, tensor.values), height, index_type, threads)
+    else:
+        columns = [tensor.arrays[1 + tensor.format.order.index(axis)] for axis in format.order]
+        rows, is_tidy = sorted_rows(columns, tensor.values, (height, width), index_type, threads), False
+    pos, crd, values = rows if is_tidy else without_duplicates(rows, width, threads)
+    return Packed(format, tensor.shape, (pos, crd), values)
 
 
 def dense_array(tensor: Packed) -> np.ndarray:
     """A checked tensor as an ndarray. That of a dense tensor shares its memory."""
     if tensor.format.is_dense:
         order = tensor.format.order
-        array = tensor.values.reshape([tensor.stored_shape[axis] for axis in order]).transpose(np.argsort(order))
-        for axis, (window, length) in enumerate(zip(tensor.view, tensor.shape, strict=False)):
-            cut = (slice(None),) * axis
-            array = array[(*cut, slice(window.offset, None, window.stride))][(*cut, slice(length))]
-        return array
+        if not tensor.view:
+            return tensor.values.reshape([tensor.shape[axis] for axis in order]).transpose(np.argsort(order))
+        steps = {axis: math.prod(tensor.view[own].extent for own in order[n + 1 :]) for n, axis in enumerate(order)}
+        first = sum(window.offset * steps[axis] for axis, window in enumerate(tensor.view))
+        strides = [window.stride * steps[axis] * tensor.values.itemsize for axis, window in enumerate(tensor.view)]
+        return np.lib.stride_tricks.as_strided(tensor.values[first:], tensor.shape, strides, writeable=False)
     array = zeros(int(np.prod(tensor.shape, dtype=object)), tensor.values.dtype).reshape(tensor.shape)
     coords, values = entries(tensor)
     array[tuple(coords)] = values
     return array
 
 
-def convert(tensor: Packed, format: Format) -> Packed:
-    """A checked tensor in another format, in new arrays."""
+def convert(tensor: Packed, format: Format, threads: Threads = Threads.AUTO) -> Packed:
+    """A tensor in another format, in new arrays. It must be checked, unless the conversion `counts_into_rows`."""
     if format.is_dense:
         array = dense_array(tensor).transpose(format.order)
         owned = array.flags.c_contiguous and not tensor.format.is_dense
-        return Packed(format, tensor.shape, (), (array if owned else copied(array)).ravel())
+        return Packed(format, tensor.shape, (), array.ravel() if owned else flat_copy(array, threads))
     if not tensor.view and tensor.format.layout == format.layout:
         arrays = tuple(copied(array, tensor.index_type) for array in tensor.arrays)
         return Packed(format, tensor.shape, arrays, copied(tensor.values))
-    if not tensor.view and is_compressed_rows(tensor.format) and is_compressed_rows(format):
-        return transposed_rows(tensor, format)
+    if not tensor.view and counts_into_rows(tensor.format, format):
+        return _counted(tensor, format, threads)
     if not tensor.view and is_compressed_rows(tensor.format) and format.levels[-1].moves_values:
-        rows = Format("dense", "compressed", order=format.order)
-        return _rearranged(tensor if tensor.format.layout == rows.layout else transposed_rows(tensor, rows), format)
-    return pack(format, tensor.shape, *entries(tensor), tensor.index_type)
+        rows = _rows_like(format)
+        return _rearranged(tensor if tensor.format.layout == rows.layout else _counted(tensor, rows, threads), format)
+    return pack(format, tensor.shape, *entries(tensor), tensor.index_type, threads)

@@ -23,17 +23,18 @@ def check(format: Format, shape: Shape, arrays: Buffers, ordered: bool, threads:
 
 
 def _flat(tensor: Packed, index_type: IndexType) -> list[np.ndarray]:
-    if index_type is np.int32 and len(tensor.values) > NARROW_LIMIT:
+    if tensor.arrays and index_type is np.int32 and len(tensor.values) > NARROW_LIMIT:
         raise NarrowIndexError
     return [*(array.astype(index_type, copy=False) for array in tensor.arrays), tensor.values]
 
 
 def transposed(
-    format: Format, shape: Shape, buffers: Buffers, view: Sequence[Shape], wanted: Format, index_type: IndexType
-) -> list[np.ndarray]:
-    """A copy of a sound tensor with its levels in another order."""
+    format: Format, shape: Shape, buffers: Buffers, view: Sequence[Shape], wanted: Format, index_type: IndexType,
+    threads: Threads = Threads.AUTO,
+) -> list[np.ndarray]:  # fmt: skip
+    """A copy of a tensor in another layout."""
     tensor = Packed(format, shape, buffers[:-1], buffers[-1], view=tuple(Slice(*axis) for axis in view))
-    return _flat(convert(tensor, wanted), index_type)
+    return _flat(convert(tensor, wanted, threads), index_type)
 
 
 def pack_entries(

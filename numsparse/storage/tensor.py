@@ -14,7 +14,7 @@ from numsparse.formats.format import COO, CSC, CSR, Dense, Format, Sparse
 from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
-from numsparse.storage.checking import canonical
+from numsparse.storage.checking import converted
 from numsparse.storage.foreign import from_foreign
 from numsparse.storage.packed import Packed, Slice, convert, dense_array, entries
 from numsparse.storage.scipy_formats import (
@@ -125,7 +125,7 @@ def _restore_tensor(version: int, *state: Any) -> Tensor:
         raise FormatError(f"this tensor was pickled in format {version}, by a newer numsparse; upgrade to read it")
     format, whole, data, shape, view = state
     held = as_packed_view(data, "tensor") if format.is_dense else coordinate_list(whole, data[0], data[1], "tensor")
-    packed = convert(canonical(held, "tensor"), format)
+    packed = converted(held, format, "tensor")
     return Tensor(packed._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)))
 
 
@@ -174,4 +174,4 @@ def tensor(data: object, format: Format | None = None) -> Tensor:
     target = _usual_format(data, held) if format is None or format is Sparse else format_for(data, held, format)
     if (format is None or format is Sparse) and target.is_dense and not isinstance(data, Tensor):
         target = Sparse.of_rank(rank)
-    return Tensor(convert(canonical(held, "data"), target))
+    return Tensor(converted(held, target, "data"))

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.ir.intrinsics import ROWS_CORRUPT, ROWS_UNSORTED
 from numsparse.ir.values import OR_ELSE, Value
-from numsparse.runtime.checks import check_coordinates, check_rows
+from numsparse.runtime.checks import check_rows
+from numsparse.runtime.coordinates import check_coordinates
 from numsparse.runtime.memory import require, zeros
 from numsparse.runtime.sorting import run_starts
 from numsparse.runtime.threads.team import Threads
@@ -32,7 +33,7 @@ class CompressedLevel(Level):
 
     def check(self, arrays: Arrays, sizes: Sequence[int], is_root: bool, ordered: bool, threads: Threads) -> None:
         if is_root:
-            check_coordinates(tuple(arrays[1:]), tuple(sizes), ordered)
+            check_coordinates(arrays[1:], sizes, ordered, threads)
         else:
             check_rows(arrays[0], arrays[1], self.stored_size(sizes[0]), ordered, threads)
 
