@@ -14,6 +14,7 @@ i, j, k = ns.indices("i j k")
 SIDE, SLACK = 400, 150_000
 FULL = np.ones((SIDE, SIDE))
 FORMATS = [CSR, CSC, COO, DCSR, BSR(2, 2), ns.Format("compressed", "dense"), ns.Format("dense", "loose_compressed")]
+FORMATS += [ns.DIA, ns.SELL]
 
 
 def peak_within(limit, call, monkeypatch):

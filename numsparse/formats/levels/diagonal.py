@@ -93,13 +93,13 @@ class DiagonalLevel(Level, named=False):
     def entries(self, arrays: Arrays, values: np.ndarray, sizes: tuple[int, ...]) -> tuple[np.ndarray, ...]:
         """Only the non-zeros are listed, however many rows and diagonals there are."""
         data, offsets = self.diagonals(arrays, values)
-        require(np.count_nonzero(data), 56 + values.itemsize)
+        require(np.count_nonzero(data), 58 + values.itemsize)
         columns, bands = np.nonzero(data[:, : sizes[1]].T)
         rows = columns - offsets[bands]
         inside = (rows >= 0) & (rows < sizes[0])
         listed = rows[inside], columns[inside], data[bands[inside], columns[inside]]
         order = sorting_order(listed[:1], sizes[:1])
-        return listed if order is None else tuple(array[order] for array in listed)
+        return listed if order is None else tuple(taken(array, order) for array in listed)
 
     @staticmethod
     def diagonals(arrays: Arrays, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

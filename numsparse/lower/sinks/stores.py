@@ -40,6 +40,8 @@ class DenseSink(Sink):
         self.frame, self.code, self.stage = frame, frame.code, stage
         self.values, self.flags = frame.values(stage.target), flags_of(stage, frame)
         self.takes_zeros = self.flags is None
+        # Fill lies among a group's entries at random, so adding zero costs less than a branch.
+        self.is_branch_free = self.takes_zeros and stage.accumulates and stage.groups is not None
 
     def begin(self) -> None:
         frame, stage = self.frame, self.stage
@@ -64,7 +66,7 @@ class DenseSink(Sink):
         return address
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
-        code, stage = self.code, self.stage
+        code, stage, point = self.code, self.stage, MaybeValue(point.or_zero) if flat else point
         with code.when(point.present):
             address = code.temporary("at", self.address(stage.axes, scope))
             cell, seen = self.values[address], self.flags[address] if self.flags else None
