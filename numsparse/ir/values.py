@@ -115,7 +115,10 @@ class Literal(Value):
 
 @dataclass(frozen=True)
 class Op(Value):
-    """An intrinsic, or an operation with NumPy's meaning. Beside lanes, a single number counts for each lane."""
+    """An intrinsic, or an operation with NumPy's meaning. Beside lanes, a single number counts for each lane.
+
+    An associative operation with only one operand combines the lanes of that.
+    """
 
     operator: algebra.Operation | Intrinsic
     operands: tuple[Value, ...] = field()
@@ -124,7 +127,10 @@ class Op(Value):
 
 @dataclass(frozen=True)
 class Load(Value):
-    """The operands are a buffer and an index. Lanes take consecutive elements; a third operand says how many."""
+    """The operands are a buffer and an index. Lanes take consecutive elements, unless the index has lanes too.
+
+    A third operand says which lanes touch memory: so many of the first, or those whose flag is set.
+    """
 
     operands: tuple[Value, ...] = field()
     type: Number
@@ -192,14 +198,19 @@ COUNT = intrinsic("count", FLAG, INDEX)  # a flag as a term of a sum
 # The type of each of these is that of its operand, but for what the comment says.
 WIDEN = intrinsic("widen", _T, _T)  # twice the bits. A pass may add a few such terms of a sum before it widens them
 SPLAT = intrinsic("splat", _T, _T)  # in each of several lanes
-TOTAL = intrinsic("total", _T, _T)  # one lane, with the sum of all
-FIRST_LANES = intrinsic("first_lanes", _T, INDEX, _T)  # any number of lanes: so many of the operand's, and then -0.0
+RAMP = intrinsic("ramp", _T, _T)  # in the first of several lanes, and one more in each of the next
+IN_LANE = intrinsic("in_lane", _T, INDEX, _T)  # one of its lanes
+FIRST_LANES = intrinsic("first_lanes", _T, INDEX, _T, _T)  # any number of lanes: so many of its own, and then a value
 MULTIPLY_ADD = intrinsic("multiply_add", _T, _T, _T, _T)  # in lanes, and rounded once if the processor can
 
 
 def lift(value: Value | int) -> Value:
     """A Python integer as a literal."""
     return value if isinstance(value, Value) else Literal(value)
+
+
+def lanes_of(value: Value) -> int:
+    return value.type.lanes if isinstance(value.type, Number) else 1
 
 
 def typed_literal(value: complex | np.generic, dtype: np.dtype) -> Literal:
@@ -217,7 +228,7 @@ def as_term(value: Value, of: Value) -> Value:
     """A flag as a term of a count, or a 32-bit value as a term of a 64-bit total."""
     if value.type is FLAG:
         return ONE if value == TRUE else COUNT(value)
-    return value if value.type is of.type else Op(WIDEN, (value,), of.type)
+    return value if value.dtype == of.dtype else Op(WIDEN, (value,), of.type)
 
 
 def _chain(flags: tuple[Value, ...], operator: algebra.Operation | Intrinsic, neutral: Value) -> Value:

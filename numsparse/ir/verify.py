@@ -9,9 +9,11 @@ from numsparse.ir import statements as s
 from numsparse.ir.types import FLAG, INDEX, Buffer, Number, Type, Use, alike, number
 from numsparse.ir.values import (
     FIRST_LANES,
+    IN_LANE,
     MULTIPLY_ADD,
+    RAMP,
+    SELECT,
     SPLAT,
-    TOTAL,
     WIDEN,
     Generic,
     Intrinsic,
@@ -42,7 +44,10 @@ def _is_written(buffer: Value) -> bool:
 def _fits_intrinsic(function: Intrinsic, given: tuple[Type, ...], result: Type) -> bool:
     if function is MULTIPLY_ADD:
         return _fits_operation(MULTIPLY, given[:2], result) and _fits_operation(ADD, (result, given[2]), result)
-    if function in (WIDEN, SPLAT, TOTAL, FIRST_LANES):
+    if function is SELECT and isinstance(result, Number) and result.lanes > 1:
+        sides = {result, number(result.dtype)}
+        return given[0] is number(FLAG.dtype, result.lanes) and sides.issuperset(given[1:])
+    if function in (WIDEN, SPLAT, RAMP, IN_LANE, FIRST_LANES):
         own = given[0]
         if not (isinstance(own, Number) and isinstance(result, Number)):
             return False
@@ -50,7 +55,7 @@ def _fits_intrinsic(function: Intrinsic, given: tuple[Type, ...], result: Type) 
             return own.dtype.char in "fF" and result is number(np.promote_types(own.dtype, np.float64), own.lanes)
         if function is FIRST_LANES:
             return own.dtype == result.dtype and own.lanes <= result.lanes and given[1] is INDEX
-        return own.dtype == result.dtype and (own if function is SPLAT else result).lanes == 1
+        return own.dtype == result.dtype and (result if function is IN_LANE else own).lanes == 1
     bound: list[Type] = []
     for wanted, found in zip((*function.parameters, function.result), (*given, result), strict=True):
         if wanted is Generic.T:
@@ -75,6 +80,8 @@ def _fits_ufunc(ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
 
 def _fits_operation(operation: Operation, given: tuple[Type, ...], result: Type) -> bool:
     numbers = [kind for kind in (*given, result) if isinstance(kind, Number)]
+    if operation.associative and len(given) == 1:
+        return len(numbers) == 2 and numbers[0].lanes > 1 and result is number(numbers[0].dtype)
     if len(numbers) <= len(given) or {kind.lanes for kind in numbers[:-1]} - {1} != {numbers[-1].lanes} - {1}:
         return False
     *dtypes, dtype = (kind.dtype for kind in numbers)
@@ -93,8 +100,8 @@ def verify_types(statement: s.Statement) -> None:
     """Refuse unknown functions, and operands of the wrong type, in one statement apart from its blocks."""
     for part in subvalues(*statement.values):
         if isinstance(part, Load):
-            buffer = part.buffer.type
-            fits = isinstance(buffer, Buffer) and buffer.element.dtype == part.dtype and part.index.type is INDEX
+            buffer, places = part.buffer.type, (INDEX, number(INDEX.dtype, part.type.lanes))
+            fits = isinstance(buffer, Buffer) and buffer.element.dtype == part.dtype and part.index.type in places
             require(fits, "mismatched types", part)
         elif isinstance(part, Literal):
             require(part.dtype.kind in _KINDS.get(type(part.value), ""), "mismatched types", part)

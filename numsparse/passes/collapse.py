@@ -1,11 +1,9 @@
 """Running straight through a level's positions where nothing depends on the fibre that they belong to."""
 
 from numsparse.ir.names import Names
-from numsparse.ir.statements import Block, For, Unrolling, walk
+from numsparse.ir.statements import Block, For, Unrolling, VectorHint, walk
 from numsparse.ir.values import ONE, Load
 from numsparse.passes.base import on_each
-
-_LONG_JAM = 8
 
 
 @on_each(For, inner_first=True)
@@ -19,5 +17,7 @@ def collapse_loops(outer: For, names: Names) -> Block | None:
     consecutive = (inner.start, inner.stop) == (pos[parent], pos[parent + 1])
     if not consecutive or any(parent in statement.reads for statement in walk(inner.body)):
         return None
-    note, unrolling = f"{inner.note}, all fibres as one", Unrolling(_LONG_JAM if inner.unrolling.jam > 1 else 1)
-    return (For(inner.variable, pos[outer.start], pos[outer.stop], inner.body, note=note, unrolling=unrolling),)
+    note, unrolling = f"{inner.note}, all fibres as one", inner.unrolling
+    lanes = VectorHint(unrolling.joined_lanes) if unrolling.joined_lanes else None
+    unrolling = Unrolling(short=True) if lanes else Unrolling(unrolling.jam)
+    return (For(inner.variable, pos[outer.start], pos[outer.stop], inner.body, ONE, note, lanes, unrolling),)

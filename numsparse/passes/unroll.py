@@ -1,7 +1,8 @@
-"""Unroll and jam: several entries of a sparse sum are added up before their accumulator is touched."""
+"""Unroll and jam: several entries of a sparse reduction are combined before their accumulator is touched."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from numsparse import algebra
 from numsparse.ir import values as v
@@ -10,6 +11,7 @@ from numsparse.ir.statements import Assign, Block, For, If, Statement, map_value
 from numsparse.ir.types import INDEX
 from numsparse.ir.values import TRUE, WIDEN, Literal, Op, Value, Var
 from numsparse.passes.base import on_each
+from numsparse.passes.reductions import reduction_of
 
 
 def _before_widening(combine: Callable[[Sequence[Value]], Value], terms: Sequence[Value]) -> Value:
@@ -19,13 +21,26 @@ def _before_widening(combine: Callable[[Sequence[Value]], Value], terms: Sequenc
     return combine(terms)
 
 
-def _tree(terms: Sequence[Value]) -> Value:
+def _tree(operation: algebra.Operation, terms: Sequence[Value]) -> Value:
     half = len(terms) // 2
-    return Op(algebra.ADD, (_tree(terms[:half]), _tree(terms[half:])), terms[0].type) if half else terms[0]
+    if not half:
+        return terms[0]
+    return Op(operation, (_tree(operation, terms[:half]), _tree(operation, terms[half:])), terms[0].type)
+
+
+def _with_term(statement: Assign, change: Callable[[Sequence[Value]], Value], terms: Sequence[Value]) -> Assign:
+    """The step of a reduction, with what `change` makes of some terms as its own."""
+    term, value = _before_widening(change, terms), statement.value
+    return replace(
+        statement,
+        value=replace(value, operands=(statement.target, term))
+        if isinstance(value, Op) and not statement.adds
+        else term,
+    )
 
 
 def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
-    """The copies of a body interleaved, or None if it is more than definitions and sums into a fixed target."""
+    """The copies of a body interleaved, or None if it is more than definitions and reductions into a fixed target."""
     result: list[Statement] = []
     for statements in zip(*copies, strict=True):
         first = statements[0]
@@ -36,10 +51,9 @@ def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
             result.append(replace(first, body=inner))
         elif not isinstance(first, Assign):
             return None
-        elif first.adds and varying.isdisjoint(v.variables(first.target)):
-            result.append(replace(first, value=_before_widening(_tree, [one.values[-1] for one in statements])))
-        elif first.value == TRUE and varying.isdisjoint(v.variables(first.target)):
-            result.append(first)
+        elif (step := reduction_of(first)) and varying.isdisjoint(v.variables(first.target)):
+            terms = [own.term for one in statements if isinstance(one, Assign) and (own := reduction_of(one))]
+            result.append(first if first.value == TRUE else _with_term(first, partial(_tree, step.operation), terms))
         elif first.adds or first.target not in varying:
             return None
         else:
@@ -48,19 +62,25 @@ def _jammed(copies: list[Block], varying: set[Var]) -> Block | None:
 
 
 def _masked(copy: Block, keep: Value) -> Block:
-    """A copy of a body that adds zero unless `keep` holds."""
+    """A copy of a body whose reductions change nothing unless `keep` holds. Taking an entry twice may do no harm."""
 
-    def kept(terms: Sequence[Value]) -> Value:
-        return v.select(keep, terms[0], v.typed_literal(0, terms[0].dtype))
+    def masked(statement: Statement) -> Statement:
+        if not (isinstance(statement, Assign) and (step := reduction_of(statement))) or step.operation.idempotent:
+            return statement
+        nothing = step.operation.identity
+        assert nothing
+        return _with_term(
+            statement,
+            lambda own: v.select(keep, own[0], v.typed_literal(nothing(own[0].dtype), own[0].dtype)),
+            [step.term],
+        )
 
-    return tuple(
-        replace(s, value=_before_widening(kept, [s.value])) if isinstance(s, Assign) and s.adds else s for s in copy
-    )
+    return tuple(map(masked, copy))
 
 
 def _definitions(block: Block) -> dict[Var, Assign]:
-    """The variables that each step sets anew; sums and flags outlive it."""
-    found = (s for s in walk(block) if isinstance(s, Assign) and not s.adds and s.value != TRUE)
+    """The variables that each step sets anew; reductions outlive it."""
+    found = (s for s in walk(block) if isinstance(s, Assign) and not reduction_of(s))
     return {var: statement for statement in found for var in statement.sets}
 
 
@@ -71,7 +91,7 @@ def unroll_and_jam(loop: For, names: Names) -> Block | None:
         return None
     position, width, private = loop.variable, loop.unrolling.jam, _definitions(loop.body)
     plain = replace(loop, unrolling=replace(loop.unrolling, jam=1))
-    if any(isinstance(s, Assign) and not s.adds and s.target in s.reads for s in walk(loop.body) if s.sets):
+    if any(isinstance(s, Assign) and not reduction_of(s) and s.target in s.reads for s in walk(loop.body) if s.sets):
         return (plain,)
 
     def copy_at(step: Value) -> Block:

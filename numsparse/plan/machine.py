@@ -68,6 +68,8 @@ class Machine:
     tile_bytes: int = 256  # eight registers
     whole_tile_bytes: int = 448  # up to here, the whole loop is one tile
     group_bytes: int = 128  # lanes across rows, where a level leaves their number open
+    flat_tile_bytes: int = 128  # of a long loop with no loop inside
+    short_tile_bytes: int = 32  # of a costly function on a short fibre
     any_width_bytes: int = 64  # the tile of a plan that serves all small calls
 
     # Unrolling, by the mean length of a fibre

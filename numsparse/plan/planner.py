@@ -21,6 +21,7 @@ from numsparse.plan.stages.assembly import with_method
 from numsparse.plan.stages.branches import with_steps
 from numsparse.plan.stages.flags import with_flags
 from numsparse.plan.stages.groups import with_groups
+from numsparse.plan.stages.lanes import with_lanes
 from numsparse.plan.stages.launches import fused, with_checks, with_watch
 from numsparse.plan.stages.linearity import with_unordered_reads
 from numsparse.plan.stages.openings import with_opened_fibres
@@ -73,7 +74,7 @@ def _tuned(stage: Stage, model: CostModel) -> Stage:
     stage = replace(stage, costly=frozenset(own for own in stage.operations if own.cost > model.machine.worth_a_branch))
 
     def tuned(loop: Loop, fold: ScheduledFold | None) -> Loop:
-        return with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
+        return with_lanes(with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage), fold, stage, model)
 
     return _with_loops(stage, tuned)
 

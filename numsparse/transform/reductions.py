@@ -96,6 +96,12 @@ def fold(operation: algebra.Operation, body: Expr, over: tuple[e.IndexVar, ...])
     return simplified(Fold(operation, body, over)) if over else body
 
 
+def _stored(expr: Expr) -> Expr:
+    """Where an expression is present. The factors that always are would only add their indices to it."""
+    where = presence(expr)
+    return Stored(where if isinstance(where, e.Access) else expr)
+
+
 def _either(hits: Expr, other: Expr, both: Expr) -> Expr:
     """`both` where both are present, else the one that is."""
     if isinstance(hits, Absent):
@@ -136,7 +142,7 @@ class _Reduction:
     @remembered
     def differs(self) -> Expr:
         """The points at which the body is not just the background."""
-        return Stored(self.body) if isinstance(self.background, Absent) else touched(self.varying)
+        return _stored(self.body) if isinstance(self.background, Absent) else touched(self.varying)
 
     @remembered
     def visited(self) -> Expr:
@@ -219,6 +225,13 @@ class _Reduction:
         rest = Select(filled(self.of_skipped()), self.skips_some)
         return _either(hits, rest, operate(self.operation, hits, rest))
 
+    def of_present_points(self) -> Expr:
+        """`of_all_points` for an idempotent operation, absent where all of them are. It reads its fold only once."""
+        operation, dtype = self.operation, self.body.dtype
+        assert operation.identity
+        rest = Where(self.skips_some, Const(0, dtype), Const(operation.identity(dtype), dtype))
+        return simplified(Apply(operation, (fold(operation, self.visited_values, self.over), rest), dtype, (0,)))
+
     def met_present(self) -> Expr | None:
         """Whether a point was present; None if one always is."""
         if self.where is None and presence(self.body) is ALWAYS:
@@ -266,9 +279,12 @@ class _Reduction:
             rest = self.ignoring_zeros(left_out=False)
             total = operate(self.operation, filled(start), filled(rest))
             return total if presence(rest) is ALWAYS else unless_zero(total, Stored(rest))
-        raw = self.of_all_points()
-        value = self.with_start(raw)
         points_suffice = left_out or starts_at_zero or self.where is None
+        skips_zeros = self.countable and isinstance(self.background, Absent) and not self.all_present
+        idempotent = self.operation.idempotent and self.operation.identity
+        if skips_zeros and points_suffice and idempotent and self.zero_for_zeros():
+            return self.with_start(self.of_present_points())
+        value = self.with_start(self.of_all_points())
         if self.all_present and points_suffice:
             return value
         total = value if left_out or self.where is None else _either(value, filled(start), value)

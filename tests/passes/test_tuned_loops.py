@@ -122,7 +122,7 @@ def test_rows_that_nothing_tells_apart_run_as_one_loop():
         return np.sqrt(A), A**2, A, A * x
 
     gappy, x = sp.vstack([A[:300], sp.csr_array((90, 600)), A[300:]], format="csr"), RNG.random(790)
-    assert source_of(summary, gappy, x).count("all fibres as one, 8 at a time") == 1
+    assert source_of(summary, gappy, x).count("all fibres as one") == 3
     roots, *sums = summary(gappy, x)
     assert (roots != gappy.sqrt()).nnz == 0
     for found, expected in zip(sums, (gappy.power(2).sum(), gappy.sum(0), (x @ gappy).sum()), strict=True):

@@ -39,7 +39,7 @@ THRESHOLDS = {
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
     "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
     "BLOCK": [(1,), (2,), (2,)],
-    "_LONG_JAM": [(2,), (4,)],
+    "flat_tile_bytes short_tile_bytes": [(32, 16), (64, 32)],
     "erratic_share": [((0, 9),)],
     "gallop_ratio": [(0,), (1,)],
     "guide_ratio hub_bias": [(0, 64), (1, 64), (1, 0)],

@@ -40,6 +40,10 @@ class Guarded:
         assert array.ndim == 1 and array.dtype == slot.dtype and array.flags.c_contiguous, "wrong array type"
         self.array, self.slot, self.log, self.number, self.start = array, slot, log, number, start
 
+    @property
+    def dtype(self):
+        return np.dtype(np.int64) if self.slot.holds_indices else self.array.dtype
+
     def _position(self, index):
         assert isinstance(index, int | np.integer), f"subscript {index!r}"
         assert 0 <= index < len(self.array) - self.start, f"subscript {index} of {len(self.array) - self.start}"

@@ -10,8 +10,8 @@ from numsparse import algebra
 from numsparse.backend.numba.spelling import INTRINSICS, Function, Spelling, dtype_name, keeps_dtype, spelling_of
 from numsparse.ir import intrinsics
 from numsparse.ir import values as v
-from numsparse.ir.types import Number
-from numsparse.runtime.intrinsics import lanes, scalar, ufuncs
+from numsparse.ir.values import lanes_of
+from numsparse.runtime.intrinsics import lanes, lanewise, scalar, ufuncs
 
 _RANKS = ("if", "or", "and", "not", "< <= > >= == != is", "|", "^", "&", "+ -", "* / // %", "unary", "atom")
 _RANK = {operator: rank for rank, operators in enumerate(_RANKS) for operator in operators.split()}
@@ -53,10 +53,6 @@ def _operator(operator: str, first: Text, second: Text | None = None) -> Text:
     return Text(f"{first.within(sides[0])} {operator} {second.within(sides[1])}", rank)
 
 
-def lanes_of(value: v.Value) -> int:
-    return value.type.lanes if isinstance(value.type, Number) else 1
-
-
 class ValuePrinter:
     """`functions` names the user's own. `imports` collects the module of each name that the text needs."""
 
@@ -78,9 +74,9 @@ class ValuePrinter:
 
     def _applied(self, spelling: Spelling, operands: list[Text], in_lanes: bool = False) -> Text:
         if isinstance(spelling, str) and not spelling.startswith("np."):
-            return _operator(spelling, *operands)
+            return _operator("~" if in_lanes and spelling == "not" else spelling, *operands)
         name, codes = spelling if isinstance(spelling, str) else self.name(spelling), [text.code for text in operands]
-        return Text(self.call(lanes.each, name, *codes) if in_lanes else self.call(name, *codes))
+        return Text(self.call(lanewise.each, name, *codes) if in_lanes else self.call(name, *codes))
 
     def _text(self, value: v.Value) -> Text:
         if isinstance(value, v.Var):
@@ -88,6 +84,8 @@ class ValuePrinter:
         if isinstance(value, v.Literal):
             return _literal(value)
         if isinstance(value, v.Load):
+            if lanes_of(value.index) > 1:
+                return Text(self.call(lanes.gather, *value.operands))
             if lanes_of(value) > 1:
                 return Text(self.call(lanes.load_lanes, *value.operands, lanes_of(value)))
             return Text(f"{self.value(value.buffer)}[{self.value(value.index)}]")
@@ -102,11 +100,11 @@ class ValuePrinter:
             case v.LAZY_SELECT:
                 flag, yes, no = operands
                 return Text(f"{yes.within(1)} if {flag.within(1)} else {no.code}", 0)
-            case v.WIDEN if lanes_of(value) > 1:
-                return self._applied(dtype_name(value.dtype), operands, in_lanes=True)
+            case v.SELECT if lanes_of(value) > 1:
+                return self._applied(lanes.blend, operands)
             case v.WIDEN | v.COUNT:  # the sum that it is a term of converts it
                 return operands[0]
-            case v.SPLAT | v.FIRST_LANES:
+            case v.SPLAT | v.RAMP | v.FIRST_LANES:
                 return Text(self.call(INTRINSICS[function.name], *value.operands, lanes_of(value)))
             case intrinsics.WORKERS | intrinsics.CHUNKS:
                 return Text(f"{operands[0].code}.{function.name}")
@@ -118,7 +116,7 @@ class ValuePrinter:
         if target.kind == "b":
             return _operator("!=", text, Text("0"))
         if given.kind == "c" and target.kind != "c":
-            text = self._applied("np.real", [text])
+            text = self._applied("np.real", [text], in_lanes)
         elif given.kind == "f" and target.kind == "u" and target.itemsize < 8:
             text = self._applied("np.int64", [text])  # negative values wrap, as they do in NumPy
         return self._applied(dtype_name(target), [text], in_lanes)
@@ -136,8 +134,12 @@ class ValuePrinter:
             typed = (self.call(dtype_name(own), text.code) if own.kind == "i" else text.code for text, own in pairs)
             return Text(self.call(dtype_name(dtype), self.call(self.functions[operation.function], *typed)))
         spelling = spelling_of(operation, dtypes[0])
+        if lanes_of(value.operands[0]) > lanes_of(value):
+            name = f"np.{operation.name}" if isinstance(spelling, str) else self.name(spelling)
+            return Text(self.call(lanewise.across, name, operands[0].code))
         if operation in algebra.COMPARISONS and {own.kind for own in dtypes} == {"i", "u"}:
             order = self._applied(ufuncs.compare_mixed, operands[:: 1 if dtypes[0].kind == "i" else -1])
             operands = [order if dtypes[0].kind == "i" else _operator("-", order), Text("0")]
         result = self._applied(spelling, operands, in_lanes)
-        return result if keeps_dtype(spelling, dtype) else self._applied(dtype_name(dtype), [result], in_lanes)
+        is_typed = keeps_dtype(spelling, dtype) or (in_lanes and isinstance(spelling, str))
+        return result if is_typed else self._applied(dtype_name(dtype), [result], in_lanes)

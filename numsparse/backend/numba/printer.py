@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from numsparse.backend.numba.expressions import ValuePrinter, lanes_of
+from numsparse.backend.numba.expressions import ValuePrinter
 from numsparse.backend.numba.spelling import ALLOCATORS, STEPS, dtype_name
 from numsparse.formats.format import Format
 from numsparse.formats.level import LEVELS
@@ -75,7 +75,7 @@ class Printer(ValuePrinter):
 
     def _head(self, statement: s.Statement) -> str:
         match statement:
-            case s.Assign(v.Load() as target, value) if lanes_of(target) > 1:
+            case s.Assign(v.Load() as target, value) if v.lanes_of(target) > 1:
                 return self.call(lanes.store_lanes, target.buffer, target.index, value, *target.operands[2:])
             case s.Assign(target, value, adds):
                 return f"{self.value(target)} {'+' * adds}= {self.value(value)}"

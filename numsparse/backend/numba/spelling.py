@@ -9,7 +9,18 @@ from numsparse.algebra import Operation
 from numsparse.host import statements as h
 from numsparse.ir.statements import Status
 from numsparse.runtime import assembly, blas, checks, inverting, memory, status
-from numsparse.runtime.intrinsics import elementary, fibres, lanes, rowsort, scalar, search, stepping, ufuncs, workspace
+from numsparse.runtime.intrinsics import (
+    elementary,
+    fibres,
+    lanes,
+    lanewise,
+    rowsort,
+    scalar,
+    search,
+    stepping,
+    ufuncs,
+    workspace,
+)
 from numsparse.runtime.jit import pointer
 from numsparse.runtime.jit.primitive import ON_VECTORS
 from numsparse.runtime.threads import interrupts, launch, team
@@ -50,7 +61,7 @@ _OWN |= {own.__name__: _OWN.get(own.__name__, {}) | {"f": own} for own in elemen
 # Most intrinsics are the runtime's function of the same name.
 _HELPERS: tuple[Function, ...] = (
     *(scalar.least, scalar.greatest, scalar.within, scalar.outranks, scalar.underbids),
-    *(lanes.splat, lanes.first_lanes, lanes.multiply_add, lanes.total),
+    *(lanes.splat, lanes.first_lanes, lanes.ramp, lanes.in_lane, lanewise.multiply_add),
     *(
         search.search,
         search.gallop,
@@ -99,7 +110,16 @@ ALLOCATORS: dict[h.Contents, Function] = {
 _SPELLINGS = (
     *(own for by_kind in _OWN.values() for own in by_kind.values()),
     *(*INTRINSICS.values(), *STEPS.values(), *ALLOCATORS.values()),
-    *(lanes.each, lanes.load_lanes, lanes.store_lanes, scalar.bitcast, ufuncs.compare_mixed),
+    *(
+        lanewise.each,
+        lanewise.across,
+        lanes.blend,
+        lanes.gather,
+        lanes.load_lanes,
+        lanes.store_lanes,
+        scalar.bitcast,
+        ufuncs.compare_mixed,
+    ),
     *(stepping.steps, team.Threads),
 )
 # What a generated module may import.

@@ -25,7 +25,7 @@ from numsparse.plan.search.keys import by_keys
 from numsparse.plan.search.masks import masks_of_folds, with_masks
 from numsparse.plan.search.orders import promising_orders, requested_order
 from numsparse.plan.search.products import DenseProduct, Matrices, Products
-from numsparse.plan.search.simd import lanes_for, vectorisable
+from numsparse.plan.search.simd import lanes_for, reduces_in_lanes, vectorisable
 from numsparse.plan.search.tables import worth_tabulating
 from numsparse.transform.bounds import equalities
 
@@ -190,7 +190,7 @@ class Search:
         spent += sum(s.cost / model.lane_gain(chain[: chain.index(s.loop.index) + 1], active) for s in steps)
         loops = tuple(step.loop for step in steps)
         if own:
-            tiles = lanes_for(own, body.dtype, model)
+            tiles = lanes_for(body, own, model)
             loops = tuple(replace(loop, lanes=tiles) if loop.index is own else loop for loop in loops)
         return Candidate(body, spent, apart + copying, loops, points[-1] / model.lane_gain(chain, active, varies=True))
 
@@ -260,7 +260,8 @@ class Search:
     def nested(self, node: Fold, order: Chain, setting: Setting, along: IndexVar | None) -> Candidate:
         """A fold with its loops in a given order, as a scalar or as a row along one free index."""
         if along is None:
-            inner = self.nest(node.body, order, setting, node.over if node.operation == ADD else ())
+            lanes = node.over if node.operation.identity and reduces_in_lanes(node) else ()
+            inner = self.nest(node.body, order, setting, lanes)
             expr = ScheduledFold(node.operation, inner.expr, node.over, node.arg_index, inner.loops)
             if node.operation == FIRST:  # it meets few of its points, but needs its inner folds all the same
                 folds = self.schedule(node.body, setting._replace(outer=(*setting.outer, *order))).cost
@@ -363,8 +364,7 @@ class Search:
             inner = self.nested(node, order[len(axes) - 1 :], Setting(axes[:-1]), axes[-1])
             loops = self.nest(inner.expr, axes, Setting())
         else:
-            sums = node.operation == ADD
-            lanes = self.lane_axes(definition, order) if sums else ()
+            lanes = self.lane_axes(definition, order) if reduces_in_lanes(node) else ()
             active = next((index for index in lanes if vectorisable(node.body, index)), None)
             inner = Candidate(node.body, 0.0)
             if split < len(order):

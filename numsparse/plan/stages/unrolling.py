@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from numsparse import algebra
 from numsparse.ir.statements import Unrolling
 from numsparse.notation import expr as e
 from numsparse.plan.estimates import Estimates
@@ -11,22 +10,22 @@ from numsparse.plan.plan import Stage
 from numsparse.plan.search.cost import CostModel
 
 
-def _usual_length(path: LevelPath, estimates: Estimates) -> float:
+def usual_length(path: LevelPath, estimates: Estimates) -> float:
     tensor = path.tensor
     fibres = estimates.volume(tensor.dims[axis] for axis in tensor.format.order[: path.number])
     return estimates.entries(tensor) / fibres
 
 
 def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
-    """Whether to add up several entries before touching the accumulator.
+    """Whether to combine several entries before touching the accumulator.
 
-    A scalar accumulator is a chain of dependent additions, and one in memory a load and a store for each entry.
+    A scalar accumulator is a chain of dependent steps, and one in memory a load and a store for each entry.
     """
-    if len(loop.streams) > 1 or loop.guarded or loop.lookups or body.dtype.kind != "f":
+    if len(loop.streams) > 1 or loop.guarded or loop.lookups:
         return False
     if isinstance(body, ScheduledFold) and loop in body.loops:
         scalar = not (body.row or any(other.lanes for other in stage.all_loops()))
-        return scalar and body.operation == algebra.ADD and loop is body.loops[-1]
+        return scalar and body.operation.associative and loop is body.loops[-1]
     return stage.loops[-2:-1] == (loop,) and bool(stage.loops[-1].lanes) and loop.index not in stage.axes
 
 
@@ -45,7 +44,7 @@ def _can_peel(loop: Loop, body: e.Expr, model: CostModel) -> bool:
 
 def unrolled(loop: Loop, body: e.Expr, stage: Stage, model: CostModel) -> Loop:
     machine, estimates = model.machine, model.estimates
-    lengths = [_usual_length(own.storage, estimates) for own in loop.streams if isinstance(own.storage, LevelPath)]
+    lengths = [usual_length(own.storage, estimates) for own in loop.streams if isinstance(own.storage, LevelPath)]
     if not lengths:
         return replace(loop, unrolling=Unrolling(short=bool(loop.streams)))
     if len(lengths) == 2 and estimates.measured:

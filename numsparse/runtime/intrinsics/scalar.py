@@ -57,12 +57,11 @@ def greatest(a: int, b: int) -> int:
 
 def _emit_float_extreme(comparison: str, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     """The larger or smaller of two floats or vectors of them, or NaN."""
-    ordinary = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)  # b, if either is NaN
-    is_nan = builder.fcmp_unordered("uno", a, a)
-    if isinstance(a.type, ir.VectorType):
-        return builder.select(is_nan, a, ordinary)
-    # LLVM would branch on a second selection of scalars. Setting all bits gives a NaN too.
-    bits = ir.IntType(64 if isinstance(a.type, ir.DoubleType) else 32)
+    ordinary = builder.select(builder.fcmp_ordered(comparison, b, a), b, a)  # a, if either is NaN
+    is_nan = builder.fcmp_unordered("uno", b, b)  # which doesn't wait for a total that is a
+    # Setting all bits gives a NaN too. A second selection is slower in lanes, and LLVM would branch on one of scalars.
+    bits = ir.IntType(64 if isinstance(getattr(a.type, "element", a.type), ir.DoubleType) else 32)
+    bits = ir.VectorType(bits, a.type.count) if isinstance(a.type, ir.VectorType) else bits
     return builder.bitcast(builder.or_(builder.bitcast(ordinary, bits), builder.sext(is_nan, bits)), a.type)
 
 

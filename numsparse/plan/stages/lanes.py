@@ -1,0 +1,55 @@
+"""Which innermost loops run in SIMD lanes, besides those that the search has placed for that."""
+
+from dataclasses import replace
+
+from numsparse.ir.statements import Unrolling, VectorHint
+from numsparse.notation import expr as e
+from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
+from numsparse.plan.plan import Assembly, Stage
+from numsparse.plan.search.cost import CostModel
+from numsparse.plan.search.simd import lane_bytes, reduces_in_lanes, vectorisable
+from numsparse.plan.stages.unrolling import usual_length
+
+
+def _is_innermost(loop: Loop, fold: ScheduledFold | None, stage: Stage) -> bool:
+    loops, body = (fold.loops, fold.body) if fold else (stage.loops, stage.body)
+    inner = any(isinstance(node, ScheduledFold) and loop.index in node.free for node in e.nodes(body))
+    return loop.index is loops[-1].index and not inner
+
+
+def _takes_lanes(fold: ScheduledFold | None, stage: Stage) -> bool:
+    """Whether the loop's values are reduced in any order, or stored at places that are known beforehand."""
+    if fold:
+        return reduces_in_lanes(fold) and bool(fold.operation.identity) and not fold.row
+    return stage.method in (Assembly.DENSE, Assembly.PATTERN) and not stage.block
+
+
+def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: CostModel) -> Loop:
+    """A costly function pays for lanes on any loop. Cheap work does on a long one, if it needs no gather or scatter."""
+    body, machine = fold.body if fold else stage.body, model.machine
+    is_plain = len(loop.streams) < 2 and not (loop.guarded or loop.solved or loop.lookups or loop.unrolling.seldom)
+    if not (is_plain and model.estimates.measured and _is_innermost(loop, fold, stage) and _takes_lanes(fold, stage)):
+        return loop
+    path = loop.streams[0].storage if loop.streams else None
+    if path and not (
+        isinstance(path, LevelPath) and path.level.coordinates and path.subscript.bare and not path.tensor.view
+    ):
+        return loop
+    if any(own.lanes for own in stage.all_loops()) or not vectorisable(body, loop.index, path, gathers=True):
+        return loop
+    varying = [node for node in e.nodes(body) if loop.index in node.free]
+    is_costly, size = any(map(stage.is_costly, varying)), lane_bytes(body, loop.index)
+    flat = machine.flat_tile_bytes // size
+    if not isinstance(path, LevelPath):
+        is_long = model.estimates.size(loop.index) >= flat
+        return replace(loop, lanes=VectorHint(flat)) if is_costly and is_long else loop
+    gathers = any(isinstance(node, e.Access) and paths(node)[-1] is not path for node in varying)
+    if not is_costly and (gathers or not (fold or stage.method is Assembly.PATTERN)):
+        return loop
+    length = usual_length(path, model.estimates)
+    if length >= machine.long_fibre:
+        each = flat // 2 if is_costly or fold else 0
+    else:
+        each = machine.short_tile_bytes // size if is_costly else 0
+    unrolling = Unrolling(short=True, lanes=each) if each else loop.unrolling
+    return replace(loop, unrolling=replace(unrolling, joined_lanes=flat))
