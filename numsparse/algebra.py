@@ -191,6 +191,14 @@ PLACE_REDUCTIONS = (ARGMAX, ARGMIN, FIRST)
 EXTREME_OF = {ARGMAX: MAXIMUM, ARGMIN: MINIMUM}  # the value whose place each gives
 
 
+def neutral_element(operation: Operation, dtype: np.dtype) -> complex | None:
+    """What leaves every value as it is, if anything does. 0.0 would turn -0.0 round, and 1 + 0j spoil an infinity."""
+    if operation == ADD and dtype.kind in "fc":
+        return complex(-0.0, -0.0) if dtype.kind == "c" else -0.0
+    exact = operation.associative and not (operation == MULTIPLY and dtype.kind == "c")
+    return operation.identity(dtype) if operation.identity and exact else None
+
+
 def operation_named(name: str) -> Operation:
     return _TABLE[name]
 

@@ -216,10 +216,10 @@ def _cases_of(dtype):
     for other, make in itertools.product(_around_counts(2 * CPU.gallop_ratio, 8 * CPU.gallop_ratio), (add, multiply)):
         yield make, {"length": 2, "other": other}
         yield make, {"length": other, "other": 2}
-    # A row is ranked in 8 or 32 lanes, or else sorted in a bitmap with levels of 2**6, 2**12 and 2**18 columns.
+    # A row is sorted by a network of 8 to 64 keys, by merging those, or in a bitmap.
     hashed_from = _ALWAYS_AFFORDABLE + 4 * 2048
-    for columns in (*_around(2**6, 2**12, 2**18, CPU.huge_size), _ALWAYS_AFFORDABLE, hashed_from, 2 * hashed_from):
-        for length in _around(8, 32):
+    for columns in (*_around(2**6, 2**12, CPU.huge_size), _ALWAYS_AFFORDABLE, hashed_from, 2 * hashed_from):
+        for length in _around(8, 16, 32, 64):
             yield spgemm, {"columns": columns, "length": length}
         yield spgemm, {"columns": columns, "length": 20, "terms": 5}
         yield add, {"columns": columns}

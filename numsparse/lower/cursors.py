@@ -173,14 +173,22 @@ class Cursors:
         start, _ = self.positions(path, self.above(path, scope))
         scope.starts[path] = self.code.temporary(self.label(path, "start"), start)
 
+    def opened(self, path: LevelPath, parent: Cursor) -> tuple[Value, Value]:
+        """`fibre`, in variables."""
+        start, stop = self.fibre(path, parent)
+        return self.code.let(self.label(path, "start"), start), self.code.let(self.label(path, "end"), stop)
+
+    def position_table(self, path: LevelPath, start: Value, stop: Value) -> Table:
+        use, size = (path.tensor, Purpose.TABLE, Contents.MINUS_ONES), self.frame.arrays(path).size
+        dtype = self.frame.plan.types.index
+        return Table(self.frame.scratch(path, self.label(path, "where"), size, dtype, use, indices=True), start, stop)
+
+    def scatter_positions(self, path: LevelPath, parent: Cursor, table: Table) -> None:
+        note, arrays = f"{path}, scattered for lookup", self.frame.arrays(path)
+        with self.code.count(self.label(path, "p"), table.start, table.stop, note, Unrolling(short=True)) as position:
+            self.code.set(table.positions[path.level.coordinate(arrays, parent.start, position)], position)
+
     def fill_table(self, path: LevelPath, scope: Scope) -> None:
-        """Scatter a fibre's positions by coordinate. Values would be faster, but can't tell a stored 0 from absence."""
-        code, arrays = self.code, self.frame.arrays(path)
-        use, dtype = (path.tensor, Purpose.TABLE, Contents.MINUS_ONES), self.frame.plan.types.index
-        table = self.frame.scratch(path, self.label(path, "where"), arrays.size, dtype, use, indices=True)
-        start, stop = self.fibre(path, parent := self.above(path, scope))
-        start, stop = code.let(self.label(path, "start"), start), code.let(self.label(path, "end"), stop)
-        note = f"{path}, scattered for lookup"
-        with code.count(self.label(path, "p"), start, stop, note, Unrolling(short=True)) as position:
-            code.set(table[path.level.coordinate(arrays, parent.start, position)], position)
-        scope.tables[path] = Table(table, start, stop)
+        """Scatter a fibre's positions by coordinate."""
+        scope.tables[path] = self.position_table(path, *self.opened(path, parent := self.above(path, scope)))
+        self.scatter_positions(path, parent, scope.tables[path])

@@ -47,6 +47,16 @@ class Table(NamedTuple):
     stop: Value
 
 
+class ValueTable(NamedTuple):
+    """The same for a fibre's `values`. Its positions are scattered only once a loop needs them."""
+
+    values: Var
+    start: Value
+    stop: Value
+    no_zeros: Value
+    has_positions: Var
+
+
 def _chained(flag: Value, operation: Operation) -> list[Value]:
     if isinstance(flag, Op) and flag.operator == operation:
         return [part for operand in flag.operands for part in _chained(operand, operation)]
@@ -63,6 +73,7 @@ class Scope:
     starts: dict[LevelPath, Value] = field(default_factory=dict)
     known: dict[Expr, MaybeValue] = field(default_factory=dict)
     tables: dict[LevelPath, Table] = field(default_factory=dict)
+    value_tables: dict[LevelPath, ValueTable] = field(default_factory=dict)
     rows: dict[WorkspaceSpec, Row] = field(default_factory=dict)
     entries: dict[WorkspaceSpec, MaybeValue] = field(default_factory=dict)
     facts: dict[frozenset[Value], None] = field(default_factory=dict)  # in each set, some flag is true

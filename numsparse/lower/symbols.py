@@ -128,6 +128,13 @@ class Frame:
         """A sum of zero times each value that must be finite. It needs no branch, so loops stay in lanes."""
         return Var(self.symbols.name("finite_test", "zero_if_finite"), REAL)
 
+    def lasting(self, key: Hashable, wish: str, value: Value) -> Var:
+        """A variable that starts a chunk with `value`, and lasts through it."""
+        if key not in self._scratches:
+            self._scratches[key] = Var(self.symbols.name(key, wish), value.type)
+            self.prologue.append(Assign(self._scratches[key], value))
+        return self._scratches[key]
+
     def scratch(self, key: Hashable, wish: str, length: Value, dtype: np.dtype, use: Need, indices: bool) -> Var:
         """This worker's `length` elements of an array that lasts through a launch."""
         if key not in self._scratches:

@@ -72,7 +72,7 @@ class WorkspaceSpec:
     own: IndexVar
     hashed: bool = False
     distinct: bool = False  # no coordinate comes twice
-    erratic: bool = False  # a float sum meets new and old coordinates by turns, so it doesn't branch on which
+    erratic: bool = False  # it meets new and old coordinates by turns, so it doesn't branch on which
 
     def __str__(self) -> str:
         return "hashed workspace" if self.hashed else "workspace"
@@ -117,11 +117,13 @@ class ScheduledFold(Fold):
     """A fold with its loops, run as soon as the indices it needs are bound. It gives a scalar, or fills a `row`.
 
     With a `block`, a float32 sum adds that many terms in 32 bits before it adds them to its 64-bit total.
+    A row's pattern is the last row's whenever that of the fibre which it `repeats_with` is.
     """
 
     loops: tuple[Loop, ...] = ()
     row: WorkspaceSpec | None = None
     block: int = 0
+    repeats_with: LevelPath | None = None
 
     @property
     def fills_row(self) -> bool:

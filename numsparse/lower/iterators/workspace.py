@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 from numsparse.algebra import Operation
 from numsparse.host.statements import Contents, Purpose
 from numsparse.ir.intrinsics import (
-    BITMAP_WORDS,
     GALLOP,
     HASH_SLOT,
     HEAP_SORT,
@@ -27,6 +26,7 @@ from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Operand
 from numsparse.plan.nests import WorkspaceSpec
+from numsparse.runtime.intrinsics.networks import BLOCK
 
 
 class Row(ABC):
@@ -36,7 +36,7 @@ class Row(ABC):
         self.frame, self.code, self.row, self.dtype, self.owner = frame, frame.code, row, dtype, owner
         self.size = frame.scalar("hash_capacity") if row.hashed else frame.size(row.index)
         self.values = self.array("vals", self.size, dtype, Contents.ZEROS)  # by coordinate, or by slot
-        self.touched = self.array("crd", self.size + 1, frame.plan.types.index, Contents.ANYTHING)
+        self.touched = self.array("crd", self.size + BLOCK, frame.plan.types.index, Contents.ANYTHING)
         self.count = self.code.variable("row_count", 0)
         self.is_sorted = self.code.variable("row_sorted", TRUE if row.distinct else FALSE)
 
@@ -58,7 +58,7 @@ class Row(ABC):
             self.code.set(self.is_sorted, TRUE)
 
     def bits(self) -> Var:
-        return self.array("bits", BITMAP_WORDS(self.size), np.int64, Contents.ZEROS)
+        return self.array("bits", self.size // 64 + 1, np.int64, Contents.ZEROS)
 
     @abstractmethod
     def reorder(self) -> None: ...
