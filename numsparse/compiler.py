@@ -20,6 +20,7 @@ from numsparse.passes.lifetimes import drop_unused_parameters, free_arrays
 from numsparse.passes.merges import lower_merges
 from numsparse.passes.polling import poll_for_interrupts
 from numsparse.passes.runs import append_runs
+from numsparse.passes.single_steps import drop_single_steps
 from numsparse.passes.unroll import unroll_and_jam
 from numsparse.passes.vectorise import vectorise
 from numsparse.plan.plan import ArgumentTypes, Plan
@@ -32,6 +33,7 @@ PASSES: tuple[Pass, ...] = (
     lower_merges,
     remove_dead,
     inline_temporaries,
+    drop_single_steps,
     append_runs,
     collapse_loops,
     unroll_and_jam,

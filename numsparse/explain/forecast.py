@@ -10,7 +10,7 @@ from numsparse.explain.dry_run import DryRun
 from numsparse.explain.load import load_figure
 from numsparse.explain.wording import Labels, about, counted, held_bytes
 from numsparse.plan.nests import shown_name
-from numsparse.plan.plan import Launch, Stage
+from numsparse.plan.plan import Assembly, Launch, Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.plan.sites import Site, sites_of
 from numsparse.runtime.memory import in_bytes
@@ -24,6 +24,8 @@ def _threads(launch: Launch, team: Team) -> str:
     split = launch.stages[0].split
     if launch.leader.matrices:
         return "as many as BLAS is set to"
+    if launch.leader.method is Assembly.COPY:
+        return "as many as pay for the copy"
     if team.workers > 1:
         return f"{team.workers} threads share {counted(team.chunks, 'chunk')}"
     if split is None or split.threads is Threads.NEVER:

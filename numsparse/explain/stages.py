@@ -78,7 +78,7 @@ def _assembly(stage: Stage, labels: Labels) -> str:
     elif stage.method is Assembly.DENSE:
         words += ", each place once" if stage.writes_all_once else " that starts at zero"
     elif pattern_reads:
-        words += f" (the {'structure' if stage.method is Assembly.PATTERN else 'bound'} comes from {pattern_reads})"
+        words += f" (the {'bound' if stage.method is Assembly.BOUND else 'structure'} comes from {pattern_reads})"
     if stage.top:
         words += f"; a heap keeps the {labels.expr(stage.top)} largest along {index_label(stage.axes[-1])}"
     if stage.flags:
@@ -86,19 +86,24 @@ def _assembly(stage: Stage, labels: Labels) -> str:
     return f"{stage.target.format}, {stage.target.dtype}: {words}"
 
 
+def _verdict(check: Check) -> str:
+    what = "in range, sorted and free of duplicates" if check.ordered else "in range (any order will do)"
+    if check.by_fibre or check.by_copy:
+        return f"{what}, tested {'in each fibre that is read' if check.by_fibre else 'as they are copied'}"
+    part = "rows" if check.tensor.format.levels[0].full else "entries"
+    return f"{what}, tested {f'by each thread as it reaches its {part}' if check.fused else 'before the loops'}"
+
+
 def _checking(checks: Sequence[Check]) -> Iterator[str]:
-    kinds = {check.tensor.name: (check.ordered, check.fused, check.by_fibre) for check in checks}
-    for ordered, fused, by_fibre in dict.fromkeys(kinds.values()):
-        names = listed([name for name, kind in kinds.items() if kind == (ordered, fused, by_fibre)])
-        what = "in range, sorted and free of duplicates" if ordered else "in range (any order will do)"
-        when = "by each thread as it reaches its rows" if fused else "before the loops"
-        yield f"the indices of {names} are {what}, tested {'in each fibre that is read' if by_fibre else when}"
+    verdicts = {check.tensor.name: _verdict(check) for check in checks}
+    for verdict in dict.fromkeys(verdicts.values()):
+        yield f"the indices of {listed([name for name, own in verdicts.items() if own == verdict])} are {verdict}"
 
 
 def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator[tuple[str, str]]:
     if stage.matrices:
         yield from _product_facts(stage, stage.matrices)
-    elif stage.order:
+    elif stage.order and stage.method is not Assembly.COPY:
         yield from _order_facts(stage, plan)
         yield "parallel", _sharing(stage, labels)
     read = {access.tensor for access in accesses(stage.body)}
@@ -106,6 +111,8 @@ def _facts(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> Iterator
         original, name = labels.tensor(copy.original), labels.tensor(copy)
         if isinstance(copy.producer, Inverse):
             yield "inverse", f"a loop would scan {original} for a value, so each call sorts its places into {name}"
+        elif copy.format.is_dense or copy.format.order == copy.original.format.order:
+            yield "copy", f"another layout of {original} suits the loops better, so each call copies it to {name}"
         else:
             yield "transpose", f"{original}'s levels run against the order, so each call copies it to {name}"
     yield "result", _assembly(stage, labels)

@@ -71,6 +71,7 @@ class Convert(HostStatement):
     view: tuple[Values, ...]
     wanted: Var
     index_type: np.dtype
+    threads: Threads
 
 
 class Invert(HostStatement):
@@ -205,6 +206,7 @@ class Sort(Assemble):
 
     sizes: Values
     entries: Values
+    threads: Threads
 
 
 class Pack(Assemble):

@@ -95,7 +95,7 @@ def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple
     frame = Frame(symbols, (tensor for stage in launch.stages for tensor in (stage.target, stage.flags)))
     with frame.code.block() as body:
         for check in launch.checks:
-            if check.fused:
+            if check.fused and check.tensor is not launch.leader.tested_list:
                 _check_own_rows(frame, check)
         tests = any(FINITE in stage.operations for stage in launch.stages)
         if tests:

@@ -6,7 +6,7 @@ from numsparse.host import statements as h
 from numsparse.host.signature import Parameter, Role, tensor_fields
 from numsparse.host.statements import Contents, Module, Purpose
 from numsparse.ir.intrinsics import CHUNKS, IS_UNKNOWN, LENGTH, MEMORY_CEILING, PADDED, TOP_COUNT, WORKERS
-from numsparse.ir.statements import Procedure, walk
+from numsparse.ir.statements import Assign, Procedure, walk
 from numsparse.ir.types import FLAG, REAL, Opaque
 from numsparse.ir.values import ONE, TRUE, ZERO, Value, Var, negate
 from numsparse.lower import bodies
@@ -73,7 +73,8 @@ class _Host:
             keys = frame.values(original), self.shape(copy)
             return self.emit(h.Invert(frame.buffers(copy), copy, *keys, self.plan.types.index, self.plan.step_threads))
         described = frame.format(original), self.shape(original), frame.buffers(original), self.view(original)
-        self.emit(h.Convert(frame.buffers(copy), copy, *described, frame.format(copy), self.plan.types.index))
+        wanted = frame.format(copy), self.plan.types.index, self.plan.step_threads
+        self.emit(h.Convert(frame.buffers(copy), copy, *described, *wanted))
 
     def form_team(self, launch: Launch, number: int) -> Value:
         """Emit the team, and give the extent that its chunks divide."""
@@ -104,14 +105,16 @@ class _Host:
     def allocate_dense(self, stage: Stage) -> None:
         frame, target, count = self.frame, stage.target, self.frame.volume(stage.axes)
         purposes = {frame.values(target): Purpose.TARGET, flags_of(stage, frame): Purpose.FLAGS}
+        contents = Contents.ANYTHING if stage.clears_by_chunk else Contents.ZEROS
         if stage.is_private:
             stride, copies = frame.of_tensor(target, "stride"), frame.scalar("copies")
             self.code.set(copies, (WORKERS if stage.axes else CHUNKS)(self.team) - 1)
             self.code.set(stride, PADDED(count))
             for buffer in filter(None, purposes):
                 parts = (frame.partials(buffer),)
-                self.emit(h.Allocate(parts, target, Purpose.COPIES, copies * stride, Contents.ZEROS, beside=stride))
-        contents = Contents.ANYTHING if stage.writes_all_once or stage.clears_by_chunk else Contents.ZEROS
+                beside = ZERO if stage.clears_by_chunk else stride
+                self.emit(h.Allocate(parts, target, Purpose.COPIES, copies * stride, contents, beside))
+        contents = Contents.ANYTHING if stage.writes_all_once else contents
         for buffer in filter(None, purposes):
             if buffer not in self.allocated:  # else it holds a temporary, which the stage overwrites
                 self.allocated.add(buffer)
@@ -181,7 +184,8 @@ class _Host:
     def sort(self, stage: Stage, columns: tuple[Var, ...], values: Var) -> None:
         frame, target, runs = self.frame, stage.target, bodies.runs_of(self.frame)
         parts = frame.partials(values) if stage.accumulates else values
-        self.emit(h.Sort((*columns, parts, runs), target, tuple(map(frame.size, stage.axes)), (*columns, values)))
+        sizes = tuple(map(frame.size, stage.axes))
+        self.emit(h.Sort((*columns, parts, runs), target, sizes, (*columns, values), self.plan.step_threads))
         if stage.accumulates:
             self.emit(h.Allocate((values,), target, Purpose.TARGET, LENGTH(runs) - 1, Contents.ANYTHING))
             self.run_evenly(bodies.combining_body(self.symbols, stage), LENGTH(values), LENGTH(parts))
@@ -208,14 +212,15 @@ class _Host:
 
     def launch(self, launch: Launch, number: int) -> None:
         frame, first = self.frame, launch.stages[0]
-        if first.matrices:
-            self.multiply(first, first.matrices)
-            return
         for check in launch.checks:
-            if not (check.fused or check.by_fibre):
+            if check.comes_first:
                 self.check(check)
         for copy in launch.copies:
             self.convert(copy)
+        if first.matrices:
+            return self.multiply(first, first.matrices)
+        if first.method is Assembly.COPY:
+            return self.emit(*map(Assign, frame.buffers(first.target), frame.buffers(first.pattern_reads[0].tensor)))
         if first.top:
             count = NestBuilder(frame, first).evaluator.value(first.top, Scope())
             self.code.set(top_limit(first, frame), TOP_COUNT(count, frame.size(first.axes[-1])))

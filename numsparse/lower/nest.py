@@ -12,6 +12,7 @@ from numsparse.lower.iterators.choice import Range, level_iterator
 from numsparse.lower.iterators.fibre import Fibre
 from numsparse.lower.iterators.grouped import GroupedFibre
 from numsparse.lower.iterators.guided import Guided
+from numsparse.lower.iterators.listed import TestedEntries
 from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import DistinctRow, RowIterator, Workspace
 from numsparse.lower.merges import Merge
@@ -108,7 +109,8 @@ class NestBuilder:
         if stream.windowed:
             return WindowStarts(self.cursors, storage, loop.index, scope)
         if split and split.cut is Partition.POSITIONS and split.path is storage:
-            fibre = Fibre(self.cursors, storage, self.cursors.above(storage, scope))
+            kind = TestedEntries if self.stage.tested_list else Fibre
+            fibre = kind(self.cursors, storage, self.cursors.above(storage, scope))
             fibre.restrict(self.frame.lo, self.frame.hi)
             return fibre
         found = level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)

@@ -26,6 +26,7 @@ class Assembly(enum.Enum):
 
     DENSE = "store into a dense array"
     PATTERN = "copy an operand's structure and write the values"
+    COPY = "keep the arrays of a converted operand"
     BOUND = "fill up to a bound on the entries, then compact"
     COUNT = "count the entries, allocate, then fill"
     SORT = "emit coordinates, sort, then combine"
@@ -163,6 +164,12 @@ class Stage:
         return self.method is Assembly.DENSE and (by_position or not set(self.shared_indices) <= set(self.axes))
 
     @property
+    def tested_list(self) -> Operand | None:
+        """The list of coordinates that the loops scatter from, testing each entry as they reach it."""
+        split = self.split
+        return split.path.tensor if split and split.path and split.cut is Partition.POSITIONS and self.axes else None
+
+    @property
     def counts_first(self) -> bool:
         return self.method in (Assembly.COUNT, Assembly.SORT)
 
@@ -202,8 +209,14 @@ class Check:
 
     tensor: Operand
     ordered: bool
-    fused: bool  # done by each worker on its own rows, just before it reads them
+    fused: bool  # done by each worker on its own rows or entries, just before it reads them
     by_fibre: bool = False  # done by the stages' `fibre_checks`
+    by_copy: bool = False  # done by the counting sort that copies it
+
+    @property
+    def comes_first(self) -> bool:
+        """Whether it is a pass of its own, before the launch."""
+        return not (self.fused or self.by_fibre or self.by_copy)
 
 
 @dataclass(frozen=True)

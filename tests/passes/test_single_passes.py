@@ -87,6 +87,12 @@ def total_and_row_sums():
     return module_of(total, row_sums(vals[p]))
 
 
+def single_steps():
+    store = Assign(out[crd[q]], vals[q])
+    loops = (For(q, p, p + 1, body) for body in ((store,), (s.If(crd[q] > width, (s.BREAK,)), store)))
+    return module_of(For(p, lo, hi, tuple(loops)))
+
+
 def appended_fibre():
     n, new_crd = Var("n"), Var("new_crd", replace(crd.type, use=out.use))
     guard, step = s.If(n >= width, (s.Return(s.Status.MISCOUNTED),)), Assign(n, Literal(1), adds=True)
@@ -122,6 +128,7 @@ INPUTS = {
     "lower_merges": intersection(),
     "remove_dead": unread_sum(),
     "inline_temporaries": temporaries(),
+    "drop_single_steps": single_steps(),
     "append_runs": appended_fibre(),
     "collapse_loops": total_and_row_sums(),
     "unroll_and_jam": marked_for_unrolling(),

@@ -47,10 +47,16 @@ class DenseSink(Sink):
         frame, stage = self.frame, self.stage
         if stage.is_private:
             self.values, self.flags = self._own(self.values), self.flags and self._own(self.flags)
+            if stage.clears_by_chunk:
+                with self.code.when(frame.chunk.equals(frame.worker)):  # a worker's first chunk
+                    self._clear(ZERO, frame.volume(stage.axes))
         elif stage.clears_by_chunk:
             row = frame.volume(stage.axes[1:])
-            for buffer in filter(None, (self.values, self.flags)):
-                self.code.do(CLEAR(buffer, frame.lo * row, frame.hi * row))
+            self._clear(frame.lo * row, frame.hi * row)
+
+    def _clear(self, start: Value, stop: Value) -> None:
+        for buffer in filter(None, (self.values, self.flags)):
+            self.code.do(CLEAR(buffer, start, stop))
 
     def _own(self, buffer: Var) -> Var:
         """The first worker writes to the target itself, and each other one to a copy."""

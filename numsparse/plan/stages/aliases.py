@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numsparse.notation.expr import Access, Operand, accesses
 from numsparse.plan.nests import SizeName, paths
-from numsparse.plan.plan import Launch, Stage
+from numsparse.plan.plan import Assembly, Launch, Stage
 from numsparse.plan.stages.launches import follows_split
 
 
@@ -32,8 +32,10 @@ def aliases_of(launches: Sequence[Launch], results: Sequence[Operand], size_name
     """For each temporary that needs no array of its own, the later target in whose array it is computed."""
     aliases: dict[Operand, Operand] = {}
     overwriters = set()
+    copied = {copy.original for launch in launches for copy in launch.copies}
     for stage in reversed([stage for launch in launches for stage in launch.stages]):
-        if stage.axes and stage.target.format.is_dense and stage.target not in results:
+        is_own = stage.target not in (*results, *copied) and stage.method is Assembly.DENSE
+        if stage.axes and is_own:
             overwriter = _overwriter(stage.target, launches, size_name)
             if overwriter and overwriter not in overwriters:
                 overwriters.add(overwriter)

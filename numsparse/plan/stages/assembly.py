@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from numsparse.notation.expr import Access, nodes
+from numsparse.notation.expr import Access, accesses, nodes
 from numsparse.notation.presence import ALWAYS, Condition, Leaf, fold_formula, presence, required
-from numsparse.plan.nests import ScheduledFold, paths
+from numsparse.plan.nests import ScheduledFold, Transposed, paths
 from numsparse.plan.plan import Assembly, Partition, Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.transform.bounds import bounds_on
@@ -19,8 +19,18 @@ def _is_plain(read: Access, stage: Stage) -> bool:
 
 
 def _has_pattern_of(read: Access, stage: Stage, model: CostModel) -> bool:
-    if not _is_plain(read, stage) or read.tensor.format.has_fill:
+    return _is_plain(read, stage) and not read.tensor.format.has_fill and _has_levels_of(read, stage, model)
+
+
+def _only_copies(stage: Stage, model: CostModel) -> bool:
+    """Whether the target is a converted operand as it stands, and no option asks for loops."""
+    read, is_plain = stage.body, not (stage.accumulates or stage.top or stage.flags or stage.tilings)
+    if not (is_plain and isinstance(read, Access) and isinstance(read.tensor.producer, Transposed)):
         return False
+    return model.options.parallel in ("auto", "none") and _has_levels_of(read, stage, model)
+
+
+def _has_levels_of(read: Access, stage: Stage, model: CostModel) -> bool:
     levels = [(path.level.layout, path.whole_index(model.size_name)) for path in paths(read)]
     return levels == [(level.layout, x) for level, x in zip(stage.target.format.levels, stage.axes, strict=True)]
 
@@ -67,11 +77,13 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     confined = {tiling.index for tiling in stage.tilings} | set(stage.shared_indices)
     accumulates = stage.accumulates or not confined.union(order) <= set(stage.axes)
     stage = replace(stage, accumulates=accumulates)
+    if _only_copies(stage, model):
+        return replace(stage, method=Assembly.COPY, pattern_reads=accesses(stage.body), split=None)
     if stage.target.format.is_dense:
         once, volume = _writes_all_once(stage), model.estimates.volume(stage.axes)
         by_rows = split is not None and split.cut is not Partition.CYCLIC and stage.axes[:1] == (split.index,)
         small = not model.estimates.measured or volume <= model.machine.cleared_by_workers
-        clears = by_rows and small and not (once or stage.is_private)
+        clears = small and (bool(stage.axes) if stage.is_private else by_rows and not once)
         return replace(stage, writes_all_once=once, clears_by_chunk=clears)
     where = presence(stage.body)
     if not accumulates and not stage.top and isinstance(where, Access) and _has_pattern_of(where, stage, model):

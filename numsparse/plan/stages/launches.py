@@ -7,6 +7,7 @@ from numsparse.notation.expr import Access, Expr, Operand, accesses, distinct, o
 from numsparse.plan.nests import Inverse, Loop, ScheduledFold, SizeName, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
 from numsparse.plan.search.cost import Chain, repeats
+from numsparse.storage.packed import counts_into_rows
 
 
 def _runs_by_rows(stage: Stage) -> bool:
@@ -75,24 +76,46 @@ def _needs_check(tensor: Operand) -> bool:
     return tensor.producer is None and not tensor.view and tensor.format.is_scipy
 
 
+def _tests_original(copy: Operand) -> bool:
+    """Whether the making of a copy takes a caller's arrays as they are."""
+    return isinstance(copy.producer, Transposed) and counts_into_rows(copy.original.format, copy.format)
+
+
+def _direct_check(tensor: Operand, ordered: bool, launch: Launch, size_name: SizeName) -> Check:
+    """The check of an argument that a launch's loops read."""
+    reads = [(read, stage) for stage in launch.stages for read in accesses(stage.body) if read.tensor is tensor]
+    if len(reads) == 1 and reads[0][1].tested_list is tensor and not ordered:
+        return Check(tensor, False, True)
+    one_pass = all(_runs_by_rows(stage) and not stage.counts_first for stage in launch.stages)
+    top, *below = tensor.format.levels
+    is_rows = top.full and len(below) == 1 and below[0].checks_rows
+    return Check(tensor, ordered, one_pass and is_rows and all(follows_split(*pair, size_name) for pair in reads))
+
+
 def with_checks(launches: Sequence[Launch], size_name: SizeName) -> list[Launch]:
     """Give each launch the copies and checks of what it is the first to read."""
     reads = [[(read, stage) for stage in launch.stages for read in accesses(stage.body)] for launch in launches]
     ordered = {read.tensor for pairs in reads for read, stage in pairs if read not in stage.unordered}
-    ordered |= {tensor.original for tensor in ordered if isinstance(tensor.producer, Transposed)}
+    ordered |= {own.original for own in ordered if isinstance(own.producer, Transposed) and not _tests_original(own)}
     done: set[Operand] = set()
     finished = []
     for launch, pairs in zip(launches, reads, strict=True):
-        copies = distinct(read.tensor for read, _ in pairs if _is_copy(read.tensor))
-        copied = [copy.original for copy in copies]
+        first, direct = launch.stages[0], distinct(read.tensor for read, _ in pairs)
+        # A target that keeps the arrays of a copy needs one of its own.
+        copies = tuple(own for own in direct if _is_copy(own) and (own not in done or first.method is Assembly.COPY))
+        trusted = [copy.original for copy in copies if not _tests_original(copy)]
         checks = []
-        for tensor in distinct((*copied, *(read.tensor for read, _ in pairs))):
-            if _needs_check(tensor) and tensor not in done:
-                one_pass = all(_runs_by_rows(stage) and not stage.counts_first for stage in launch.stages)
-                by_rows = all(follows_split(read, stage, size_name) for read, stage in pairs if read.tensor is tensor)
-                top, *below = tensor.format.levels
-                is_rows = top.full and len(below) == 1 and below[0].checks_rows and tensor not in copied
-                checks.append(Check(tensor, tensor in ordered, one_pass and by_rows and is_rows))
-        finished.append(replace(launch, checks=tuple(checks), copies=tuple(c for c in copies if c not in done)))
-        done.update(copies, (check.tensor for check in checks))
+        for tensor in distinct((*(copy.original for copy in copies), *direct)):
+            if not _needs_check(tensor) or tensor in done:
+                continue
+            if tensor in trusted:
+                checks.append(Check(tensor, tensor in ordered, False))
+            elif tensor in direct:
+                checks.append(_direct_check(tensor, tensor in ordered, launch, size_name))
+            else:
+                checks.append(Check(tensor, False, False, by_copy=True))
+        finished.append(replace(launch, checks=tuple(checks), copies=copies))
+        # A copy doesn't tell whether its original was in order, and the loops may skip a list.
+        lasting = (own for own in checks if not (own.by_copy or (own.fused and own.tensor is first.tested_list)))
+        done.update(copies, (check.tensor for check in lasting))
     return finished

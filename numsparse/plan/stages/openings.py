@@ -31,7 +31,7 @@ def _share_opened(read: Access, stage: Stage, model: CostModel) -> float:
 
 def _is_cheaper(check: Check, stages: Sequence[Stage], model: CostModel) -> bool:
     tensor, cost = check.tensor, 0.0
-    if not is_compressed_rows(tensor.format):
+    if check.by_copy or not is_compressed_rows(tensor.format):
         return False
     for stage in stages:
         windows = (stream.storage for loop in stage.all_loops() for stream in loop.streams if stream.windowed)
