@@ -11,43 +11,27 @@ import scipy.sparse as sp
 from scipy import ndimage
 
 import numsparse as ns
-from bench import formulas, jobs_fused, jobs_scipy, kernels
+from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels
 from bench.data import banded
 from bench.jobs_scipy import Array, Matrix
 from bench.measure import OURS, SCIPY, Case, Way, busy_process, unchanged
+from bench.operands import WIDTH, dense, positive, with_block, with_shifted_copy, with_vector
+from bench.semirings import SEMIRINGS
 
 METHODS = ("auto", "slice", "filter", "scatter")
-_WIDTH, _CG_STEPS = 32, 20
+PACKED = "SpMV on SELL"
+_CG_STEPS = 20
 _kernel = functools.cache(ns.sparse_kernel)
 Operands = Callable[..., tuple[object, ...]]
-
-
-def _dense(*shape: int, seed: int = 0) -> Array:
-    return np.random.default_rng(seed).uniform(0.1, 1, shape)
 
 
 def _if_sparse(convert: Callable[..., object], *more: object) -> Callable[[object], object]:
     return lambda value: convert(value, *more) if sp.issparse(value) else value
 
 
-def _with_vector(A: Matrix) -> tuple[Matrix, Array]:
-    return A, _dense(A.shape[1]).astype(A.dtype)
-
-
-def _with_block(A: Matrix) -> tuple[Matrix, Array]:
-    return A, _dense(A.shape[1], _WIDTH).astype(A.dtype, copy=False)
-
-
 def _with_factors(T: Matrix, count: int = 2) -> tuple[object, ...]:
     """A factor for each of the last axes."""
-    return T, *(_dense(size, _WIDTH, seed=n) for n, size in enumerate(T.shape[-count:]))
-
-
-def _with_shifted_copy(A: Matrix) -> tuple[Matrix, Matrix]:
-    """The second matrix has about half of the entries up to eight columns further on."""
-    rows, columns = A.tocoo().coords
-    shifts = np.random.default_rng(0).integers(-7, 9, A.nnz, dtype=columns.dtype).clip(0)
-    return A, sp.csr_array((A.data, (rows, (columns + shifts) % A.shape[1])), shape=A.shape)
+    return T, *(dense(size, WIDTH, seed=n) for n, size in enumerate(T.shape[-count:]))
 
 
 def _with_other_band(A: Matrix) -> tuple[Matrix, Matrix]:
@@ -57,14 +41,14 @@ def _with_other_band(A: Matrix) -> tuple[Matrix, Matrix]:
 
 
 def _with_filter(image: Matrix) -> tuple[Matrix, Array]:
-    return image, _dense(*(3,) * image.ndim)
+    return image, dense(*(3,) * image.ndim)
 
 
 def _positive_definite(A: Matrix) -> tuple[Matrix, Array]:
     """A system with the graph of `A`, so well conditioned that rounding doesn't part two solvers."""
     links = abs(A) + abs(A.T)
     scale = sp.diags_array(1 / np.sqrt(links.sum(axis=1) + 1))
-    return _with_vector((sp.eye_array(A.shape[0]) - 0.8 * (scale @ links @ scale)).tocsr().sorted_indices())
+    return with_vector((sp.eye_array(A.shape[0]) - 0.8 * (scale @ links @ scale)).tocsr().sorted_indices())
 
 
 def _cg(product: Callable[[Matrix, Array], Array], A: Matrix, b: Array) -> Array:
@@ -93,7 +77,9 @@ def _scipy_topk(A: Matrix, B: Matrix) -> Matrix:
 
 def _projected(result: Matrix | Array) -> Array:
     """A vector that stands for a result of any size."""
-    return result @ _dense(result.shape[1], seed=2).astype(result.dtype) if np.ndim(result) == 2 else result
+    if np.ndim(result) != 2:
+        return result
+    return result @ dense(result.shape[1], seed=2).astype(np.promote_types(result.dtype, np.float32))
 
 
 def _row_sums(result: Matrix) -> Array:
@@ -126,26 +112,63 @@ def _matrices(names: str) -> list[str]:
 
 _LARGE = _matrices("cnr-2000 pkustk02 cage11 email-Enron usroads OPF_6000")
 _SQUARED = _matrices("bcsstk16 cage11 email-Enron usroads OPF_6000")
+_EVERYDAY = _matrices("pkustk02 cage11 email-Enron usroads")
 _PRODUCT, _SUM, _MULTIPLY = Way(operator.matmul), Way(operator.add), Way(Matrix.multiply)
 _CORRELATE = Way(functools.partial(ndimage.correlate, mode="constant"), _if_sparse(lambda image: image.toarray()))
 
 
+def _packed(section: str, sources: list[str], target: float | None = None) -> list[Case]:
+    ways = {OURS: Way(_kernel(kernels.any_spmv), _if_sparse(ns.tensor, ns.SELL)), SCIPY: _PRODUCT}
+    return [Case(section, PACKED, source, with_vector, ways, target=target) for source in sources]
+
+
 def _race() -> Iterator[Case]:
     race = functools.partial(_on_each, "race")
-    yield from race("SpMV", kernels.spmv, _with_vector, _PRODUCT, _LARGE, 1.7)
-    yield from race("SpMM", kernels.spmm, _with_block, _PRODUCT, _LARGE[1:], 5)
-    yield from race("SDDMM", kernels.sddmm, _with_factors, Way(_scipy_sddmm), _LARGE[1:], 16)
-    yield from race("Sum", kernels.add, _with_shifted_copy, _SUM, _SQUARED, 2.7)
-    yield from race("Element-wise product", kernels.multiply, _with_shifted_copy, _MULTIPLY, _SQUARED, 2)
-    yield from race("SpGEMM", kernels.spgemm, lambda A: (A, A), _PRODUCT, _SQUARED, 1.8)
+    yield from race("SpMV", kernels.spmv, with_vector, _PRODUCT, _LARGE, 2)
+    yield from _packed("race", _LARGE, target=3)
+    yield from race("SpMM", kernels.spmm, with_block, _PRODUCT, _LARGE[1:], 6)
+    yield from race("SDDMM", kernels.sddmm, _with_factors, Way(_scipy_sddmm), _LARGE[1:], 24)
+    yield from race("Sum", kernels.add, with_shifted_copy, _SUM, _SQUARED, 4)
+    yield from race("Element-wise product", kernels.multiply, with_shifted_copy, _MULTIPLY, _SQUARED, 5)
+    yield from race("SpGEMM", kernels.spgemm, lambda A: (A, A), _PRODUCT, _SQUARED, 2.3)
     way = Way(lambda L: (L @ L).multiply(L).sum())
-    yield from race("Triangles", kernels.triangles, lambda A: (sp.tril(abs(A + A.T), -1, "csr"),), way, _SQUARED, 8)
+    yield from race("Triangles", kernels.triangles, lambda A: (sp.tril(abs(A + A.T), -1, "csr"),), way, _SQUARED, 11)
     way = Way(lambda T, B, C: T[0] @ (B[T[1]] * C[T[2]]), _if_sparse(_summing))
-    yield from race("MTTKRP", kernels.mttkrp, _with_factors, way, ["tensors/fb15k-237", "tensors/wn18rr"], 12)
-    yield from race("3x3 convolution", kernels.conv, _with_filter, _CORRELATE, ["images/retina_edges"], 6)
-    yield from race("SpMV on 10x10", kernels.spmv, _with_vector, _PRODUCT, ["10x10"], 1 / 1.5)
+    yield from race("MTTKRP", kernels.mttkrp, _with_factors, way, ["tensors/fb15k-237", "tensors/wn18rr"], 20)
+    yield from race("3x3 convolution", kernels.conv, _with_filter, _CORRELATE, ["images/retina_edges"], 30)
+    yield from race("SpMV on 10x10", kernels.spmv, with_vector, _PRODUCT, ["10x10"], 0.9)
     title, sources = f"Top {kernels.TOP} of SpGEMM", _matrices("bcsstk16 cage11 OPF_6000")
     yield from race(title, kernels.topk, lambda A: (abs(A), abs(A)), Way(_scipy_topk), sources, digest=_row_sums)
+
+
+def _from_positive(*steps: Operands) -> Operands:
+    """Operands that some steps make from a matrix's pattern."""
+    return lambda A: functools.reduce(lambda operands, step: step(*operands), steps, (positive(A),))
+
+
+def _everyday() -> Iterator[Case]:
+    for title, function, scipy_way, operands in everyday.OPERATIONS:
+        yield from _on_each("everyday", title, function, _from_positive(operands), scipy_way, _EVERYDAY)
+    yield from _packed("everyday", _EVERYDAY)
+
+
+def _semirings() -> Iterator[Case]:
+    for product, with_dense in (("SpMV", with_vector), ("SpMM", with_block)):
+        for ring in SEMIRINGS:
+            function, operands = getattr(ring, product.lower()), _from_positive(with_dense, ring.operands)
+            title, way = f"{product} in {ring.title}", Way(ring.reference)
+            yield from _on_each("semirings", title, function, operands, way, _EVERYDAY, digest=unchanged)
+
+
+def _functions() -> Iterator[Case]:
+    def operands(ufunc: np.ufunc, dtype: type, A: Matrix) -> tuple[Array, ...]:
+        return tuple(5 * dense(ufunc.nin, A.nnz).astype(dtype))
+
+    for ufunc in map(vars(np).get, "exp exp2 expm1 log log2 log10 log1p tanh sin cos power".split()):
+        ways = {OURS: Way(kernels.mapping(ufunc)), SCIPY: Way(ufunc)}
+        for dtype in (np.float32, np.float64):
+            own = functools.partial(operands, ufunc, dtype)
+            yield Case("functions", f"`{ufunc.__name__}`", "banded/1000000", own, ways)
 
 
 def _float32() -> Iterator[Case]:
@@ -153,10 +176,10 @@ def _float32() -> Iterator[Case]:
         return operands(A.astype(np.float32).asformat(format))
 
     for title, function, format, operands, sources in (
-        ("SpMV", kernels.spmv, "csr", _with_vector, _LARGE),
-        ("SpMM", kernels.spmm, "csr", _with_block, _LARGE[1:]),
-        ("SpMV in CSC", kernels.csc_spmv, "csc", _with_vector, _LARGE),
-        ("SpMM in CSC", kernels.csc_spmm, "csc", _with_block, _LARGE[1:]),
+        ("SpMV", kernels.spmv, "csr", with_vector, _LARGE),
+        ("SpMM", kernels.spmm, "csr", with_block, _LARGE[1:]),
+        ("SpMV in CSC", kernels.csc_spmv, "csc", with_vector, _LARGE),
+        ("SpMM in CSC", kernels.csc_spmm, "csc", with_block, _LARGE[1:]),
     ):
         yield from _on_each("float32", title, function, functools.partial(single, format, operands), _PRODUCT, sources)
 
@@ -167,7 +190,7 @@ def _contention() -> Iterator[Case]:
     for title, details in (("`cg`", {}), ("`cg` beside a busy process", {"beside": busy_process})):
         yield from (Case("contention", title, source, _positive_definite, ways, **details) for source in sources)
     title = "SpMV beside a busy process"
-    yield from _on_each("contention", title, kernels.spmv, _with_vector, _PRODUCT, sources, beside=busy_process)
+    yield from _on_each("contention", title, kernels.spmv, with_vector, _PRODUCT, sources, beside=busy_process)
 
 
 def _formulas() -> Iterator[Case]:
@@ -182,10 +205,10 @@ def _formulas() -> Iterator[Case]:
 def _banded() -> Iterator[Case]:
     sizes = [f"banded/{10**power}" for power in (6, 7, 8)]
     huge = ["banded/40000000"]  # half a gigabyte, far more than a processor's caches hold
-    yield from _on_each("bandwidth", "SpMV", kernels.spmv, _with_vector, _PRODUCT, huge)
+    yield from _on_each("bandwidth", "SpMV", kernels.spmv, with_vector, _PRODUCT, huge)
     yield from _on_each("bandwidth", "Sum", kernels.add, lambda A: (A, banded(A.nnz, seed=1)), _SUM, huge)
-    yield from _on_each("scaling", "SpMV", kernels.spmv, _with_vector, _PRODUCT, sizes)
-    yield from _on_each("scaling", "SpMM", kernels.spmm, _with_block, _PRODUCT, sizes)
+    yield from _on_each("scaling", "SpMV", kernels.spmv, with_vector, _PRODUCT, sizes)
+    yield from _on_each("scaling", "SpMM", kernels.spmm, with_block, _PRODUCT, sizes)
     yield from _on_each("scaling", "Sum", kernels.add, _with_other_band, _SUM, sizes)
     yield from _on_each("scaling", "Element-wise product", kernels.multiply, _with_other_band, _MULTIPLY, sizes)
 
@@ -217,7 +240,7 @@ def _undirected(A: Matrix) -> tuple[Matrix]:
 
 
 def _from_hub(A: Matrix) -> tuple[Matrix, int]:
-    return jobs_scipy.with_values(A, _dense(A.nnz)), int(np.diff(A.indptr).argmax())
+    return positive(A), int(np.diff(A.indptr).argmax())
 
 
 def _with_prolongation(A: Matrix) -> tuple[Matrix, Matrix]:
@@ -241,14 +264,17 @@ _COUNTS, _WORDS, _SOCIAL, _WEB, _SYSTEM = _matrices("kos cora_features email-Enr
 
 CASES = [
     *_race(),
+    *_everyday(),
+    *_semirings(),
+    *_functions(),
     *_float32(),
     *_contention(),
     *_formulas(),
     *_banded(),
     *_convolutions(),
     *_files(),
-    _job("als_step", _COUNTS, lambda R: (R, _dense(R.shape[1], 16), 0.1)),
-    _job("attention", _SOCIAL, lambda A: (A, *_dense(3, A.shape[0], _WIDTH))),
+    _job("als_step", _COUNTS, lambda R: (R, dense(R.shape[1], 16), 0.1)),
+    _job("attention", _SOCIAL, lambda A: (A, *dense(3, A.shape[0], WIDTH))),
     _job("pagerank", _WEB, lambda A: (A, 0.85, 10)),
     _job("bfs", _SOCIAL, _from_hub, ns.CSR),
     _job("shortest_paths", _SOCIAL, _from_hub, ns.CSR),
@@ -261,7 +287,7 @@ CASES = [
     _job("log_normalise", _COUNTS, lambda X: (X, 1e4)),
     _job("mttkrp", "tensors/fb15k-237", lambda T: _with_factors(T, 3), ns.CSF),
     _job("galerkin", _SYSTEM, _with_prolongation),
-    _job("cg_step", _SYSTEM, lambda A: (A, *_dense(3, A.shape[0]))),
+    _job("cg_step", _SYSTEM, lambda A: (A, *dense(3, A.shape[0]))),
     _job("kl_nmf_step", _COUNTS, _with_factors),
     _job("l1_distances", _COUNTS, lambda X: (X[:200], X[200:400])),
 ]

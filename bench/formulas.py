@@ -7,7 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
+from bench.everyday import take_both
 from bench.jobs_scipy import Array, Matrix
+from bench.operands import sample
 from numsparse import CSR, Dense, Scalar
 
 i, j, k, m, e, a, b = ns.indices("i j k m e a b")
@@ -29,10 +31,6 @@ def _random(*shape: int) -> Array:
 
 def _labels(count: int, classes: int) -> Array:
     return np.random.default_rng(0).integers(classes, size=count)
-
-
-def _sample(A: Matrix) -> Array:
-    return np.random.default_rng(0).choice(A.shape[0], A.shape[0] // 3, replace=False)
 
 
 def _with_centres(A: Matrix) -> tuple[Matrix, Array]:
@@ -80,10 +78,6 @@ def large_entries(A: CSR) -> CSR[i, j]:
     return A[i, j] > ns.max(A[k, m]) / 8
 
 
-def submatrix(A: CSR, kept: Dense) -> CSR[i, j]:
-    return A[kept[i], kept[j]]
-
-
 def assemble(local: Dense[e, a, b], nodes: Dense, weight: Dense) -> CSR[i, j]:
     return ns.select(local, (nodes[e, a] == i) & (nodes[e, b] == j) & (weight[i] > 0) & (weight[j] > 0))
 
@@ -122,8 +116,7 @@ FORMULAS = [
         lambda A: (_random(A.shape[0]), _labels(A.shape[0], A.shape[0])),
     ),
     Formula("Computed threshold", large_entries, lambda A: A.max() / 8 < A, lambda A: (abs(A),)),
-    Formula("Submatrix", submatrix, lambda A, kept: A[kept][:, kept], lambda A: (A, _sample(A))),
-    Formula("Sorted submatrix", submatrix, lambda A, kept: A[kept][:, kept], lambda A: (A, np.sort(_sample(A)))),
+    Formula("Sorted submatrix", take_both, lambda A, kept: A[kept][:, kept], lambda A: (A, np.sort(sample(A, 3)))),
     Formula("Assembly", assemble, _scipy_assemble, _mesh),
     Formula(
         "Graph layer",

@@ -1,7 +1,9 @@
 """The benchmark kernels. They are not decorated here, so that a new process can time that too."""
 
+import numpy as np
+
 import numsparse as ns
-from numsparse import CSC, CSF, CSR, Dense, Scalar
+from numsparse import CSC, CSF, CSR, Dense, Scalar, Sparse
 
 i, j, k, r, p, q = ns.indices("i j k r p q")
 TOP = 10
@@ -13,6 +15,10 @@ def spmv(A: CSR[i, j], x: Dense[j]) -> Dense[i]:
 
 def spmm(A: CSR[i, j], X: Dense[j, k]) -> Dense[i, k]:
     return A * X
+
+
+def any_spmv(A: Sparse[i, j], x: Dense[j]) -> Dense[i]:
+    return A * x
 
 
 def csc_spmv(A: CSC[i, j], x: Dense[j]) -> Dense[i]:
@@ -53,6 +59,16 @@ def conv(I: CSR[i, j], F: Dense[p, q]) -> Dense[i, j]:
 
 def topk(A: CSR[i, k], B: CSR[k, j]) -> CSR[i, j]:
     return ns.topk(ns.sum(A * B, over=k), TOP, over=j)
+
+
+def mapping(ufunc: np.ufunc) -> ns.Kernel:
+    def of_one(x: Dense[i]) -> Dense[i]:
+        return ufunc(x)
+
+    def of_two(x: Dense[i], y: Dense[i]) -> Dense[i]:
+        return ufunc(x, y)
+
+    return ns.sparse_kernel(of_one if ufunc.nin == 1 else of_two)
 
 
 def convolution(rank: int, sparse_result: bool, method: str) -> ns.Kernel:

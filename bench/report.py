@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numba
 
 from bench import sections
-from bench.cases import cases_of
+from bench.cases import PACKED, cases_of
 from bench.data import STAND_INS, Data
 from bench.measure import Case, Settings, on_threads, seconds_once
 from bench.peers import PEERS
@@ -32,6 +32,10 @@ class Section(NamedTuple):
 
 SECTIONS = {
     "race": Section(sections.race, cases_of("race")),
+    "everyday": Section(sections.everyday, cases_of("everyday")),
+    "semirings": Section(sections.semirings, cases_of("semirings")),
+    "functions": Section(sections.functions, cases_of("functions")),
+    "packing": Section(sections.packing, [case for case in cases_of("race") if case.title == PACKED]),
     "float32": Section(sections.float32, cases_of("float32")),
     "contention": Section(sections.contention, cases_of("contention")),
     "formulas": Section(sections.formulas, cases_of("formulas")),
@@ -69,7 +73,7 @@ def write(name: str, found: sections.Findings, settings: Settings, page: Path | 
             page.with_name(sections.CHART).write_text(found.chart + "\n")
     if other_pages and own_page:
         publish(own_page, "measurements", text)
-    if other_pages and found.headline:
+    if other_pages and found.headline and f"<!-- {name} begin -->" in README.read_text(encoding="utf-8"):
         publish(README, name, found.headline)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
@@ -16,17 +17,21 @@ import scipy.sparse as sp
 
 import numsparse as ns
 from bench import kernels
-from bench.cases import CASES, METHODS
+from bench.cases import CASES, METHODS, PACKED
 from bench.isolated import isolated
 from bench.measure import OURS, SCIPY, Case, Settings, first_calls, on_threads, peak_bytes, seconds_once
+from bench.operands import with_block, with_vector
 from bench.peers import PEERS
 from bench.publish import markdown_table, threads_text
+from numsparse.storage.tensor import as_packed_view
 from numsparse.tuning import chart
 from numsparse.tuning.timing import show_seconds
 
 CHART = "performance.svg"
 _INK = "#7b848f"  # an image can't take the page's text colour, so this one suits light and dark
-_PEER_KERNELS = ("spmv", "spmm", "sddmm", "add", "multiply", "spgemm", "triangles", "topk")
+_EVERYDAY_PEERS = ("MKL", "GraphBLAS", "torch.sparse")
+_BRIEF = 0.03  # seconds for each contender, in tables of many cases
+_MOST_SLOWDOWN, _MOST_PRODUCTS, _MOST_PADDING = 1.5, 20, 1.5
 _PEER_SECONDS, _AUTO_SECONDS = 30, 100
 _POOR_SHARE, _MOST_GROWTH, _CLOSE = 0.5, 15, 1.2
 _TOO_SLOW = 10  # a variant that takes this many times as long as the default plan is given up
@@ -52,6 +57,18 @@ def _by_title(cases: list[Case]) -> dict[str, list[Case]]:
     return {title: list(own) for title, own in itertools.groupby(cases, lambda case: case.title)}
 
 
+def _means(rows: Iterable[Iterable[float]]) -> list[float]:
+    return [geometric_mean(column) for column in zip(*rows, strict=True)]
+
+
+def _figures(ratios: Iterable[float]) -> str:
+    return " / ".join(f"{ratio:.2f}" for ratio in ratios)
+
+
+def _legend(counts: list[int]) -> str:
+    return f"Each cell has {' / '.join(map(threads_text, counts))}."
+
+
 def _kernel_name(case: Case) -> str:
     return case.ways[OURS].run.__name__
 
@@ -75,7 +92,7 @@ def _speedups(
 
     def row(title: str, own: list[Case]) -> list[str]:
         each, target = {settings.data.label(case.source): ratios(case) for case in own}, own[0].target
-        means[title] = [geometric_mean(column) for column in zip(*each.values(), strict=True)]
+        means[title] = _means(each.values())
         name = f"{title} in float32" if own[0].section == "float32" else title
         if missed := target and means[title][-1] < target:
             found.losses.append(f"{name} misses its target.")
@@ -84,7 +101,7 @@ def _speedups(
                 where = f" on {', '.join(slower)}" if len(each) > 1 else ""
                 found.losses.append(f"{name} on {threads_text(count)} is slower than SciPy{where}.")
         verdict = [f"{target:.2g}", "**no**" if missed else "yes"] if target else ["", ""] * has_targets
-        detail = ", ".join(f"{label} {' / '.join(f'{r:.2f}' for r in figures)}" for label, figures in each.items())
+        detail = ", ".join(f"{label} {_figures(figures)}" for label, figures in each.items())
         return [
             title,
             *(f"{mean:.2f}" for mean in means[title]),
@@ -129,59 +146,176 @@ def contention(cases: list[Case], settings: Settings) -> Findings:
     return _speedups(cases, settings, "median", seconds=0.4)[0]
 
 
-def time_alone(contender: str, numbers: list[int], settings: Settings) -> Iterator[float | None]:
-    """One contender's seconds on some of `CASES`, or None where it has no way."""
-    ways = PEERS[contender].ways(settings.threads) if contender in PEERS else {}
-    for case in (CASES[number] for number in numbers):
-        if way := case.ways.get(contender) or ways.get(_kernel_name(case)):
+def time_alone(
+    contender: str, numbers: list[int], settings: Settings, counts: list[int], seconds: float
+) -> Iterator[list[float]]:
+    """One contender's seconds on some of `CASES`, for each count of threads; none where it has no way."""
+
+    def best(case: Case, count: int) -> Iterator[float]:
+        if way := case.ways.get(contender) or PEERS[contender].ways(count).get(case.title):
             case = replace(case, ways={contender: way, SCIPY: case.ways[SCIPY]})
-        yield way and settings.time(case, case.calls(settings.data), contender)[contender].best
+            yield settings.time(case, case.calls(settings.data), contender, threads=count, seconds=seconds)[
+                contender
+            ].best
+
+    for case in (CASES[number] for number in numbers):
+        yield [found for count in counts for found in best(case, count)]
 
 
-def _in_own_process(contender: str, cases: list[Case], settings: Settings) -> dict[Case, float | str | None]:
+def _in_own_process(
+    contender: str, cases: list[Case], settings: Settings, counts: list[int], each: float = 0.12
+) -> dict[Case, list[float] | str]:
     """Each case's seconds, or why it failed. After a failure, a new process goes on with the next kernel."""
-    results: dict[Case, float | str | None] = {}
+    results: dict[Case, list[float] | str] = {}
     while left := [case for case in cases if case not in results]:
         print(f"timing {contender}", flush=True)
         numbers, limits = [*map(CASES.index, left)], {"threads": settings.threads, "step_limit": _PEER_SECONDS}
-        seconds, failure = isolated(time_alone, contender, numbers, settings, **limits)
+        seconds, failure = isolated(time_alone, contender, numbers, settings, counts, each, **limits)
         results |= zip(left, seconds, strict=False)
         results |= {case: failure for case in left[len(seconds) :] if case.title == left[len(seconds)].title}
     return results
 
 
+class _Rivals:
+    """The times of those of some libraries that are installed, and the notes that go under their table."""
+
+    def __init__(self, names: Iterable[str], measure: Callable[[str], dict[Case, list[float] | str]]) -> None:
+        versions = {name: PEERS[name].versions() for name in names}
+        self.seconds = {name: measure(name) for name, version in versions.items() if version}
+        self.notes = [f"Versions: {'; '.join(filter(None, versions.values())) or 'none'}."]
+        self.notes += [f"{name} is not installed, and was skipped." for name in versions if not versions[name]]
+
+    def means(self, name: str, cases: list[Case]) -> list[float] | str:
+        """The mean seconds by thread count, or else the text for the cell."""
+        results = [self.seconds[name][case] for case in cases]
+        if isinstance(results[-1], str):
+            self.notes.append(f"{name} failed on {cases[0].title} ({results[-1]}).")
+            return "failed"
+        return _means(results) or ""
+
+
 def peers(cases: list[Case], settings: Settings) -> Findings:
     """numsparse against other libraries, each in a process of its own."""
-    cases = [case for case in cases if _kernel_name(case) in _PEER_KERNELS and case.source != "10x10"]
-    versions = {name: version for name, peer in PEERS.items() if (version := peer.versions())}
-    ours = _in_own_process(OURS, cases, settings)
+    cases = [case for case in cases if _kernel_name(case) not in ("mttkrp", "conv") and case.source != "10x10"]
+    measure = functools.partial(_in_own_process, cases=cases, settings=settings, counts=[settings.threads])
+    ours = measure(OURS)
     if failures := {result for result in ours.values() if isinstance(result, str)}:
         raise RuntimeError(f"numsparse failed: {'; '.join(failures)}")
-    theirs, losses, notes = {name: _in_own_process(name, cases, settings) for name in versions}, {}, []
+    rivals, losses = _Rivals(PEERS, measure), {}
 
     def cell(title: str, own: list[Case], name: str) -> str:
-        results = [theirs[name][case] for case in own]
-        if isinstance(results[-1], str):
-            notes.append(f"{name} failed on {title} ({results[-1]}).")
-            return "failed"
-        if not results[-1]:
-            return ""
-        ratio = geometric_mean(seconds / ours[case] for case, seconds in zip(own, results, strict=True))
-        if ratio < 1:
+        if isinstance(seconds := rivals.means(name, own), str):
+            return seconds
+        if (ratio := seconds[0] / _means(map(ours.get, own))[0]) < 1:
             losses.setdefault(title, []).append(name)
         return f"{ratio:.2f}"
 
     groups = _by_title(cases)
-    rows = ([title, *(cell(title, own, name) for name in versions)] for title, own in groups.items())
-    table = markdown_table(["Kernel", *versions], rows)
-    notes.append(f"Versions: {'; '.join(versions.values()) or 'none'}.")
-    notes += [f"{name} is not installed, and was skipped." for name in PEERS if name not in versions]
+    rows = ([title, *(cell(title, own, name) for name in rivals.seconds)] for title, own in groups.items())
+    table = markdown_table(["Kernel", *rivals.seconds], rows)
     wins = f"numsparse was the fastest on {len(groups) - len(losses)} of {len(groups)} kernels"
     return Findings(
-        "\n".join([table, *notes, ""]),
+        "\n".join([table, *rivals.notes, ""]),
         [f"{title} is faster in {' and '.join(names)}." for title, names in losses.items()],
-        f"Against {', '.join(versions)}, {wins}.\n" if versions else "",
+        f"Against {', '.join(rivals.seconds)}, {wins}.\n" if rivals.seconds else "",
     )
+
+
+def _best_times(case: Case, settings: Settings, other: str, **more: Callable[[], object]) -> list[float]:
+    """Our seconds by thread count, and then those of an `other` call that takes turns with ours."""
+    calls = case.calls(settings.data) | more
+    timings = [settings.time(case, calls, OURS, other, threads=n, seconds=_BRIEF) for n in settings.thread_counts]
+    return [own[name].best for name in (OURS, other) for own in timings]
+
+
+def _mean_ratios(times: Iterable[list[float]]) -> list[float]:
+    """From `_best_times` of some cases, the other call's time over ours, by thread count."""
+    ours, others = np.reshape(_means(times), (2, -1))
+    return list(others / ours)
+
+
+def everyday(cases: list[Case], settings: Settings) -> Findings:
+    """Single operations against SciPy, beside MKL, GraphBLAS and torch."""
+    counts, losses, speedups = settings.thread_counts, [], {}
+    rivals = _Rivals(_EVERYDAY_PEERS, lambda name: _in_own_process(name, cases, settings, counts, _BRIEF))
+
+    def row(title: str, own: list[Case]) -> list[str]:
+        times = [_best_times(case, settings, SCIPY) for case in own]
+        ours, scipy_seconds = _mean_ratios(times), _means(times)[len(counts) :]
+        speedups[title], cells, faster = ours, [], {"SciPy": [1.0] * len(counts)}
+        for name in rivals.seconds:
+            if not isinstance(seconds := rivals.means(name, own), str):
+                faster[name] = np.divide(scipy_seconds, seconds)
+            cells.append(_figures(faster[name]) if name in faster else seconds)
+        wins = {name: list(itertools.compress(counts, np.greater(theirs, ours))) for name, theirs in faster.items()}
+        if winners := [name + f" on {threads_text(won[0])}" * (won != counts) for name, won in wins.items() if won]:
+            losses.append(f"{title} is faster in {', and in '.join(winners)}.")
+        return [title, _figures(ours), *cells]
+
+    groups = _by_title(cases)
+    table = markdown_table(["Operation", OURS, *rivals.seconds], itertools.starmap(row, groups.items()))
+    plain = [own for title, own in speedups.items() if title != PACKED]
+    summary = f"The mean of the {len(plain)} everyday operations on SciPy's own arrays:"
+    for count, mean, column in zip(counts, _means(plain), zip(*plain, strict=True), strict=True):
+        summary += f"\n{mean:.2f} times SciPy's speed on {threads_text(count)}, "
+        summary += f"with {sum(ratio < 1 for ratio in column)} slower than SciPy{';.'[count == counts[-1]]}"
+    return Findings("\n".join([table, _legend(counts), summary, *rivals.notes, ""]), losses, f"{summary}\n")
+
+
+def semirings(cases: list[Case], settings: Settings) -> Findings:
+    """Products in other semirings and dtypes against their float sum."""
+    losses, sums = [], {"SpMV": (kernels.spmv, with_vector), "SpMM": (kernels.spmm, with_block)}
+    sums = {product: (ns.sparse_kernel(function), operands) for product, (function, operands) in sums.items()}
+
+    def times(case: Case) -> list[float]:
+        kernel, operands = sums[case.title.split()[0]]
+        plain = functools.partial(kernel, *operands(settings.data.load(case.source)))
+        plain()  # compiles
+        return _best_times(case, settings, "plain", plain=plain)
+
+    def row(title: str, own: list[Case]) -> list[str]:
+        slowdowns = [1 / ratio for ratio in _mean_ratios(map(times, own))]
+        if max(slowdowns) > _MOST_SLOWDOWN:
+            losses.append(f"{title} takes over {_MOST_SLOWDOWN} times as long as its float sum.")
+        return [title, *(f"{slowdown:.2f}" for slowdown in slowdowns)]
+
+    header = ["Kernel", *map(threads_text, settings.thread_counts)]
+    return Findings(markdown_table(header, itertools.starmap(row, _by_title(cases).items())), losses)
+
+
+def functions(cases: list[Case], settings: Settings) -> Findings:
+    """The elementary functions against NumPy's."""
+    losses = []
+
+    def row(title: str, own: list[Case]) -> list[str]:
+        ratios = [_mean_ratios([_best_times(case, settings, SCIPY)]) for case in own]
+        if slower := [dtype for dtype, figures in zip(header[1:], ratios, strict=True) if figures[0] < 1]:
+            losses.append(f"{title} on 1 thread is slower than NumPy in {' and '.join(slower)}.")
+        return [title, *map(_figures, ratios)]
+
+    header = ["Function", "float32", "float64"]
+    table = markdown_table(header, itertools.starmap(row, _by_title(cases).items()))
+    return Findings(f"{table}\n{_legend(settings.thread_counts)}\n", losses)
+
+
+def packing(cases: list[Case], settings: Settings) -> Findings:
+    """What it costs to pack a matrix as SELL, on one thread."""
+    losses = []
+
+    def row(case: Case) -> list[str]:
+        calls, label = case.calls(settings.data), settings.data.label(case.source)
+        A, packed = calls[SCIPY].args[0], as_packed_view(calls[OURS].args[0], "A")
+        timings = settings.time(case, calls | {"pack": lambda: ns.tensor(A, ns.SELL)}, threads=1)
+        ours, theirs, seconds = (timing.best for timing in timings.values())
+        growth = _bytes(*packed.arrays, packed.values) / _bytes(A)
+        if seconds > _MOST_PRODUCTS * theirs:
+            losses.append(f"Packing {label} as SELL costs over {_MOST_PRODUCTS} of SciPy's products.")
+        if growth > _MOST_PADDING:
+            losses.append(f"As SELL, {label} takes over {_MOST_PADDING} times the memory of CSR.")
+        return [label, show_seconds(seconds), f"{seconds / theirs:.1f}", f"{seconds / ours:.1f}", f"{growth:.2f}"]
+
+    header = ["Matrix", "Packing", "In SciPy's products", "In products on SELL", "Memory over CSR's"]
+    return Findings(markdown_table(header, map(row, cases)), losses)
 
 
 @numba.njit(nogil=True)

@@ -92,3 +92,17 @@ def test_generated_matrices_are_sound(bench):
     A.check_format(full_check=True)
     assert (A.nnz, A.has_canonical_format) == (10_000, True)
     assert 0.45 < A.multiply(B).nnz / A.nnz < 0.55
+
+
+def test_the_everyday_table_holds_each_library_against_scipy(bench, tmp_path, monkeypatch):
+    sections, measure = bench("sections"), bench("measure")
+    cases = [next(case for case in bench("cases").CASES if case.title == title) for title in ("Scale", "Total")]
+    rival = {cases[0]: [4.0, 0.5], cases[1]: "over 30 s"}
+    monkeypatch.setattr(sections, "PEERS", {"Rival": bench("peers").Peer(("scipy",), dict)})
+    monkeypatch.setattr(sections, "_EVERYDAY_PEERS", ["Rival"])
+    monkeypatch.setattr(sections, "_in_own_process", lambda *_: rival)
+    monkeypatch.setattr(sections, "_best_times", lambda case, *_: [1, 1, 2, 2] if case is cases[0] else [4, 1, 2, 2])
+    found = sections.everyday(cases, measure.Settings(bench("data").Data(None, tmp_path), 2))
+    assert "| Scale | 2.00 / 2.00 | 0.50 / 4.00 |\n| Total | 0.50 / 2.00 | failed |" in found.text
+    assert "1.00 times SciPy's speed on 1 thread, with 1 slower" in found.headline
+    assert found.losses == ["Scale is faster in Rival on 2 threads.", "Total is faster in SciPy on 1 thread."]
