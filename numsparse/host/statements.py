@@ -226,6 +226,7 @@ class CopyStructure(Assemble):
     arrays: Values
     new_values: Var
     index_type: np.dtype
+    threads: Threads
 
 
 class Free(HostStatement):

@@ -156,7 +156,7 @@ class _Host:
         *arrays, old = frame.buffers(stage.pattern_reads[0].tensor)
         self.emit(h.Allocate((values,), target, Purpose.TARGET, LENGTH(old), Contents.ANYTHING))
         self.run(body, extent)
-        structure = frame.format(target), tuple(arrays), values, self.plan.types.index
+        structure = frame.format(target), tuple(arrays), values, self.plan.types.index, self.plan.step_threads
         self.emit(h.CopyStructure(frame.buffers(target), target, *structure))
 
     def bound(self, stage: Stage) -> Value:

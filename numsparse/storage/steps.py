@@ -6,6 +6,7 @@ import numpy as np
 
 from numsparse.formats.format import Format
 from numsparse.runtime.assembly import NARROW_LIMIT
+from numsparse.runtime.copying import copied_rows
 from numsparse.runtime.memory import copied
 from numsparse.runtime.status import NarrowIndexError
 from numsparse.runtime.threads.team import Threads
@@ -46,9 +47,11 @@ def pack_entries(
     return _flat(pack_sorted(format, shape, entries[:-1], entries[-1], index_type), index_type)
 
 
-def copy_structure(format: Format, arrays: Buffers, values: np.ndarray, index_type: IndexType) -> list[np.ndarray]:
+def copy_structure(
+    format: Format, arrays: Buffers, values: np.ndarray, index_type: IndexType, threads: Threads
+) -> list[np.ndarray]:
     """New values with a copy of an operand's index arrays, less any slack at their end."""
     if is_compressed_rows(format):
         pos, crd = arrays
-        arrays, values = (pos, crd[: pos[-1]]), values[: pos[-1]]
+        return [*copied_rows(pos, crd[: pos[-1]], index_type, threads), values[: pos[-1]]]
     return [*(copied(array, index_type) for array in arrays), values]

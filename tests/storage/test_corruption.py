@@ -14,7 +14,9 @@ import scipy.sparse as sp
 
 import numsparse as ns
 from numsparse import BSR, COO, CSC, CSR, Dense, Scalar, Sparse
-from numsparse.runtime.threads.team import THREADED_WORK
+from numsparse.runtime.checks import check_rows
+from numsparse.runtime.status import SuspectOperandError
+from numsparse.runtime.threads.team import THREADED_WORK, Threads
 
 i, j, k = ns.indices("i j k")
 MUTATIONS = int(os.environ.get("NUMSPARSE_MUTATIONS", "0"))
@@ -200,3 +202,18 @@ if __name__ == "__main__":
     for kind in HOLDERS if MUTATIONS else KINDS[function]:
         mutate_and_call(function, kind, 8, MUTATIONS or 40)
         mutate_and_call(function, kind, THREADED_WORK // 2, MUTATIONS or 12)
+
+
+@pytest.mark.parametrize("index_type", ["i4", "i8"])
+def test_the_check_of_order_sees_every_place_of_its_blocks(index_type):
+    """Rows are empty, short, or longer than a block, and each may start below the end of the last."""
+    lengths = np.array([0, 1, 0, 4095, 1, 0, 0, 9000, 3, 2, 0])
+    pos = np.concatenate([[0], np.cumsum(lengths)]).astype(index_type)
+    crd = np.concatenate([np.arange(length) for length in lengths]).astype(index_type)
+    check_rows(pos, crd, 9000, True, Threads.NEVER)
+    inside = [2, 4095, 4098, 8192, 8193, 8194, len(crd) - 1]
+    for place, value in [*((p, crd[p - 1]) for p in inside), (0, -1), (0, 9000), (4096, -1), (len(crd) - 1, 9000)]:
+        damaged = crd.copy()
+        damaged[place] = value
+        with pytest.raises(SuspectOperandError):
+            check_rows(pos, damaged, 9000, True, Threads.NEVER)

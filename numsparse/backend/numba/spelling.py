@@ -73,7 +73,7 @@ _HELPERS: tuple[Function, ...] = (
     ),
     *(fibres.fibre_misplaced, fibres.fibre_faulty, fibres.scan_fibre, fibres.copy_values, fibres.copy_indices),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
-    *(checks.rows_corrupt, checks.rows_unsorted, interrupts.interrupted, memory.padded, memory.memory_ceiling),
+    *(checks.rows_corrupt, checks.rows_untidy, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )
 INTRINSICS: dict[str, Spelling] = {helper.__name__: helper for helper in _HELPERS}
 INTRINSICS |= {"quotient": "//", "remainder": "%", "and_then": "and", "or_else": "or"}

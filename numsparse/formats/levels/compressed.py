@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
-from numsparse.ir.intrinsics import ROWS_CORRUPT, ROWS_UNSORTED
-from numsparse.ir.values import OR_ELSE, Value
+from numsparse.ir.intrinsics import ROWS_CORRUPT, ROWS_UNTIDY
+from numsparse.ir.values import Value
 from numsparse.runtime.checks import check_rows
 from numsparse.runtime.coordinates import check_coordinates
 from numsparse.runtime.memory import require, zeros
@@ -27,9 +27,8 @@ class CompressedLevel(Level):
         return arrays["pos"][start], arrays["pos"][stop]
 
     def faulty(self, arrays: LevelArrays, start: Value, stop: Value, values: Value, ordered: bool) -> Value:
-        rows = arrays["pos"], arrays["crd"], start, stop
-        corrupt = ROWS_CORRUPT(*rows, values, arrays.size)
-        return OR_ELSE(corrupt, ROWS_UNSORTED(*rows)) if ordered else corrupt
+        test = ROWS_UNTIDY if ordered else ROWS_CORRUPT
+        return test(arrays["pos"], arrays["crd"], start, stop, values, arrays.size)
 
     def check(self, arrays: Arrays, sizes: Sequence[int], is_root: bool, ordered: bool, threads: Threads) -> None:
         if is_root:
