@@ -10,14 +10,14 @@ from numsparse.runtime.jit.entry import CUTS, LAST, PINNED, WORKERS
 from numsparse.runtime.threads.count import thread_count
 
 # Work is in the planner's units: about one stored entry of SpMV, or a nanosecond.
-THREADED_WORK = 100_000  # waking a helper costs some 20 microseconds; one that still spins would pay from 40,000
+THREADED_WORK = 50_000  # here a helper that must be woken about breaks even; one that still spins pays from 30,000
 _CHUNK_WORK = 20_000
 _CHUNKS_PER_WORKER = 16  # fewer chunks don't make SpMV faster
 _WATCHED_WORK = 5_000_000  # skewed data can take far longer than was estimated
 _LONG_WORK = 50_000_000
 _LONG_CHUNK_WORK = 1_000_000
 _MOST_CHUNKS = 1 << 12
-_WORK_PER_PRIVATE = 4  # a worker needs this much work for each element of its own copy of the result
+_WORK_PER_PRIVATE = 2.5  # a worker needs this much work for each element of its own copy of the result
 FEW_WORKERS = 4  # one thread that moves memory keeps up with this many that merge
 _WHOLE = np.iinfo(np.int64).max
 
