@@ -56,6 +56,7 @@ class Machine:
     # Threads
     cleared_by_workers: int = 1 << 22  # larger arrays come zeroed from the system
     huge_size: int = 1 << 25  # a loop of more steps than this must listen for Ctrl-C
+    quick_work: float = 5e5  # below it, a loop that isn't cut needs no watch, and a test in lanes no threads
     launch: float = 1000.0
     one_thread: float = 2.0  # a factor on work that threads can't share
     private_work: float = 1.1  # a factor on work if each thread needs a copy of the result

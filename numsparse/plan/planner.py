@@ -142,7 +142,8 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
     launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)
     ordered = tuple(
-        with_watch(with_groups(launch, model), estimates.measured) for launch in with_opened_fibres(checked, model)
+        with_watch(with_groups(launch, model), estimates.measured, model.machine.quick_work)
+        for launch in with_opened_fibres(checked, model)
     )
     fills, aliases = any(core.fills), aliases_of(ordered, results, model.size_name)
     model.step.cache_clear()  # the plan keeps the model, but not all that the search tried

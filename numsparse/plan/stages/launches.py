@@ -64,10 +64,14 @@ def _rewalks(loops: Sequence[Loop], body: Expr, bound: Chain) -> bool:
     return any(_rewalks(fold.loops, fold.body, fold.needs) for fold in folds)
 
 
-def with_watch(launch: Launch, is_large: bool) -> Launch:
+def with_watch(launch: Launch, is_large: bool, quick_work: float) -> Launch:
     """Watch a launch for Ctrl-C where its team can't tell from the expected work whether it will be long."""
     slow = any(own.function and own.function.may_run_long for stage in launch.stages for own in stage.operations)
-    uncertain = (not s.split or _rewalks(s.loops, s.body, ()) for s in launch.stages if any(s.all_loops()))
+    uncertain = (
+        (not s.split and s.work >= quick_work) or _rewalks(s.loops, s.body, ())
+        for s in launch.stages
+        if any(s.all_loops())
+    )
     return replace(launch, watched=slow or (is_large and any(uncertain)))
 
 

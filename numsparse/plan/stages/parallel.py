@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from numsparse.algebra import LOGICAL_OR
 from numsparse.notation.expr import accesses, nodes
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths, shown_name
 from numsparse.plan.plan import Partition, Split, Stage, Tiling
@@ -43,13 +44,21 @@ def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Partition, Le
     return Partition.EVEN, None
 
 
+def _is_quick_test(stage: Stage, model: CostModel) -> bool:
+    """Whether a stage only asks if any element of a few dense ones is true, as the test of a gather's range does."""
+    is_test = not stage.axes and stage.operation == LOGICAL_OR and model.options.parallel == "auto"
+    is_dense = all(read.tensor.format.is_dense for read in accesses(stage.body))
+    return is_test and is_dense and model.estimates.measured and stage.work < model.machine.quick_work
+
+
 def shared_out(stage: Stage, model: CostModel) -> Stage:
     """The stage with its split and tilings."""
     options, splittable_loops = model.options, stage.splittable_loops
     tiles, grids = dict(options.tile), dict(options.grid)
     named = [(loop.index, shown_name(loop.index) or "") for loop in splittable_loops]
     tilings = tuple(Tiling(x, tiles.get(n, 1), grids.get(n, ())) for x, n in named if n in tiles or n in grids)
-    if not splittable_loops or (options.parallel in ("auto", "none") and _runs_a_fold_first(stage) and not tilings):
+    is_whole = _is_quick_test(stage, model) or (options.parallel in ("auto", "none") and _runs_a_fold_first(stage))
+    if not splittable_loops or (is_whole and not tilings):
         return stage
     loop, reason = _eligible(stage, model)
     threads = Threads.NEVER if loop is None else Threads.AUTO if options.parallel == "auto" else Threads.PRANGE
