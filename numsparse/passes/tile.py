@@ -141,6 +141,9 @@ class Tile:
         if self.spread(place.index) is Spread.CONSECUTIVE:
             index, active = self._scalar(place.index, mask), mask or self.active
         else:
+            match place.index:  # offsets that don't change then stay out of the loops inside
+                case Op(algebra.ADD, (start, offsets)) if not (mask or self.spread(start)):
+                    place = intrinsics.PART(place.buffer, self._scalar(start, None))[offsets]
             index, active = self._value(place.index, mask), mask or self.live
         return Load((place.buffer, index, *filter(None, [active])), number(place.dtype, self.count))
 

@@ -23,6 +23,11 @@ from numsparse.runtime.memory import require, taken
 from numsparse.runtime.sorting import sorting_order
 
 
+def _fitted(lanes: VectorHint | None, side: int) -> VectorHint | None:
+    """Lanes along one side of a block."""
+    return lanes and VectorHint(min(side, lanes.width))
+
+
 @dataclass(frozen=True)
 class BlockedLevel(CompressedLevel, named=False):
     height: int = 1
@@ -83,10 +88,11 @@ class BlockedLevel(CompressedLevel, named=False):
 
     @contextlib.contextmanager
     def _walk_block(
-        self, code: Builder, arrays: LevelArrays, block: Value, row: Value
+        self, code: Builder, arrays: LevelArrays, block: Value, row: Value, lanes: VectorHint | None = None
     ) -> Iterator[tuple[Value, Value]]:
-        with code.count("column", 0, Literal(self.width)) as column:
-            yield (block * self.height + row) * self.width + column, arrays["crd"][block] * self.width + column
+        with code.count("column", 0, Literal(self.width), lanes=lanes) as column:
+            address = block * (self.height * self.width) + column + row * self.width
+            yield address, arrays["crd"][block] * self.width + column
 
     def groups(
         self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, grouping: Grouping
@@ -95,11 +101,12 @@ class BlockedLevel(CompressedLevel, named=False):
         pos, height = arrays["pos"], Literal(self.height)
         with code.count("band", low // height, high // height) as band:
             if grouping.in_pieces:
+                lanes = _fitted(grouping.lanes, self.width)
                 with code.count("block", pos[band], pos[band + 1]) as block, code.count("row", 0, height) as row:
                     index = code.let(name, band * height + row)
-                    yield RowGroup(index, lambda *_: self._walk_block(code, arrays, block, row))
+                    yield RowGroup(index, lambda *_: self._walk_block(code, arrays, block, row, lanes))
             else:
-                lanes = grouping.lanes and VectorHint(min(self.height, grouping.lanes.width))
+                lanes = _fitted(grouping.lanes, self.height)
                 with code.count("row", 0, height, lanes=lanes) as row:
                     walk = functools.partial(self._walk_row, code, arrays, band, row)
                     yield RowGroup(code.let(name, band * height + row), walk, lanes is not None)

@@ -19,10 +19,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from numsparse import algebra
 from numsparse.formats.level import Arrays, Grouping, Level, LevelArrays, RowGroup, Weights
 from numsparse.ir.builder import Builder
 from numsparse.ir.statements import Unrolling, VectorHint
-from numsparse.ir.values import ONE, ZERO, Literal, Value, and_then, ceil_div, least, select
+from numsparse.ir.types import INDEX
+from numsparse.ir.values import ONE, ZERO, Literal, Op, Value, and_then, ceil_div, least, select
 from numsparse.runtime.jit.compiling import helper
 from numsparse.runtime.memory import empty, require
 
@@ -161,7 +163,7 @@ class SlicedLevel(Level, named=False):
                 yield position * step + lane, arrays["crd"][position * step + lane]
 
         def row_in(slot: Value) -> Value:
-            return code.let(name, first + arrays["order"][first + slot] % WINDOW)
+            return code.let(name, first + Op(algebra.AND, (arrays["order"][first + slot], Literal(WINDOW - 1)), INDEX))
 
         with code.count("window", ceil_div(low, WINDOW), ceil_div(high, WINDOW)) as window:
             first = code.let("first", window * WINDOW)

@@ -51,8 +51,10 @@ def _grouped(stage: Stage, cut_height: int, model: CostModel) -> Stage:
         if is_whole and not (loop.guarded or path.tensor.view or cut_height % height):
             lanes = VectorHint(model.machine.group_bytes // max(stage.body.dtype.itemsize, 4))
             has_lanes = any(own.lanes for own in stage.all_loops())
-            grouping = Grouping(None if has_lanes or lanes else lanes, _scatters_entries(stage, loop, path))
-            return replace(stage, groups=RowGroups(rows, path, grouping))
+            grouping = Grouping(None if has_lanes else lanes, _scatters_entries(stage, loop, path))
+            # Where any rows make a group, lanes load whole vectors, and threads pay only for more entries.
+            gain = model.machine.arithmetic_gain if grouping.lanes and height == 1 else 1
+            return replace(stage, groups=RowGroups(rows, path, grouping), work=stage.work / gain)
     return stage
 
 
