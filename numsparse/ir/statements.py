@@ -108,6 +108,7 @@ class Unrolling:
     short: bool = False  # it takes a few steps, and how many can't be predicted, so nothing else may unroll it
     seldom: bool = False  # the loop mostly has no steps, once its first is taken apart and without a branch
     lanes: int = 0  # in place of a jam, so many steps run in SIMD lanes, and those left over as one masked tile
+    rounds: int = 0  # the loop has just so many steps, which run in lanes
     joined_lanes: int = 0  # the lanes of the loop that its fibres may be joined into
     appends: bool = False  # if each step adds an entry to the target, all may be added at once
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from numsparse.ir.values import TRUE, Value, all_of, any_of
 from numsparse.lower.expressions import Evaluator
+from numsparse.lower.rounds import scattered_values
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.notation.expr import Access, Expr, Select, Where, can_raise, nodes, outermost
 from numsparse.notation.presence import Condition, Leaf, fold_formula, leaves, presence, required
-from numsparse.plan.nests import ScheduledFold, paths
+from numsparse.plan.nests import LevelPath, ScheduledFold, paths
 from numsparse.plan.streams import is_bound
 
 
@@ -83,16 +84,23 @@ class Hoister:
             if is_risky or not is_bound(path, scope.indices):
                 if path.level.full and path.parent and path not in scope.starts:
                     cursors.hoist_start(path, scope)
-                elif path in cursors.tabled and path not in scope.tables:
-                    cursors.fill_table(path, scope)
-                if needed and path in scope.tables:
-                    self.guard(scope.tables[path].start < scope.tables[path].stop)
+                elif path in cursors.tabled and path not in scope.tables and path not in scope.value_tables:
+                    self.fill_table(path)
+                if needed and (table := scope.tables.get(path) or scope.value_tables.get(path)):
+                    self.guard(table.start < table.stop)
                 return
             cursor = cursors.resolve(path, scope)
             if needed:
                 self.guard(cursor.present)
         if needed and read.tensor.format.has_fill:
             self.require(read)
+
+    def fill_table(self, path: LevelPath) -> None:
+        cursors, stage = self.evaluator.cursors, self.evaluator.stage
+        if all(loop.unrolling.rounds for loop in stage.all_loops() if path in loop.lookups):
+            self.guards.enter_context(scattered_values(cursors, path, self.scope))
+        else:
+            cursors.fill_table(path, self.scope)
 
     def hoist(self, expr: Expr) -> None:
         """Compute what the loops further in would otherwise repeat."""

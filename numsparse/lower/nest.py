@@ -1,6 +1,7 @@
 """A nest of loops, and the folds inside it."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 
 from numsparse.formats.level import RowGroup
 from numsparse.ir.statements import BREAK
@@ -14,9 +15,10 @@ from numsparse.lower.iterators.grouped import GroupedFibre
 from numsparse.lower.iterators.guided import Guided
 from numsparse.lower.iterators.listed import TestedEntries
 from numsparse.lower.iterators.windows import WindowStarts
-from numsparse.lower.iterators.workspace import DistinctRow, RowIterator, Workspace
+from numsparse.lower.iterators.workspace import DistinctRow, RepeatingWorkspace, Row, RowIterator, Workspace
 from numsparse.lower.merges import Merge
 from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
+from numsparse.lower.rounds import rounds_or_else
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, DistinctRowSink, RowSink
@@ -79,7 +81,17 @@ class NestBuilder:
         iterators = {stream: self.iterator(stream, loop, scope, span, sink) for stream in streams}
         terms = term_ranges(self.cursors, expr, loop, scope, span)
         if loop.guide and len(iterators) == 1 and not terms:
-            iterators = {stream: self.guided(own, loop.guide, scope) for stream, own in iterators.items()}
+            ((stream, fibre),) = iterators.items()
+            assert isinstance(fibre, Fibre)
+
+            def write(inner: Scope) -> None:
+                inner.known.update(proven)
+                sink.write(self.evaluator.known(expr, inner), inner, sink.is_branch_free)
+
+            in_rounds = loop.guide in scope.value_tables
+            with rounds_or_else(expr, loop, fibre, scope, write) if in_rounds else nullcontext(scope) as own:
+                plain, guided = replace(loop.unrolling, rounds=0), {stream: self.guided(fibre, loop.guide, own)}
+                return Merge(self.code, replace(loop, unrolling=plain), span, own, guided, inside).emit(expr)
         merge = Merge(self.code, loop, span, scope, iterators, inside)
         lone = merge.lone_fibre if not rest else None
         if lone and len(terms) == 1 and equalities(*terms) and sink.is_full == FALSE:  # its middle part is no loop
@@ -119,8 +131,7 @@ class NestBuilder:
             return GroupedFibre(found, self.group)
         return found
 
-    def guided(self, iterator: Iterator, guide: LevelPath, scope: Scope) -> Iterator:
-        assert isinstance(iterator, Fibre)
+    def guided(self, iterator: Fibre, guide: LevelPath, scope: Scope) -> Iterator:
         table, fibre = scope.tables[guide], Fibre(self.cursors, guide, self.cursors.above(guide, scope))
         fibre.restrict(table.start, table.stop)
         return Guided(iterator, fibre, self.frame.plan.model.machine.guide_ratio)
@@ -137,9 +148,26 @@ class NestBuilder:
         """Emit a fold into a workspace."""
         assert node.row
         dtype = machine_dtype(total_dtype(node.operation, node.dtype))
-        kind: type[DistinctRow | Workspace] = DistinctRow if node.row.distinct else Workspace
-        row = kind(self.frame, node.row, dtype, self.stage.target)
-        sink = RowSink(node, row) if isinstance(row, Workspace) else DistinctRowSink(row)
-        self.run(node.body, node.loops, scope.child(), sink)
+        made = self.frame, node.row, dtype, self.stage.target
+
+        def fill(sink: Sink) -> None:
+            self.run(node.body, node.loops, scope.child(), sink)
+
+        row: Row
+        if node.row.distinct:
+            fill(DistinctRowSink(row := DistinctRow(*made)))
+        elif path := node.repeats_with:
+            row = RepeatingWorkspace(*made, node.operation)
+            coordinates = self.frame.arrays(path)[path.level.coordinates or ""]
+            with self.code.when(row.repeats(coordinates, *self.cursors.fibre(path, self.cursors.above(path, scope)))):
+                row.clear_values()
+                fill(RowSink(row, known=True))
+            with self.code.otherwise():
+                row.begin()
+                fill(RowSink(row))
+        else:
+            row = Workspace(*made, node.operation)
+            row.begin()
+            fill(RowSink(row))
         scope.rows[node.row] = row
         scope.entries.pop(node.row, None)

@@ -53,7 +53,7 @@ class ValueTable(NamedTuple):
     values: Var
     start: Value
     stop: Value
-    no_zeros: Value
+    longest: Value  # of the fibres that may look values up here; -1 if one of those is a zero
     has_positions: Var
 
 

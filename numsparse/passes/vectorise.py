@@ -31,18 +31,18 @@ def _fold(operation: algebra.Operation, total: Var, term: Value) -> Statement:
     return Assign(total, Op(operation, (total, term), total.type))
 
 
-def _starts(tile: Tile) -> Block:
+def start_totals(tile: Tile) -> Block:
     return tuple(Assign(lanes, tile.splat(neutral(own, lanes.dtype))) for own, lanes in tile.totals.values())
 
 
-def _ends(tile: Tile) -> Block:
+def end_totals(tile: Tile) -> Block:
     totals = tile.totals.items()
     return tuple(_fold(own, into, Op(own, (lanes,), number(lanes.dtype))) for into, (own, lanes) in totals)
 
 
 def _as_tail(loop: For, start: Value, tail: Tile, whole: Tile) -> Statement:
     """One tile, whose totals join those of the whole tiles before it, lane by lane."""
-    body = [Assign(loop.variable, start), *_starts(tail), *tail.body]
+    body = [Assign(loop.variable, start), *start_totals(tail), *tail.body]
     for target, (operation, lanes) in tail.totals.items():
         into, active = whole.totals[target][1], tail.active or Literal(tail.count)
         body.append(
@@ -65,23 +65,23 @@ def _tiled(loop: For, lanes: VectorHint, masks_tail: bool, outer: Set[Var], name
         loop.variable, loop.start, loop.start + lanes.count, whole.body, Literal(lanes.count), note, None, unrolling
     )
     if (loop.stop - loop.start) == Literal(lanes.count) or (lanes.trips and lanes.trips.value == lanes.count):
-        return *_starts(whole), tiles, *_ends(whole)
+        return *start_totals(whole), tiles, *end_totals(whole)
     edge = Var(names.claim(f"{loop.variable.name}_tiled", lasting=True))
     known = lanes.trips.value % lanes.width if lanes.trips else None
     trips = loop.stop if loop.start == v.ZERO else v.greatest(loop.stop - loop.start, v.ZERO)
     rest = trips % lanes.width if known is None else Literal(known)
-    block = Assign(edge, loop.stop - rest), *_starts(whole), replace(tiles, stop=edge)
+    block = Assign(edge, loop.stop - rest), *start_totals(whole), replace(tiles, stop=edge)
     if not masks_tail:
         return (
             *block,
-            *_ends(whole),
+            *end_totals(whole),
             For(loop.variable, edge, loop.stop, loop.body, v.ONE, "the tail", None, _FEW_STEPS),
         )
     if known == 0:
-        return *block, *_ends(whole)
+        return *block, *end_totals(whole)
     # A single lane would be a plain number, which no product is fused with.
     tail = tile(max(known, 2), v.ONE if known == 1 else None) if known else tile(lanes.width, loop.stop - edge)
-    return *block, _as_tail(loop, edge, tail, whole), *_ends(whole)
+    return *block, _as_tail(loop, edge, tail, whole), *end_totals(whole)
 
 
 def _vectorised(block: Block, defined: Set[Var], names: Names) -> Block:

@@ -22,6 +22,7 @@ class Machine:
     window_step: float = 14.0  # for each fibre that is read through a window
     search: float = 10.0  # finding a coordinate by bisection
     lookup: float = 0.8  # finding it in a table
+    guided_lookup: float = 0.1  # in that of a guide, which mostly takes rounds of several
     gallop_ratio: float = 16  # a merge skips ahead if its fibres are this many times longer than what it visits
     guide_ratio: int = 32  # a fibre gallops to the entries of a table if it is this many times longer
     hub_bias: float = 64  # fibres that are met at this many times their mean length are too long to scatter often
@@ -38,7 +39,8 @@ class Machine:
     invert: float = 6.0  # a key of an index array that is sorted by counting
     workspace_update: float = 2.5
     hashed_update: float = 8.0
-    erratic_share: tuple[float, float] = 0.15, 0.6  # of a workspace's updates that are new, if a branch would miss
+    erratic_share: tuple[float, float] = 0.15, 2  # of a workspace's updates that are new, if a branch would miss
+    repeating_fibre: float = 16  # from this mean length, it pays to ask whether a row has the pattern of the last
     row_entry: float = 5.0  # taking an entry out of a workspace
     wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
     longest_top: int = 1024  # a top-k of more entries counts them before it reserves room
@@ -77,6 +79,7 @@ class Machine:
     peeled_fibre: float = 1.5  # below it, the first entry of an inverse is taken without a branch
     tiny_fibre: float = 9  # below it, one or two masked rounds of four cover most fibres
     medium_fibre: float = 24  # from here, four entries are jammed in place of two
+    round_lanes: int = 4  # entries that are looked up in a table at once; eight waste too many on short fibres
     long_fibre: float = 64  # from here, LLVM may unroll
 
 

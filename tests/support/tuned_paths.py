@@ -40,7 +40,7 @@ LINES = {
     "cleared by the system": r"out\w* = zeros\(",
     "private copies": r"= part\(out\w*",
     "sorted workspace": r"sort_row\(",
-    "workspace without a branch": r"= choose\(first",
+    "workspace without a branch": r"\[choose\(first",
     "hashed workspace": r"= hash_slot\(",
     "workspace full": r"return FULL",
     "stamps used up": r"clear\(marks",

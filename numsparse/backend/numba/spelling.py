@@ -67,7 +67,6 @@ _HELPERS: tuple[Function, ...] = (
         search.gallop,
         rowsort.sort_row,
         rowsort.sort_entries,
-        rowsort.bitmap_words,
         pointer.part,
         pointer.clear,
     ),

@@ -7,20 +7,26 @@ from collections.abc import Generator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from numsparse.algebra import Operation
+from numsparse.algebra import Operation, neutral_element
 from numsparse.host.statements import Contents, Purpose
-from numsparse.ir.intrinsics import (
-    GALLOP,
-    HASH_SLOT,
-    HEAP_SORT,
-    NEXT_STAMP,
-    SEARCH,
-    SORT_ENTRIES,
-    SORT_ROW,
-)
+from numsparse.ir.intrinsics import GALLOP, HASH_SLOT, HEAP_SORT, NEXT_STAMP, SEARCH, SORT_ENTRIES, SORT_ROW
 from numsparse.ir.statements import Ascending, Status, Unrolling
-from numsparse.ir.values import FALSE, TRUE, ZERO, Value, Var, all_of, and_then, cast, lazy_select, negate, select
-from numsparse.lower.arithmetic import combined, literal
+from numsparse.ir.values import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Value,
+    Var,
+    all_of,
+    and_then,
+    cast,
+    lazy_select,
+    negate,
+    select,
+    typed_literal,
+)
+from numsparse.lower.arithmetic import combined
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
@@ -35,10 +41,13 @@ class Row(ABC):
     def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: np.dtype, owner: Operand) -> None:
         self.frame, self.code, self.row, self.dtype, self.owner = frame, frame.code, row, dtype, owner
         self.size = frame.scalar("hash_capacity") if row.hashed else frame.size(row.index)
-        self.values = self.array("vals", self.size, dtype, Contents.ZEROS)  # by coordinate, or by slot
+        self.values = self.array("vals", self.size + 1, dtype, Contents.ZEROS)  # by coordinate or slot, and a spare
         self.touched = self.array("crd", self.size + BLOCK, frame.plan.types.index, Contents.ANYTHING)
-        self.count = self.code.variable("row_count", 0)
-        self.is_sorted = self.code.variable("row_sorted", TRUE if row.distinct else FALSE)
+        self.count = self.state("row_count", ZERO)
+        self.is_sorted = self.state("row_sorted", TRUE if row.distinct else FALSE)
+
+    def state(self, name: str, value: Value) -> Var:
+        return self.code.variable(name, value)
 
     def array(self, name: str, length: Value, kind: DTypeLike, contents: Contents) -> Var:
         use = self.owner, Purpose.HASHED if self.row.hashed else Purpose.WORKSPACE, contents
@@ -98,36 +107,52 @@ class DistinctRow(Row):
 class Workspace(Row):
     """A slot is in use if its mark is the current stamp, so nothing is cleared between rows."""
 
-    def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: np.dtype, owner: Operand) -> None:
+    def __init__(self, frame: Frame, row: WorkspaceSpec, dtype: np.dtype, owner: Operand, operation: Operation) -> None:
         super().__init__(frame, row, dtype, owner)
+        self.operation = operation
         self.marks = self.array("marks", self.size + 1, np.int32, Contents.ZEROS)
         self.keys = self.array("keys", self.size, frame.plan.types.index, Contents.ANYTHING) if row.hashed else None
-        self.stamp = self.code.let("stamp", NEXT_STAMP(self.marks, self.size))
+        self.stamp = self.first_stamp()
+
+    def first_stamp(self) -> Var:
+        return self.code.variable("stamp", NEXT_STAMP(self.marks, self.size))
+
+    @property
+    def neutral(self) -> Value:
+        element = neutral_element(self.operation, self.dtype)
+        assert element is not None
+        return typed_literal(element, self.dtype)
 
     def slot(self, coordinate: Value) -> Value:
         if self.keys is None:
             return coordinate
         return self.code.let("slot", HASH_SLOT(self.keys, self.marks, self.size, self.stamp, coordinate))
 
-    def update(self, coordinate: Value, value: Value, operation: Operation) -> None:
+    def begin(self) -> None:
+        if self.row.erratic:
+            self.code.set(self.values[self.size], self.neutral)
+
+    def update(self, coordinate: Value, value: Value) -> None:
         """Fold a value in. A counting pass needs nothing inside the branch, and so has none."""
         code, slot = self.code, self.slot(coordinate)
         first = code.let("first", self.marks[slot].differs(self.stamp))
         if self.row.erratic:
-            before = select(first, literal(-0.0, self.dtype), self.values[slot])
             code.set(self.touched[self.count], coordinate)
-            code.set(self.values[slot], combined(operation, before, value))
+            code.set(self.values[slot], combined(self.operation, self.values[select(first, self.size, slot)], value))
         else:
             with code.when(first):
                 code.set(self.touched[self.count], coordinate)
                 code.set(self.values[slot], cast(value, self.values.dtype))
             with code.otherwise():
-                code.set(self.values[slot], combined(operation, self.values[slot], value))
+                self.update_known(slot, value)
         code.set(self.marks[slot], self.stamp)
         code.add(self.count, first)
         if self.keys:
             code.set(self.keys[slot], coordinate)
             code.leave(Status.FULL, when=self.count * 2 > self.size)
+
+    def update_known(self, slot: Value, value: Value) -> None:
+        self.code.set(self.values[slot], combined(self.operation, self.values[slot], value))
 
     def look_up(self, coordinate: Value) -> MaybeValue:
         slot = self.slot(coordinate)
@@ -141,6 +166,37 @@ class Workspace(Row):
             self.code.do(HEAP_SORT(self.touched, self.touched, self.count, FALSE))
         else:
             self.code.do(SORT_ROW(self.touched, self.count, self.bits(), self.size))
+
+
+class RepeatingWorkspace(Workspace):
+    """Its coordinates follow from those of one fibre. If they are the last fibre's, the row keeps its sorted list."""
+
+    def state(self, name: str, value: Value) -> Var:
+        return self.frame.lasting((self.row, self.dtype, name), name, value)
+
+    def first_stamp(self) -> Var:
+        return self.state("stamp", -ONE)
+
+    def repeats(self, coordinates: Value, start: Value, stop: Value) -> Value:
+        """Whether a fibre has the coordinates of the one before it. Before the first, the row is empty."""
+        code, last, length = self.code, self.state("row_last", ZERO), self.state("row_length", ZERO)
+        start, stop = code.let("row_start", start), code.let("row_stop", stop)
+        same = code.variable("row_repeats", length.equals(stop - start))
+        with code.when(same), code.count("row_q", 0, length, "the same coordinates as in the last row?") as step:
+            code.set(same, all_of(same, coordinates[start + step].equals(coordinates[last + step])))
+        code.set(last, start)
+        code.set(length, stop - start)
+        return same
+
+    def clear_values(self) -> None:
+        with self.code.count("row_q", 0, self.count) as position:
+            self.code.set(self.values[self.touched[position]], self.neutral)
+
+    def begin(self) -> None:
+        self.code.set(self.count, ZERO)
+        self.code.set(self.is_sorted, FALSE)
+        self.code.set(self.stamp, NEXT_STAMP(self.marks, self.size))
+        super().begin()
 
 
 class RowIterator(Iterator):

@@ -107,12 +107,14 @@ class BestIndex(Sink):
 
 
 class RowSink(Sink):
-    def __init__(self, node: ScheduledFold, workspace: Workspace) -> None:
-        self.operation, self.workspace = node.operation, workspace
+    """If the coordinates are `known`, the workspace lists them already."""
+
+    def __init__(self, workspace: Workspace, known: bool = False) -> None:
+        self.workspace, self.update = workspace, workspace.update_known if known else workspace.update
 
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         with self.workspace.code.when(point.present):
-            self.workspace.update(scope.indices[self.workspace.row.own], point.value, self.operation)
+            self.update(scope.indices[self.workspace.row.own], point.value)
 
 
 class DistinctRowSink(Sink):

@@ -10,10 +10,6 @@ from numsparse.runtime.jit.compiling import jitable
 LONG_ROW, FULL_ROW = 1024, 16  # a bitmap beats a network on longer rows that hold one in so many coordinates
 
 
-def bitmap_words(size: int) -> int:
-    return size // 64 + 1
-
-
 @jitable
 def sort_row(touched: np.ndarray, count: int, bits: np.ndarray, size: int) -> None:
     """By a network, or through a bitmap, which reading clears. `touched` must have room for whole blocks."""
