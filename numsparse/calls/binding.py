@@ -17,8 +17,9 @@ from numsparse.notation.expr import Operand
 from numsparse.notation.program import NoDefault, Parameter, Program
 from numsparse.plan.options import index_name
 from numsparse.runtime.compat import SparseArray
-from numsparse.storage.checking import canonical
-from numsparse.storage.packed import Packed, convert
+from numsparse.storage import checking
+from numsparse.storage.packed import Packed
+from numsparse.storage.strided import as_it_lies
 from numsparse.storage.tensor import as_packed_view, format_for
 
 SCALAR_DTYPES = {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(float), complex: np.dtype(complex)}
@@ -49,7 +50,7 @@ class Arguments:
 
     def checked(self) -> Arguments:
         """The same arguments, all sound and sorted."""
-        tensors = {name: canonical(tensor, name) for name, tensor in self.tensors.items()}
+        tensors = {name: checking.canonical(tensor, name) for name, tensor in self.tensors.items()}
         return replace(self, tensors=tensors, unchecked=self.unchecked or self.tensors)
 
 
@@ -109,6 +110,10 @@ def tensor_value(tensor: Operand, value: object, read: Callable[[object, str], H
     return held
 
 
+def _as_packed(value: object, name: str) -> Packed:
+    return value if isinstance(value, Packed) else as_packed_view(value, name)
+
+
 def wants_matrices(values: Iterable[object]) -> bool:
     """Whether sparse results are SciPy's matrices, and not its arrays."""
     return {isinstance(value, sp.spmatrix) for value in values if sp.issparse(value)} == {True}
@@ -122,11 +127,13 @@ def bind(program: Program, formats: Mapping[str, Format], values: Sequence[objec
         if parameter.format is None:
             scalars[name] = scalar_value(parameter, value)
         elif parameter.tensor:
-            declared, held = formats.get(name, parameter.format), tensor_value(parameter.tensor, value, as_packed_view)
-            wanted = format_for(value, held, declared)
+            declared = formats.get(name, parameter.format)
+            lying = as_it_lies(value) if declared is Dense or declared is Sparse else None
+            held = tensor_value(parameter.tensor, lying or value, _as_packed)
+            wanted = lying.format if lying else format_for(value, held, declared)
             if wanted.layout != held.format.layout:
                 found = value.format.upper() if isinstance(value, SparseArray) else str(held.format)
-                held = convert(canonical(held, name), wanted)
+                held = checking.converted(held, wanted, name)
                 converted.append((name, found, wanted))
                 if warn and declared is not Sparse:
                     cure = f"ns.tensor({name}, {declared})"

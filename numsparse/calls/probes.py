@@ -14,6 +14,7 @@ from numsparse.calls.binding import fields_of
 from numsparse.calls.size_estimates import entry_count
 from numsparse.runtime.compat import SparseArray, shape_of
 from numsparse.storage.scipy_formats import diagonal_arrays, suits_loops
+from numsparse.storage.strided import FEWEST_IN_PLACE, as_it_lies
 from numsparse.storage.tensor import Tensor
 
 # What a probe raises for something unusual.
@@ -23,6 +24,9 @@ Probed = tuple[Key, tuple[Any, ...]]  # the buffers are whatever a foreign objec
 
 
 def _ndarray(array: np.ndarray) -> Probed:
+    if array.size >= FEWEST_IN_PLACE and (held := as_it_lies(array)):
+        signs = tuple([(axis.stride > 0) - (axis.stride < 0) for axis in held.view])
+        return (array.shape, 0, array.dtype, held.format.order, signs), fields_of(held)
     return (array.shape, 0, array.dtype, array.ndim), (array.ravel(),)
 
 

@@ -6,14 +6,17 @@ They test each index that they follow, so a caller's arrays need no check before
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numpy.typing import DTypeLike
 
-from numsparse.runtime.intrinsics.scalar import least, within
+from numsparse.runtime.intrinsics.scalar import greatest, least, within
 from numsparse.runtime.intrinsics.search import search
 from numsparse.runtime.intrinsics.stepping import steps
 from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.compiling import helper
-from numsparse.runtime.jit.pointer import clear, part
+from numsparse.runtime.jit.pointer import address, clear, part
+from numsparse.runtime.jit.primitive import WORD, Call, hidden, primitive
 from numsparse.runtime.memory import empty, require, zeros
 from numsparse.runtime.status import DONE, MISCOUNTED, SuspectOperandError
 from numsparse.runtime.threads.launch import launch
@@ -39,13 +42,28 @@ class Buckets(NamedTuple):
     team: Team
 
 
+def _emit_advance(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    # Zen 3 runs these loops a third slower if the load and the store each compute the address.
+    counter = hidden(builder, address(builder, call))
+    before = builder.load(counter)
+    builder.store(builder.add(before, before.type(1)), counter)
+    return builder.sext(before, WORD)
+
+
+@primitive(lambda counters, key: (types.int64, counters, types.int64), _emit_advance)
+def advance(counters: np.ndarray, key: int) -> int:
+    """Add one to a counter, and give what it was."""
+    counters[key] += 1
+    return counters[key] - 1
+
+
 def _count_keys(lo: int, hi: int, chunk: int, worker: int, keys: np.ndarray, size: int, counts: np.ndarray) -> int:
     own = part(counts, chunk * size)
     clear(own, 0, size)
     for p in steps(lo, hi):
         key = keys[p]
         if within(key, 0, size):
-            own[key] += 1
+            advance(own, key)
     return DONE
 
 
@@ -68,11 +86,10 @@ def _place_entries(
 ) -> int:  # fmt: skip
     own = part(slots, chunk * size)
     for p in steps(lo, hi):
-        key = keys[p]
-        if not (within(key, 0, size) and within(own[key], 0, count)):  # the keys were edited meanwhile
+        slot = advance(own, keys[p])
+        if slot >= count:  # the keys were edited meanwhile
             return MISCOUNTED
-        slot = own[key]
-        own[key], new_crd[slot], new_values[slot] = slot + 1, others[p], values[p]
+        new_crd[slot], new_values[slot] = others[p], values[p]
     return DONE
 
 
@@ -85,21 +102,22 @@ def _place_rows(
     own, starts = part(slots, chunk * size), part(scratch, chunk * block)
     row = search(pos, 1, rows, lo)
     unseen, row = row, row - 1
-    stalled, before = False, np.int64(crd[lo - 1]) if lo else -1
+    stalled = False
     for first in steps(lo, hi, block):
-        stop = least(first + block, hi)
-        clear(starts, 0, stop - first)
-        while unseen < rows and within(pos[unseen], first, stop):
+        length, keys, own_values = least(block, hi - first), part(crd, first), part(values, first)
+        clear(starts, 0, length)
+        while unseen < rows and within(pos[unseen] - first, 0, length):
             starts[pos[unseen] - first] += 1
             unseen += 1
-        for p in steps(first, stop):
-            key, started = crd[p], starts[p - first]
-            if not (within(key, 0, size) and within(own[key], 0, count)):
-                return MISCOUNTED
-            row += started
-            stalled |= (started == 0) & (key <= before)
-            slot, before = own[key], key
-            own[key], new_crd[slot], new_values[slot] = slot + 1, row, values[p]
+        for p in range(first == 0, length):
+            stalled |= (starts[p] == 0) & (keys[p] <= keys[p - 1])
+        top = 0
+        for p in steps(0, length):
+            slot = advance(own, keys[p])
+            row += starts[p]
+            top, new_crd[slot], new_values[slot] = greatest(top, slot), row, own_values[p]
+        if top >= count:  # the keys were edited meanwhile; there is room for one block more
+            return MISCOUNTED
     stalls[chunk] = stalled
     return DONE
 
@@ -130,8 +148,7 @@ def count_all_keys(keys: np.ndarray, size: int, index_type: DTypeLike, threads: 
     return buckets
 
 
-def _room(pos: np.ndarray, dtype: np.dtype) -> Rows:
-    count = int(pos[-1])
+def _room(pos: np.ndarray, count: int, dtype: np.dtype) -> Rows:
     require(count, pos.itemsize + dtype.itemsize)
     return Rows(pos, empty(count, pos.dtype), empty(count, dtype))
 
@@ -141,7 +158,7 @@ def rows_by_key(
 ) -> Rows:
     """A row for each key, with its entries as they come. `others` are their coordinates, and are not tested."""
     pos, slots, team = count_all_keys(keys, size, index_type, threads)
-    rows = _room(pos, values.dtype)
+    rows = _room(pos, len(keys), values.dtype)
     launch(_PLACE_ENTRIES, team, len(keys), keys, others, values, size, len(keys), slots, rows.crd, rows.values)
     return rows
 
@@ -153,7 +170,7 @@ def transpose_rows(rows: Rows, size: int, index_type: DTypeLike, threads: Thread
     if old[0] != 0 or not 0 <= count <= len(crd) or (old[1:] < old[:-1]).any():
         raise SuspectOperandError
     pos, slots, team = count_all_keys(crd[:count], size, index_type, threads)
-    new, stalls = _room(pos, values.dtype), zeros(team.chunks, np.bool_)
+    new, stalls = _room(pos, count + min(count, _ROWS_BLOCK), values.dtype), zeros(team.chunks, np.bool_)
     scratch = slots, empty(team.chunks * _ROWS_BLOCK, index_type), stalls
     launch(_PLACE_ROWS, team, count, *rows, len(old) - 1, size, count, _ROWS_BLOCK, *scratch, new.crd, new.values)
-    return new, not stalls.any()
+    return Rows(pos, new.crd[:count], new.values[:count]), not stalls.any()

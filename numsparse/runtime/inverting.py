@@ -3,7 +3,7 @@
 import numpy as np
 
 from numsparse.runtime.assembly import reserve
-from numsparse.runtime.counting import count_keys
+from numsparse.runtime.counting import advance, count_keys
 from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.memory import require
 from numsparse.runtime.status import DONE, MISCOUNTED
@@ -15,12 +15,11 @@ def _place_keys(
     lo: int, hi: int, chunk: int, worker: int, keys: np.ndarray, size: int, slots: np.ndarray, crd: np.ndarray, end: int
 ) -> int:
     for p in range(lo, hi):
-        key = np.int64(keys[p])
+        key = keys[p]
         if 0 <= key < size:
-            slot = slots[chunk * size + key]
+            slot = advance(slots, chunk * size + key)
             if slot >= end:  # the keys were edited meanwhile
                 return MISCOUNTED
-            slots[chunk * size + key] = slot + 1
             crd[slot] = p
     return DONE
 

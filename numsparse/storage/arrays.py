@@ -1,6 +1,6 @@
 """Turning whatever arrays people hold into the native, aligned, contiguous ones that compiled code reads."""
 
-from collections.abc import Iterable
+import functools
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,9 @@ def machine_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def dense_format(order: Iterable[int]) -> Format:
+@functools.cache
+def dense_format(order: tuple[int, ...]) -> Format:
     """The format of an ndarray whose axes lie in this order in memory."""
-    order = tuple(order)
     plain = Dense.of_rank(len(order))
     return plain if order == plain.order else Format(*plain.levels, order=order).named("", Host.NUMPY)
 

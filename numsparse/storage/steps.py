@@ -24,18 +24,19 @@ def check(format: Format, shape: Shape, arrays: Buffers, ordered: bool, threads:
 
 
 def _flat(tensor: Packed, index_type: IndexType) -> list[np.ndarray]:
-    if tensor.arrays and index_type is np.int32 and len(tensor.values) > NARROW_LIMIT:
+    if index_type is np.int32 and len(tensor.values) > NARROW_LIMIT:
         raise NarrowIndexError
     return [*(array.astype(index_type, copy=False) for array in tensor.arrays), tensor.values]
 
 
 def transposed(
     format: Format, shape: Shape, buffers: Buffers, view: Sequence[Shape], wanted: Format, index_type: IndexType,
-    threads: Threads = Threads.AUTO,
-) -> list[np.ndarray]:  # fmt: skip
-    """A copy of a tensor in another layout."""
+    threads: Threads,
+) -> list[np.ndarray] | np.ndarray:  # fmt: skip
+    """A copy of a tensor in another layout. A dense one is just its values."""
     tensor = Packed(format, shape, buffers[:-1], buffers[-1], view=tuple(Slice(*axis) for axis in view))
-    return _flat(convert(tensor, wanted, threads), index_type)
+    copy = convert(tensor, wanted, threads)
+    return _flat(copy, index_type) if copy.arrays else copy.values
 
 
 def pack_entries(

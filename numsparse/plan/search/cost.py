@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from numsparse.formats.format import Format
 from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Operand, distinct, substitute
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
@@ -52,6 +53,13 @@ def suited_order(access: Access, chain: Chain) -> tuple[int, ...] | None:
     return None
 
 
+def copy_of(tensor: Operand, format: Format) -> Operand:
+    """The copy of a tensor in another layout. That of a copy is made from the same original."""
+    tensor = tensor.original if isinstance(tensor.producer, Transposed) else tensor
+    name = f"{tensor.name}_{'copy' if format.order == tensor.format.order else 'T'}"
+    return Operand(name, tensor.dims, format, tensor.dtype, producer=Transposed(tensor))
+
+
 class CostModel:
     """Costs under one set of estimates and facts.
 
@@ -73,24 +81,26 @@ class CostModel:
     def size_name(self, index: IndexVar) -> str:
         return self.size_names[index.name]
 
+    def copying(self, copy: Operand) -> float:
+        """The cost of making a copy from its original."""
+        machine, entries = self.machine, self.estimates.entries(copy.original)
+        if copy.format.is_dense:
+            return 2 * machine.launch + entries * 2 * machine.dense_cell
+        in_rows = [format for format in (copy.format, copy.original.format) if format.levels[0].full]
+        rows = sum(self.estimates.size(copy.dims[format.order[0]]) for format in in_rows)
+        each = machine.transpose * (3 - len(in_rows)) if copy.format.levels[0].full else machine.sort
+        return 2 * machine.launch + rows * 2 * machine.enter_sparse + entries * each
+
     def transposed(self, expr: Expr, chain: Chain, reads: Sequence[Expr]) -> tuple[Expr, float]:
         """The expression with those of `reads` that don't suit the chain replaced by reads of copies."""
-        machine = self.machine
         copies: dict[Expr, Expr] = {}
         costs: dict[Operand, float] = {}
         for read in reads:
             order = suited_order(read, chain) if isinstance(read, Access) else None
             if isinstance(read, Access) and order:
                 tensor, entries = read.tensor, self.estimates.entries(read.tensor)
-                format = self.estimates.sparse_format(order, tensor.dims, entries)
-                copy = Operand(f"{tensor.name}_T", tensor.dims, format, tensor.dtype, producer=Transposed(tensor))
-                copies[read] = replace(read, tensor=copy)
-                counting = format.levels[0].full and tensor.format.levels[0].full
-                rows = sum(
-                    self.estimates.size(tensor.dims[f.order[0]]) for f in (format, tensor.format) if f.levels[0].full
-                )
-                each = machine.transpose if counting else machine.sort
-                costs[copy] = 2 * machine.launch + rows * 2 * machine.enter_sparse + entries * each
+                copy = copy_of(tensor, self.estimates.sparse_format(order, tensor.dims, entries))
+                copies[read], costs[copy] = replace(read, tensor=copy), self.copying(copy)
         return substitute(expr, copies), sum(costs.values())
 
     def _is_narrow(self, forms: Sequence[Affine], index: IndexVar, bound: Chain) -> bool:
@@ -247,7 +257,7 @@ class CostModel:
             if isinstance(node, Access) and depth:
                 last = node.subscripts[node.tensor.format.order[-1]]
                 fastest = lanes if lanes in node.free else chain[depth - 1]
-                strided = node.tensor.format.is_dense and fastest not in last.free
+                strided = node.tensor.format.is_dense and (fastest not in last.free or node.tensor.view)
                 each = self.machine.strided_load if strided else self.machine.load
             else:
                 each = node.operation.cost if isinstance(node, Apply) else 0.0

@@ -22,6 +22,7 @@ from numsparse.plan.search.gathers import walking_gathers
 from numsparse.plan.search.graph import explicit_rank
 from numsparse.plan.search.inverses import inverted
 from numsparse.plan.search.keys import by_keys
+from numsparse.plan.search.layouts import Layout, dense_layouts, list_in_rows, turned_back
 from numsparse.plan.search.masks import masks_of_folds, with_masks
 from numsparse.plan.search.orders import promising_orders, requested_order
 from numsparse.plan.search.products import DenseProduct, Matrices, Products
@@ -307,10 +308,30 @@ class Search:
 
     def _choose(self, definition: Definition) -> Choice:
         """The best loops for a result or temporary."""
-        choices = list(self.choices(definition))
+        rows = list_in_rows(definition, self.model) if self.automatic else None
+        choices = list(self.laid_out(definition, rows) if rows else self.choices(definition))
         best = _cheapest(choices, lambda choice: choice.placed.cost)
+        if self.estimates.measured and not (rows or isinstance(definition, Intermediate)):
+            for layout in dict.fromkeys(dense_layouts(definition, self.model)):
+                is_new = (layout.expr, layout.format) != (definition.expr, definition.format)
+                if is_new and layout.cost < best.placed.cost:
+                    best = _cheapest((best, *self.laid_out(definition, layout)), lambda choice: choice.placed.cost)
         alternatives = [(flat_order(c.placed.loops, c.placed.expr), c.placed.cost) for c in choices if c is not best]
         return replace(best, alternatives=tuple(sorted(alternatives, key=lambda rival: rival[1])))
+
+    def laid_out(self, definition: Definition, layout: Layout) -> Iterator[Choice]:
+        """The choices for a definition that reads copies, and whose values may need one too."""
+        choices: Iterable[Choice] = ()
+        spent, axes = layout.cost, level_axes(definition)
+        if layout.format == definition.format:
+            choices = self.choices(replace(definition, expr=layout.expr))
+        elif isinstance(layout.expr, Fold) and layout.expr.over not in self.shared:
+            producer, read = turned_back(definition, layout)
+            spent += self.choose(producer).placed.cost + self.model.copying(read.tensor)
+            choices = [Choice(Candidate(read, 0.0, loops=tuple(map(Loop, axes))))]
+        for choice in choices:
+            placed = choice.placed
+            yield replace(choice, placed=placed._replace(cost=placed.cost + spent, apart=placed.apart + spent))
 
     def choices(self, definition: Definition) -> Iterator[Choice]:
         axes, expr, dense = level_axes(definition), definition.expr, definition.format.is_dense
