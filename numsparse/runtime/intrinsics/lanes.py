@@ -3,6 +3,7 @@
 Where only some lanes are `active`, that is a number of leading lanes or a flag for each. The others touch no memory.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -58,6 +59,17 @@ def _loaded_singly(builder: ir.IRBuilder, call: Call, places: Sequence[ir.Value]
     return _as_loaded(builder, v.from_scalars(builder, loads), buffer)
 
 
+def _indices(builder: ir.IRBuilder, call: Call, count: int) -> Iterator[ir.Value]:
+    """Consecutive narrow indices as words. A gather is bound by its loads, so one load takes several."""
+    first, bits = address(builder, call), call.args[0].type.pointee.width
+    for lane in range(0, count, WORD.width // bits):
+        length = min(WORD.width // bits, count - lane)
+        place = builder.bitcast(builder.gep(first, [WORD(lane)]), ir.IntType(length * bits).as_pointer())
+        word = mark_constant(builder, builder.load(place, align=bits // 8), call.kinds[0])
+        for part in range(length)[:: 1 if sys.byteorder == "little" else -1]:
+            yield builder.sext(builder.trunc(builder.lshr(word, word.type(part * bits)), ir.IntType(bits)), WORD)
+
+
 def _is_copied(call: Call, active: ir.Value) -> bool:
     """Whether the leading lanes pass through the stack, as few processors can mask a move of small elements."""
     return active.type == WORD and call.context.get_abi_sizeof(call.args[0].type.pointee) < 4
@@ -82,9 +94,9 @@ def _emit_load(builder: ir.IRBuilder, call: Call) -> ir.Value:
             for (place, vector, align), mask in pairs
         ]
     elif buffer.stored != buffer.dtype:  # indices mostly feed a gather, which then needn't take a vector apart
-        first = address(builder, call)
-        places = ([builder.gep(first, [WORD(lane)]) for lane in span] for span in kind.spans)
-        return cgutils.make_anonymous_struct(builder, [_loaded_singly(builder, call, own) for own in places])
+        indices = list(_indices(builder, call, kind.count))
+        vectors = [v.from_scalars(builder, indices[span.start : span.stop]) for span in kind.spans]
+        return cgutils.make_anonymous_struct(builder, vectors)
     else:
         found = _in_memory(builder, call, kind)
         loads = [mark_constant(builder, builder.load(place, align=align), buffer) for place, _, align in found]
