@@ -47,13 +47,15 @@ class Kernel:
         self.caller = Caller(self.variants, self.representative.plan.fills, warn_inefficient)
         self._names = frozenset(parameter.name for parameter in program.parameters)
         self._arity = -1 if any(parameter.keyword_only for parameter in program.parameters) else len(self._names)
+        self._only_out = {"out"} - self._names or None
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         caller, given, out = self.caller, None, None
         if kwargs or len(args) != self._arity:
-            args, given, out = self.split_call(args, kwargs)
-            if out is not None:
-                return self._call_slowly(args, given, out, None)
+            if len(args) == self._arity and kwargs.keys() == self._only_out:
+                out = kwargs["out"]
+            else:
+                args, given, out = self.split_call(args, kwargs)
         try:
             if given or caller.sensitive:
                 key, buffers = caller.probe(args, given or {})
@@ -69,10 +71,12 @@ class Kernel:
             stop: type[Exception] = type(error)
         else:
             try:
-                return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
+                if out is None:
+                    return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
+                return caller.run(ready, buffers, caller.listed(out))
             except RUN_ERRORS as error:
                 stop = caller.cause_of(error, ready, buffers)
-        return self._call_slowly(args, given or {}, None, stop)
+        return self._call_slowly(args, given or {}, out, stop)
 
     def split_call(self, args: Values, kwargs: Mapping[str, object]) -> tuple[Values, dict[str, int], object]:
         """A call's values in the order of the parameters, its `sizes=` by name, and its `out=`."""
@@ -80,7 +84,7 @@ class Kernel:
         sizes, out = (None if name in self._names else own.pop(name, None) for name in ("sizes", "out"))
         return tuple(in_order(self.program, args, own)), named_sizes(sizes), out
 
-    def _call_slowly(self, values: Values, given: dict[str, int], out: object, stop: type[Exception] | None) -> object:
+    def _call_slowly(self, values: Values, given: dict[str, int], out: object, stop: type[Exception]) -> object:
         if any(isinstance(value, Traced) for value in values):
             if out is not None:
                 raise KernelError("a kernel that is called inside a kernel takes no out=; use what it returns")

@@ -119,10 +119,10 @@ class Caller:
     ) -> object:
         """The general path. `stop` is the kind of error that ended the fast path; None, to try that first."""
         with naming(self.program.name):
-            outs = () if out is None else listed_outs(out, len(self.program.results), self.program.returns_tuple)
+            outs = () if out is None else self.listed(out)
             if stop is None and (found := self._find_ready(values, given)):
                 try:
-                    return self._run(*found, outs)
+                    return self.run(*found, outs)
                 except RUN_ERRORS as error:
                     stop = self.cause_of(error, *found)
             arguments = bind(self.program, self.variants.formats, values)
@@ -160,9 +160,24 @@ class Caller:
             length = ready.sizes[gather.dim.name]
             raise IndexError(f"{self.program.name}: {gather.message}, of length {length}") from None
 
-    def _run(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
+    def listed(self, out: object) -> Sequence[object]:
+        return listed_outs(out, len(self.program.results), self.program.returns_tuple)
+
+    def run(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
         if not outs:
             return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
+        variant = self.widths.running(ready.variant, ready.sizes) if ready.variant.width_names else ready.variant
+        raw = variant.outlets.run(variant.loaded.host, buffers, ready.tail, ready.sizes, outs)
+        if raw is None:
+            return self._run_and_commit(ready, buffers, outs)
+        if not self.program.returns_tuple:
+            return outs[0]
+        fresh = ready.finish(raw, ready.sizes)
+        assert isinstance(fresh, tuple)
+        return tuple([new if out is None else out for out, new in zip(outs, fresh, strict=True)])
+
+    def _run_and_commit(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
+        """For outs of any layout: they are checked, and then written from a temporary result."""
         targets = destinations(outs, ready.variant.plan.results, self.program.returns_tuple, ready.sizes)
         # The row positions that a result must have spare the counting pass.
         known = {number: target.pattern.arrays[0] for number, target in targets.items() if target.pattern}
@@ -196,7 +211,7 @@ class Caller:
             ready = self.prepare(arguments, sizes, literal=literal)
         while True:
             try:
-                return ready, self._run(ready, arguments.fields(self.program), outs)
+                return ready, self.run(ready, arguments.fields(self.program), outs)
             except status.SuspectOperandError:
                 arguments = arguments.checked()
             except status.WorkspaceFullError:

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,14 +31,17 @@ def as_packed(format: Format, shape: tuple[int, ...], buffers: Buffers) -> Packe
     return Packed(format, shape, (), buffers)
 
 
-def _picker(keys: Sequence[Hashable]) -> Callable[..., tuple[int, ...]]:
-    """`operator.itemgetter`, but it gives a tuple for any number of keys."""
-    return operator.itemgetter(*keys) if len(keys) > 1 else lambda table: tuple([table[key] for key in keys])
+def axis_sizes(result: Operand) -> Callable[..., tuple[int, ...]]:
+    """A quick `shape_of` for one result."""
+    names = [dim.name for dim in result.dims]
+    if len(names) == 1:
+        return lambda sizes: (sizes[names[0]],)
+    return operator.itemgetter(*names) if names else lambda _: ()
 
 
 def _wrapper(result: Operand, as_matrix: bool) -> Callable[..., object] | None:
     """A function from a host's buffers and the sizes to the object that users get; None if they are that already."""
-    format, dtype, shape = result.format, result.dtype, _picker([dim.name for dim in result.dims])
+    format, dtype, shape = result.format, result.dtype, axis_sizes(result)
     if format.host is Host.TENSOR:
         return lambda buffers, sizes: Tensor(as_packed(format, shape(sizes), buffers))
     if format.host is not Host.NUMPY:

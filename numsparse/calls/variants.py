@@ -17,6 +17,7 @@ from numsparse.calls import size_estimates, stored_plans
 from numsparse.calls.advice import call_warning
 from numsparse.calls.binding import SCALAR_DTYPES, Arguments
 from numsparse.calls.decoration import check_options, check_order
+from numsparse.calls.outs import Outlets
 from numsparse.calls.recent import Recent
 from numsparse.calls.samples import Samples
 from numsparse.compiler import compile_program, fit_to_widths
@@ -86,6 +87,11 @@ class Variant:
     @remembered
     def loaded(self) -> Loaded:
         return load(self.source)
+
+    @remembered
+    def outlets(self) -> Outlets:
+        with deep_stack():
+            return Outlets(self.plan, self.source, load)
 
     @remembered
     def warning(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from numsparse.backend.numba.loader import Buffers, HostFunction
+from numsparse.backend.numba.loader import HostFunction
 from numsparse.calls.recent import Recent
 from numsparse.calls.variants import Variant, Variants
 
@@ -28,6 +28,10 @@ class Widths:
         is_earned = widths and (not self.has_met_one or self._owed[widths] <= 0)
         return self.variants.for_widths(variant, widths) if is_earned else variant
 
+    def running(self, variant: Variant, sizes: Mapping[str, int]) -> Variant:
+        """What a call with these sizes runs now; its work is counted."""
+        return self._charged(variant, variant.widths(sizes), _CALL_WORK + sum(variant.work(sizes)))
+
     def host(self, variant: Variant, sizes: Mapping[str, int]) -> HostFunction:
         """A function that runs calls with these sizes, and counts their work until it has earned the change."""
         if not (widths := variant.widths(sizes)):
@@ -35,10 +39,9 @@ class Widths:
         if self._owed[widths] <= 0:
             return self.variants.for_widths(variant, widths).loaded.host
         work = _CALL_WORK + sum(variant.work(sizes))
+        return lambda *arguments: self._charged(variant, widths, work).loaded.host(*arguments)
 
-        def run(*arguments: object) -> tuple[Buffers, ...]:
-            owed = self._owed[widths]
-            self._owed.keep(widths, owed - work)
-            return (variant if owed > 0 else self.variants.for_widths(variant, widths)).loaded.host(*arguments)
-
-        return run
+    def _charged(self, variant: Variant, widths: tuple[int, ...], work: float) -> Variant:
+        owed = self._owed[widths]
+        self._owed.keep(widths, owed - work)
+        return variant if owed > 0 else self.variants.for_widths(variant, widths)

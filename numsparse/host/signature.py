@@ -19,6 +19,7 @@ class Role(enum.Enum):
     WORK = "the work that this launch is expected to be"
     HASH_CAPACITY = "the slots of each hashed workspace"
     KNOWN_ROWS = "the row positions that this result must have, or None"
+    OUT = "the array for this result's values"
 
 
 class Parameter(NamedTuple):

@@ -51,6 +51,29 @@ def bits(result):
     return np.where(values == values, values, np.nan if values.dtype.kind in "fc" else values).tobytes()
 
 
+def _values(holder):
+    return holder.data if sp.issparse(holder) else holder
+
+
+def call_with_outs(kernel, arguments, sizes, results):
+    """Call again, writing over a copy of an argument that is like a result, or else over a spoilt copy of that."""
+    arguments, outs = dict(arguments), []
+    for result in results if isinstance(results, tuple) else (results,):
+        if not (isinstance(result, np.ndarray) or getattr(result, "format", None) in ("csr", "csc", "coo")):
+            outs.append(None)
+            continue
+        out = result.copy()
+        _values(out)[...] = 7
+        for name, own in arguments.items():
+            alike = type(own) is type(result) and (own.shape, own.dtype) == (result.shape, result.dtype)
+            alike = alike and (not sp.issparse(own) or stored_pattern(own) == stored_pattern(result))
+            if alike and not any(own is used for used in outs):
+                arguments[name] = out = own.copy()
+                break
+        outs.append(out)
+    return kernel(**arguments, sizes=sizes, out=tuple(outs))
+
+
 def kernel_of(case):
     if not _SCOPE:
         exec(PRELUDE, _SCOPE)
@@ -88,7 +111,9 @@ def _check(case, jitted):
         calls = [kernel(**case.arguments, sizes=sizes)]
         if case.knobs.get("again") or owed:  # the loops for any width, and then those for these
             calls.append(kernel(**case.arguments, sizes=sizes))
-    assert bits(calls[0]) == bits(calls[-1]), "a second call gives other bits"
+        if case.knobs.get("again"):
+            calls.append(call_with_outs(kernel, case.arguments, sizes, calls[0]))
+    assert all(bits(calls[0]) == bits(found) for found in calls[1:]), "a second call gives other bits"
     for found in calls:
         for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
             assert_same(*pair)
