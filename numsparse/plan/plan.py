@@ -119,6 +119,7 @@ class Stage:
     unordered: tuple[Access, ...] = ()  # reads that may be unsorted and hold duplicates
     block: int = 0  # how many rows are added to a float32 target before they move to 64-bit totals
     clears_by_chunk: bool = False  # each chunk zeroes its own part of a dense target, which leaves that in its cache
+    start: complex = 0  # what it is cleared to; an identity spares each step the test of a flag
     costly: frozenset[Operation] = frozenset()  # the operations that are worth a branch to avoid
     matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
     groups: RowGroups | None = None

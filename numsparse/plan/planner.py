@@ -40,9 +40,9 @@ def _shared_folds(core: Core) -> dict[Chain, bool]:
     for number, result in enumerate(core.results):
         for node in e.nodes(result.expr):
             if isinstance(node, Fold):
-                uses[node.over].add((number, frozenset(node.free)))
+                uses[node.over, node.operation, len(node.free)].add((number, frozenset(node.free)))
     whole = {result.expr.over for result in core.results if isinstance(result.expr, Fold)}
-    return {over: over in whole for over, found in uses.items() if len(found) > 1}
+    return {over: over in whole for (over, *_), found in uses.items() if len(found) > 1}
 
 
 def _with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loop]) -> Stage:

@@ -96,3 +96,15 @@ def test_costly_functions_run_in_lanes_along_a_row(density):
     np.testing.assert_allclose(values.toarray(), expected)
     np.testing.assert_allclose(rows, expected.sum(1))
     np.testing.assert_allclose(columns, expected.sum(0))
+
+
+def test_a_scattered_extreme_starts_from_its_identity():
+    @sparse_kernel(loop_order=(i, j))
+    def columns(A: CSR[i, j], x: Dense[i]) -> tuple[Dense[j], Dense[j]]:
+        return ns.max(A, over=i), ns.min(A + x, over=i, where=ns.stored(A))
+
+    full, x = numbers((600, 400), "f8") * (RNG.random((600, 400)) < 0.003), numbers((600,), "f8")
+    full[:, 0], full[:, 1], full[7, 2] = -1, -np.inf, np.nan
+    largest, least = columns(sp.csr_array(full), x)
+    np.testing.assert_array_equal(largest, full.max(0))
+    np.testing.assert_array_equal(least, np.min(full + x[:, None], 0, where=full != 0, initial=np.inf))

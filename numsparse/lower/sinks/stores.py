@@ -3,8 +3,8 @@
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import CLEAR, PART
 from numsparse.ir.types import FLAG, Buffer, Use
-from numsparse.ir.values import TRUE, ZERO, Load, Value, Var, lazy_select
-from numsparse.lower.arithmetic import combined
+from numsparse.ir.values import TRUE, ZERO, Load, Value, Var, lazy_select, select
+from numsparse.lower.arithmetic import combined, literal
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
@@ -19,7 +19,7 @@ def flags_of(stage: Stage, frame: Frame) -> Var | None:
     """The array that says which elements of a dense target have a value, if anything needs to know."""
     if stage.flags:
         return frame.values(stage.flags)
-    if stage.accumulates and stage.operation and not adds_natively(stage.operation, stage.target.dtype):
+    if stage.accumulates and stage.operation and not stage.operation.ignores_zero:
         return frame.of_tensor(stage.target, "seen", Buffer(FLAG.dtype, Use.OUTPUT))
     return None
 
@@ -28,9 +28,13 @@ def fold_into(code: Builder, stage: Stage, cell: Load, seen: Load | None, value:
     """Combine a value with what a dense target holds."""
     if stage.operation is None or adds_natively(stage.operation, stage.target.dtype):
         code.add(cell, value)
+    elif stage.operation.ignores_zero or stage.start:
+        code.set(cell, combined(stage.operation, cell, value))
     else:
         assert seen
-        code.set(cell, lazy_select(seen, combined(stage.operation, cell, value), value))
+        choice = lazy_select if stage.operation in stage.costly else select  # first visits come at random
+        value = code.let("value", value)
+        code.set(cell, choice(seen, combined(stage.operation, cell, value), value))
     if seen:
         code.set(seen, TRUE)
 
@@ -56,7 +60,11 @@ class DenseSink(Sink):
 
     def _clear(self, start: Value, stop: Value) -> None:
         for buffer in filter(None, (self.values, self.flags)):
-            self.code.do(CLEAR(buffer, start, stop))
+            if buffer is self.values and self.stage.start:
+                with self.code.count("p", start, stop) as position:
+                    self.code.set(buffer[position], literal(self.stage.start, buffer.dtype))
+            else:
+                self.code.do(CLEAR(buffer, start, stop))
 
     def _own(self, buffer: Var) -> Var:
         """The first worker writes to the target itself, and each other one to a copy."""

@@ -1,12 +1,14 @@
 """Choosing how a stage stores its values."""
 
+import math
 from dataclasses import replace
 
-from numsparse.notation.expr import Access, accesses, nodes
+from numsparse.notation.expr import Access, Apply, accesses, nodes
 from numsparse.notation.presence import ALWAYS, Condition, Leaf, fold_formula, presence, required
-from numsparse.plan.nests import ScheduledFold, Transposed, paths
+from numsparse.plan.nests import ScheduledFold, Transposed, paths, reads_flags
 from numsparse.plan.plan import Assembly, Partition, Stage
 from numsparse.plan.search.cost import CostModel
+from numsparse.plan.stages.flags import extreme_of
 from numsparse.transform.bounds import bounds_on
 
 Bound = tuple[Access | Condition, ...] | None
@@ -64,10 +66,17 @@ def _bound(stage: Stage, model: CostModel) -> Bound:
     return fold_formula(presence(stage.body), of_leaf, tightest, together)
 
 
-def _writes_all_once(stage: Stage) -> bool:
+def _writes_all_once(stage: Stage, model: CostModel) -> bool:
     """Whether nothing would be saved by skipping places of a dense target."""
     conditions = (leaf for leaf in required(presence(stage.body)) if isinstance(leaf, Condition))
-    prunes = any(set(leaf.free) <= set(stage.axes) for leaf in conditions)
+    costs = (
+        node.operation.cost if isinstance(node, Apply) else math.inf
+        for node in nodes(stage.body)
+        if isinstance(node, Apply | ScheduledFold)
+    )
+    is_cheap = max(costs, default=0) <= model.machine.worth_a_branch
+    tests = (leaf for leaf in conditions if not (is_cheap and reads_flags(leaf.condition)))
+    prunes = any(set(leaf.free) <= set(stage.axes) for leaf in tests)
     return not (stage.accumulates or stage.flags or prunes or any(loop.streams or loop.solved for loop in stage.loops))
 
 
@@ -80,11 +89,14 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     if _only_copies(stage, model):
         return replace(stage, method=Assembly.COPY, pattern_reads=accesses(stage.body), split=None)
     if stage.target.format.is_dense:
-        once, volume = _writes_all_once(stage), model.estimates.volume(stage.axes)
+        once, volume = _writes_all_once(stage, model), model.estimates.volume(stage.axes)
         by_rows = split is not None and split.cut is not Partition.CYCLIC and stage.axes[:1] == (split.index,)
         small = not model.estimates.measured or volume <= model.machine.cleared_by_workers
-        clears = small and (bool(stage.axes) if stage.is_private else by_rows and not once)
-        return replace(stage, writes_all_once=once, clears_by_chunk=clears)
+        can_clear = bool(stage.axes) if stage.is_private else by_rows and not once
+        extreme = extreme_of(stage.target) if can_clear and accumulates and stage.flags else None
+        if extreme and extreme == stage.operation and extreme.identity:
+            return replace(stage, clears_by_chunk=True, start=extreme.identity(stage.target.dtype))
+        return replace(stage, writes_all_once=once, clears_by_chunk=small and can_clear)
     where = presence(stage.body)
     if not accumulates and not stage.top and isinstance(where, Access) and _has_pattern_of(where, stage, model):
         return replace(stage, method=Assembly.PATTERN, pattern_reads=(where,))

@@ -4,14 +4,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numsparse.algebra import ABSOLUTE, CAST, DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE, Absence
+from numsparse.algebra import ABSOLUTE, CAST, DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE, Absence, Operation
 from numsparse.notation.expr import Access, Apply, Const, Expr, Operand, Select, Size, accesses, rewrite
+from numsparse.notation.folds import Fold
 from numsparse.notation.presence import implies, presence, true_where
 from numsparse.plan.nests import reads_flags
 from numsparse.plan.plan import Stage
 from numsparse.transform.reductions import Count
 
 _DEEPEST = 16
+
+
+def extreme_of(tensor: Operand) -> Operation | None:
+    """The idempotent operation that a temporary reduces by, if its absent places may hold that one's identity."""
+    fold = tensor.definition.expr
+    if isinstance(fold, Fold) and fold.operation.idempotent and fold.operation.identity:
+        return None if fold.operation.ignores_zero else fold.operation
+    return None
 
 
 def _is_positive(node: Expr) -> bool:
@@ -24,7 +33,8 @@ def _is_positive(node: Expr) -> bool:
 def _as_values(node: Expr, signless: bool = False) -> Expr:
     """A node for a reader that takes absence as zero. A `signless` one can't tell -0.0 from it either."""
     if isinstance(node, Select) and isinstance(node.keep, Access) and reads_flags(node.keep):
-        return node.value if node.value == replace(node.keep, tensor=node.keep.tensor.original) else node
+        tensor = node.keep.tensor.original
+        return node.value if node.value == replace(node.keep, tensor=tensor) and not extreme_of(tensor) else node
     if isinstance(node, Select):
         return Select(_as_values(node.value, signless), node.keep)
     if not isinstance(node, Apply) or node.depth >= _DEEPEST:

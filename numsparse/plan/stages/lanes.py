@@ -39,17 +39,19 @@ def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Cost
         return loop
     varying = [node for node in e.nodes(body) if loop.index in node.free]
     is_costly, size = any(map(stage.is_costly, varying)), lane_bytes(body, loop.index)
-    flat = machine.flat_tile_bytes // size
+    flat, short = machine.flat_tile_bytes // size, machine.short_tile_bytes // size
     if not isinstance(path, LevelPath):
         is_long = model.estimates.size(loop.index) >= flat
         return replace(loop, lanes=VectorHint(flat)) if is_costly and is_long else loop
     gathers = any(isinstance(node, e.Access) and paths(node)[-1] is not path for node in varying)
+    length = usual_length(path, model.estimates)
+    if fold and fold.dtype.kind == "c" and length >= machine.tiny_fibre:  # only lanes work on both parts at once
+        return replace(loop, unrolling=Unrolling(short=True, lanes=short, joined_lanes=flat))
     if not is_costly and (gathers or not (fold or stage.method is Assembly.PATTERN)):
         return loop
-    length = usual_length(path, model.estimates)
     if length >= machine.long_fibre:
         each = flat // 2 if is_costly or fold else 0
     else:
-        each = machine.short_tile_bytes // size if is_costly else 0
+        each = short if is_costly else 0
     unrolling = Unrolling(short=True, lanes=each) if each else loop.unrolling
     return replace(loop, unrolling=replace(unrolling, joined_lanes=flat))

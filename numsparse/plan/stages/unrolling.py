@@ -21,7 +21,7 @@ def _jams(loop: Loop, body: e.Expr, stage: Stage) -> bool:
 
     A scalar accumulator is a chain of dependent steps, and one in memory a load and a store for each entry.
     """
-    if len(loop.streams) > 1 or loop.guarded or loop.lookups:
+    if len(loop.streams) > 1 or loop.guarded or loop.lookups or body.dtype.kind == "c":
         return False
     if isinstance(body, ScheduledFold) and loop in body.loops:
         scalar = not (body.row or any(other.lanes for other in stage.all_loops()))
