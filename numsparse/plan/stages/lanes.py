@@ -49,9 +49,7 @@ def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Cost
         return replace(loop, unrolling=Unrolling(short=True, lanes=short, joined_lanes=flat))
     if not is_costly and (gathers or not (fold or stage.method is Assembly.PATTERN)):
         return loop
-    if length >= machine.long_fibre:
-        each = flat // 2 if is_costly or fold else 0
-    else:
-        each = short if is_costly else 0
-    unrolling = Unrolling(short=True, lanes=each) if each else loop.unrolling
+    is_long, unrolling = length >= machine.long_fibre, loop.unrolling
+    if is_costly or (fold and is_long):
+        unrolling = Unrolling(short=True, lanes=flat // 2 if is_long else short)
     return replace(loop, unrolling=replace(unrolling, joined_lanes=flat))
