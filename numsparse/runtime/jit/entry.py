@@ -63,7 +63,10 @@ def _define_task(context: Context, module: ir.Module, body: CompileResult, frame
         shared = [builder.load(_field(builder, frame, n)) for n in range(_ARGUMENTS, len(frame_type.elements))]
         callee = context.declare_function(module, body.fndesc)
         arguments = [cut(chunk, 0), cut(chunk, 1), chunk, worker, *shared]
-        outcome, status = context.call_conv.call_function(builder, callee, types.int64, body.signature.args, arguments)
+        # Inlined, a body would share the registers with the loops here, and reload its own values at each step.
+        outcome, status = context.call_conv.call_function(
+            builder, callee, types.int64, body.signature.args, arguments, attrs=("noinline",)
+        )
         with builder.if_then(outcome.is_error, likely=False):
             builder.store(outcome.code, _field(builder, frame, _ERROR_CODE))
             builder.store(outcome.excinfoptr, _field(builder, frame, _ERROR))
