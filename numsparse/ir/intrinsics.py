@@ -15,6 +15,7 @@ FIBRE_FAULTY = intrinsic("fibre_faulty", _INDICES, INDEX, INDEX, INDEX, FLAG, FL
 SCAN_FIBRE = intrinsic("scan_fibre", _INDICES, INDEX, INDEX, INDEX, INDEX, INDEX)
 COPY_VALUES = intrinsic("copy_values", _BUFFER, INDEX, _BUFFER, INDEX, INDEX, INDEX, _NOTHING, writes=True)
 COPY_INDICES = intrinsic("copy_indices", _INDICES, INDEX, _INDICES, INDEX, INDEX, INDEX, INDEX, _NOTHING, writes=True)
+PREFETCH = intrinsic("prefetch", _BUFFER, INDEX, _NOTHING)
 INTERRUPTED = intrinsic("interrupted", FLAG)
 PART = intrinsic("part", _BUFFER, INDEX, _BUFFER)
 CLEAR = intrinsic("clear", _BUFFER, INDEX, INDEX, _NOTHING, writes=True)

@@ -21,12 +21,12 @@ from numsparse.ir.values import (
     select,
     subvalues,
 )
-from numsparse.lower.openings import check_fibre, scanned
+from numsparse.lower.openings import check_fibre, fetch_ahead, scanned
 from numsparse.lower.scope import Cursor, Scope, Table
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Affine, Apply, Expr, IndexVar, Size
 from numsparse.plan.nests import LevelPath
-from numsparse.plan.plan import FibreCheck
+from numsparse.plan.plan import FibreCheck, FibreTest
 
 _ROOT = Cursor(ZERO, ONE)
 _FAR = 2**61  # beyond any size, yet a few such terms can be added without overflow
@@ -134,6 +134,8 @@ class Cursors:
                 parent = parent._replace(present=all_of(parent.present, flag), safe=False)
             find = self._addressed if path.level.full else self._looked_up if path in scope.tables else self._searched
             scope.cursors[path] = find(path, parent, self.stored(path, coordinate), scope)
+            if not path.parent and self.tests.get(path.tensor, FibreTest.POSITIONS) is not FibreTest.POSITIONS:
+                fetch_ahead(self.frame, path, path in self.opens, self.affine, scope)
             if below := self.opens.get(path):
                 check_fibre(self.frame, below, self.above(below, scope), self.tests[path.tensor])
         return scope.cursors[path]

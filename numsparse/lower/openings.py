@@ -1,20 +1,23 @@
 """Checking the fibres of a caller's matrix one by one, as the loops open them."""
 
 import contextlib
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
-from numsparse.ir.intrinsics import FIBRE_FAULTY, FIBRE_MISPLACED, SCAN_FIBRE
+from numsparse.algebra import CAST, FILL
+from numsparse.ir.intrinsics import FIBRE_FAULTY, FIBRE_MISPLACED, PREFETCH, SCAN_FIBRE, WITHIN
 from numsparse.ir.statements import Assign, Status
 from numsparse.ir.types import FLAG
-from numsparse.ir.values import FALSE, TRUE, Value, Var, all_of, any_of, negate
-from numsparse.lower.scope import Cursor
+from numsparse.ir.values import FALSE, TRUE, Value, Var, all_of, any_of, least, negate
+from numsparse.lower.scope import Cursor, Scope
 from numsparse.lower.symbols import Frame
-from numsparse.plan.nests import LevelPath
+from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, bare, nodes
+from numsparse.plan.nests import LevelPath, paths
 from numsparse.plan.plan import FibreTest
 
 # A chunk that has checked a matrix this many times over keeps meeting its long fibres. It stops, and the call runs
 # again after one check of the whole.
 _MOST_PASSES = 4
+_AHEAD, _LINE = 8, 64  # steps that cover a cache miss; bytes
 
 
 def _budget(frame: Frame, capacity: Var) -> Var:
@@ -57,3 +60,34 @@ def scanned(frame: Frame, path: LevelPath, parent: Cursor, target: Value, positi
         frame.code.leave(Status.SUSPECT, when=position < 0)
     with frame.code.otherwise():
         frame.code.set(position, search)
+
+
+def _is_lookup(node: Expr) -> bool:
+    if isinstance(node, Access):  # another worker may be writing the next rows of a temporary
+        return node.tensor.format.is_dense and not node.tensor.producer
+    return isinstance(node, IndexVar) or (isinstance(node, Apply) and node.operation in (CAST, FILL))
+
+
+def fetch_ahead(
+    frame: Frame, top: LevelPath, with_values: bool, value_of: Callable[[Affine, Scope], Value], scope: Scope
+) -> None:
+    """Prefetch the start of a fibre that a gather will soon pick, and the positions of one that comes later still."""
+    subscript, tensor = top.subscript, top.tensor
+    parts = [node for atom, _ in subscript.atoms for node in nodes(atom)]
+    if not (parts and len(subscript.free) == 1 and all(map(_is_lookup, parts))):
+        return
+    path = paths(Access(tensor, tuple(map(bare, tensor.dims))))[-1]
+    code, arrays = frame.code, frame.arrays(path)
+    (index,), pos = subscript.free, arrays[path.level.offsets or ""]
+
+    def row_after(steps: int) -> Value:
+        place = code.temporary("ahead", least(scope.indices[index] + steps, frame.size(index) - 1))
+        return value_of(subscript, Scope(indices={index: place}))
+
+    code.do(PREFETCH(pos, row_after(2 * _AHEAD)))
+    row = code.let("next_row", row_after(_AHEAD))
+    with code.when(WITHIN(row, 0, frame.size(top.dim))):
+        start = code.let("start", pos[row])
+        for buffer in (arrays[path.level.coordinates or ""], *[frame.values(tensor)] * with_values):
+            code.do(PREFETCH(buffer, start))
+            code.do(PREFETCH(buffer, start + (_LINE // buffer.dtype.itemsize - 1)))

@@ -51,6 +51,8 @@ def append_runs(loop: For, names: Names) -> Block | None:
                     rest.append(Assign(buffer[n + (position - loop.start)], value))
             case _:
                 return None
+    if room == ZERO:
+        return None
     needed: list[Statement] = []
     for step in reversed(rest):
         if not step.sets or any(step.sets[0] in later.reads for later in needed):

@@ -71,6 +71,7 @@ _HELPERS: tuple[Function, ...] = (
         pointer.clear,
     ),
     *(fibres.fibre_misplaced, fibres.fibre_faulty, fibres.scan_fibre, fibres.copy_values, fibres.copy_indices),
+    fibres.prefetch,
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
     *(checks.rows_corrupt, checks.rows_untidy, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )

@@ -40,7 +40,10 @@ class Fibre(Iterator):
             self.stop = self.code.let(self.name("end"), self.stop)
             self.restrict(self.code.let(self.name("start"), self.search(self.start, low)), self.stop)
         if high is not None:
-            self.restrict(self.start, self.code.let(self.name("stop"), self.search(self.start, high, low is not None)))
+            stop, form = self.search(self.start, high, low is not None), self.path.subscript
+            if len(form.terms) == 1 and not (form.bare or form.atoms):  # a slice often runs to the end of its axis
+                stop = lazy_select(high >= self.arrays.size, self.stop, stop)
+            self.restrict(self.start, self.code.let(self.name("stop"), stop))
 
     def open(self) -> None:
         self.position = self.code.variable(self.name("p"), self.start)

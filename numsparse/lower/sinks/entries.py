@@ -97,19 +97,21 @@ class AppendSink(Sink):
         self.pos = offsets_of(stage, frame)
         self.rows = (frame.lo, frame.hi) if stage.split else (ZERO, frame.size(stage.axes[0]))
 
-    def _first_position(self) -> Value:
+    def _first_position(self, row: Value) -> Value:
         frame, stage = self.frame, self.stage
         if not stage.split:
             return ZERO
-        start = frame.lo * most_per_row(stage, frame)
+        start = row * most_per_row(stage, frame)
         for read in stage.pattern_reads:
-            start = start + _entries_before(frame, read, frame.lo)
+            start = start + _entries_before(frame, read, row)
         return start
 
     def begin(self) -> None:
         code, spans, chunk = self.code, spans_of(self.frame), self.frame.chunk
         if self.stage.method is Assembly.BOUND:
-            self.count, self.stop = code.variable("n", self._first_position()), None
+            self.count, self.stop = code.variable("n", self._first_position(self.frame.lo)), None
+            if self.stage.split and self.stage.loops[-1].unrolling.appends:  # whole tiles may be stored up to here
+                self.stop = code.let("n_stop", self._first_position(self.frame.hi))
             code.set(spans[chunk * 2], self.count)
         else:
             self.count, self.stop = code.variable("n", spans[chunk * 2]), code.let("n_stop", spans[chunk * 2 + 1])
@@ -147,7 +149,7 @@ class AppendSink(Sink):
     def end(self) -> None:
         if self.pos:
             self._close_rows(self.rows[1])
-        if self.stop:
+        if self.stop and self.stage.counts_first:
             self.code.leave(Status.MISCOUNTED, when=self.count.differs(self.stop))
         else:
             self.code.set(spans_of(self.frame)[self.frame.chunk * 2 + 1], self.count)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from numsparse.notation import expr as e
 from numsparse.notation.presence import Condition, presence, required
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream
-from numsparse.plan.plan import Stage
+from numsparse.plan.plan import Assembly, Stage
 from numsparse.plan.search.cost import direct_nodes
 
 
@@ -24,16 +24,23 @@ def _is_erratic(loop: Loop, body: e.Expr) -> bool:
     return fills or bool(loop.lookups) or any(loop.index in test.free and e.accesses(test) for test in tests)
 
 
+def _appends(loop: Loop, stage: Stage) -> bool:
+    """Whether a stage's last loop turns a lone fibre into as many entries of its target."""
+    has_room = stage.counts_first or (stage.method is Assembly.BOUND and stage.pattern_reads and not stage.diagonals)
+    lone = len(loop.streams) == 1 and isinstance(loop.streams[0].storage, LevelPath)
+    is_last = loop.index is stage.loops[-1].index
+    return bool(has_room and lone and is_last and not (stage.top or _is_erratic(loop, stage.body)))
+
+
 def with_steps(loop: Loop, fold: ScheduledFold | None, stage: Stage) -> Loop:
     """A loop of a stage or of one of its folds. An innermost one whose body is cheap runs that at every step."""
     loops, body = (fold.loops, fold.body) if fold else (stage.loops, stage.body)
     if not loop.streams:
         return loop
     repeated = (node for node in direct_nodes(body) if loop.index in node.free)
-    appends = not fold and loop.index is loops[-1].index and len(loop.streams) == 1
     return replace(
         loop,
-        unrolling=replace(loop.unrolling, appends=appends and not stage.target.format.is_dense),
+        unrolling=replace(loop.unrolling, appends=not fold and _appends(loop, stage)),
         guarded=loop.guarded or not all(_can_step(stream, loop.index) for stream in loop.streams),
         branch_free=loop.index is loops[-1].index and not (e.can_raise(body) or any(map(stage.is_costly, repeated))),
         erratic=_is_erratic(loop, body),

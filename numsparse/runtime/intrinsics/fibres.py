@@ -208,3 +208,15 @@ def copy_indices(
     """The same for indices of any width, to which it adds `shift`."""
     for offset in range(count):
         target[to + offset] = origin[start + offset] + shift
+
+
+def _emit_prefetch(builder: ir.IRBuilder, call: Call) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(_INT,) * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    place = builder.bitcast(builder.gep(call.args[0], [call.args[1]]), cgutils.voidptr_t)
+    builder.call(function, [place, _INT(0), _INT(3), _INT(1)])  # to read, in all caches, as data
+
+
+@primitive(lambda buffer, position: (types.none, buffer, types.int64), _emit_prefetch)
+def prefetch(buffer: np.ndarray, position: int) -> None:
+    """Start to fetch an element into the cache. The position need not be in range."""
