@@ -3,6 +3,7 @@
 NUMSPARSE_MUTATIONS sets the number of mutations for each kernel, format and size, and tries every format everywhere.
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -129,6 +130,11 @@ def values_of(result):
     return result.data if sp.issparse(result) else result
 
 
+def is_partly_read(kernel, *arguments):
+    launches = kernel.variant_for(*arguments)[0].plan.launches
+    return any(check.by_fibre and check.tensor.name == "A" for launch in launches for check in launch.checks)
+
+
 def mutate_and_call(function, kind, side, count):
     rng = np.random.default_rng([side, list(HOLDERS).index(kind), *function.__name__.encode()])
     B = sp.random_array((side, side), density=4 / side, format="csr", rng=rng)
@@ -142,7 +148,11 @@ def mutate_and_call(function, kind, side, count):
         print(function.__name__, kind, side, number, flush=True)
         A = mutated(clean, rng)
         before, sound = [array.copy() for array in (*structure(A), A.data)], tidied(A)
-        if sound is None:
+        if sound is None and is_partly_read(kernel, clean, B, x):
+            with contextlib.suppress(ns.FormatError):  # the fault may lie in a row that nothing reads
+                kernel(A, B, x)
+            refused += 1
+        elif sound is None:
             cold = kernel if refused % 8 else kernel.with_options()  # a first call takes another path
             for called, keywords in ((kernel, {}), (cold, {"out": out})):
                 with pytest.raises(ns.FormatError, match=r"A\.(indptr|indices|coords|data)"):
