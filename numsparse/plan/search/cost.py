@@ -239,7 +239,9 @@ class CostModel:
         confined = machine.windowing if windows else machine.narrowing if shifts or tight or loop.narrows else 0.0
         entering = len(streams) * (machine.enter_sparse + confined) or (0 if loop.solved else machine.enter_dense)
         searches = _searches(body, chain, [stream.storage for stream in streams] + list(loop.lookups))
-        finding = searches * machine.search + len(loop.lookups) * machine.lookup
+        finding = searches * machine.search + len(loop.lookups) * (
+            machine.guided_lookup if loop.guide else machine.lookup
+        )
         cost = before * (entering + walking + visits * finding) + tables
         return Step(
             replace(loop, streams=tuple(streams), guarded=guarded),

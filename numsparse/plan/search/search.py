@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from numsparse.algebra import ADD, FIRST, ONLY, Operation
+from numsparse.algebra import ADD, FIRST, ONLY, Operation, neutral_element
 from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
@@ -28,6 +28,7 @@ from numsparse.plan.search.orders import promising_orders, requested_order
 from numsparse.plan.search.products import DenseProduct, Matrices, Products
 from numsparse.plan.search.simd import lanes_for, reduces_in_lanes, vectorisable
 from numsparse.plan.search.tables import worth_tabulating
+from numsparse.runtime.intrinsics.networks import PADDING
 from numsparse.transform.bounds import equalities
 
 _THOROUGH_LOOPS = 1200  # after costing this many loops, the search turns greedy
@@ -270,14 +271,13 @@ class Search:
                 return Candidate(expr, min(inner.cost, max(folds, inner.apart) + steps), inner.apart)
             return Candidate(expr, inner.cost + inner.points * node.operation.cost, inner.apart)
         own = self.row_index(node, along)
-        hashed = not self.estimates.affordable(self.estimates.size(along), node)
+        hashed = self.estimates.size(along) > PADDING or not self.estimates.affordable(self.estimates.size(along), node)
         row = WorkspaceSpec(along, own, hashed, distinct=node.operation == ONLY and not hashed)
         inner = self.nest(rename_free(node.body, {along: own}), tuple(own if x is along else x for x in order), setting)
         filling = inner.points * (self.machine.hashed_update if row.hashed else self.machine.workspace_update)
         entries = min(inner.points, self.estimates.present(node, node.free))
-        low, high = self.machine.erratic_share
-        if node.operation == ADD and node.dtype.kind == "f" and low * inner.points < entries < high * inner.points:
-            row = replace(row, erratic=self.estimates.measured)
+        if neutral_element(node.operation, node.dtype) is not None and self.estimates.measured:
+            row = replace(row, erratic=entries > self.machine.erratic_share[0] * inner.points)
         clearing = 0.0 if row.hashed else self.estimates.size(along) * self.machine.dense_cell
         expr = ScheduledFold(node.operation, inner.expr, node.over, None, inner.loops, row)
         return Candidate(expr, inner.cost + filling + entries * self.machine.row_entry + clearing, inner.apart)
