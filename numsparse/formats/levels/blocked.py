@@ -22,10 +22,15 @@ from numsparse.ir.values import ZERO, Literal, Value, and_then, ceil_div, greate
 from numsparse.runtime.memory import require, taken
 from numsparse.runtime.sorting import sorting_order
 
+_WIDE = 12  # from this many columns, lanes along a block's row repay combining them after each block
 
-def _fitted(lanes: VectorHint | None, side: int) -> VectorHint | None:
-    """Lanes along one side of a block."""
-    return lanes and VectorHint(min(side, lanes.width))
+
+def _along(code: Builder, name: str, side: int, lanes: VectorHint | None) -> contextlib.AbstractContextManager[Value]:
+    """A loop along one side of a block."""
+    if side == 1:
+        return contextlib.nullcontext(ZERO)
+    lanes = lanes and VectorHint(side if side < 2 * lanes.width else lanes.width)
+    return code.count(name, 0, Literal(side), lanes=lanes)
 
 
 @dataclass(frozen=True)
@@ -75,41 +80,43 @@ class BlockedLevel(CompressedLevel, named=False):
         self, code: Builder, arrays: LevelArrays, name: str, parent: Value, note: str, unrolling: Unrolling
     ) -> Iterator[tuple[Value, Value]]:
         band, row = code.let("band", parent // self.height), code.let("row", parent % self.height)
-        with self._walk_row(code, arrays, band, row, name, note, unrolling) as found:
+        with self._walk_row(code, arrays, band, row, None, name, note, unrolling) as found:
             yield found
 
     @contextlib.contextmanager
     def _walk_row(
-        self, code: Builder, arrays: LevelArrays, band: Value, row: Value, name: str, note: str, unrolling: Unrolling
-    ) -> Iterator[tuple[Value, Value]]:
-        blocks = code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note)
-        with blocks as block, self._walk_block(code, arrays, block, row) as found:
+        self, code: Builder, arrays: LevelArrays, band: Value, row: Value, lanes: VectorHint | None,
+        name: str, note: str, unrolling: Unrolling,
+    ) -> Iterator[tuple[Value, Value]]:  # fmt: skip
+        unrolling = unrolling if self.width == 1 else Unrolling()
+        blocks = code.count(name, arrays["pos"][band], arrays["pos"][band + 1], note, unrolling)
+        with blocks as block, self._walk_block(code, arrays, block, row, lanes) as found:
             yield found
 
     @contextlib.contextmanager
     def _walk_block(
-        self, code: Builder, arrays: LevelArrays, block: Value, row: Value, lanes: VectorHint | None = None
+        self, code: Builder, arrays: LevelArrays, block: Value, row: Value, lanes: VectorHint | None
     ) -> Iterator[tuple[Value, Value]]:
-        with code.count("column", 0, Literal(self.width), lanes=lanes) as column:
+        with _along(code, "column", self.width, lanes) as column:
             address = block * (self.height * self.width) + column + row * self.width
             yield address, arrays["crd"][block] * self.width + column
 
     def groups(
         self, code: Builder, arrays: LevelArrays, name: str, low: Value, high: Value, grouping: Grouping
     ) -> Iterator[RowGroup]:
-        """The rows of a band, so that each block is read once."""
-        pos, height = arrays["pos"], Literal(self.height)
+        """The rows of a band. Lanes across them read each block once, and keep their totals in registers."""
+        pos, height, lanes = arrays["pos"], self.height, grouping.lanes
+        down, across = (None, lanes) if grouping.in_pieces or self.width >= _WIDE else (lanes, None)
         with code.count("band", low // height, high // height) as band:
+            rows = _along(code, "row", height, down)
             if grouping.in_pieces:
-                lanes = _fitted(grouping.lanes, self.width)
-                with code.count("block", pos[band], pos[band + 1]) as block, code.count("row", 0, height) as row:
+                with code.count("block", pos[band], pos[band + 1]) as block, rows as row:
                     index = code.let(name, band * height + row)
-                    yield RowGroup(index, lambda *_: self._walk_block(code, arrays, block, row, lanes))
+                    yield RowGroup(index, lambda *_: self._walk_block(code, arrays, block, row, across))
             else:
-                lanes = _fitted(grouping.lanes, self.height)
-                with code.count("row", 0, height, lanes=lanes) as row:
-                    walk = functools.partial(self._walk_row, code, arrays, band, row)
-                    yield RowGroup(code.let(name, band * height + row), walk, lanes is not None)
+                with rows as row:
+                    walk = functools.partial(self._walk_row, code, arrays, band, row, across)
+                    yield RowGroup(code.let(name, band * height + row), walk, down is not None)
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         if count % self.height or size % self.width:

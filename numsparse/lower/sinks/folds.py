@@ -4,7 +4,7 @@ import numpy as np
 
 from numsparse import algebra
 from numsparse.ir.intrinsics import OUTRANKS, UNDERBIDS
-from numsparse.ir.values import FALSE, OR_ELSE, TRUE, ZERO, Value, any_of, cast, lazy_select, negate
+from numsparse.ir.values import FALSE, OR_ELSE, TRUE, ZERO, Value, any_of, cast, lazy_select, negate, select
 from numsparse.lower.arithmetic import combined, literal
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.iterators.workspace import DistinctRow, Workspace
@@ -26,7 +26,10 @@ class Accumulator(Sink):
         identity = node.operation.identity
         start = identity(node.dtype) if identity else 0
         self.starts_at_zero = start == 0
-        self.is_branch_free = adds_natively(node.operation, node.dtype)
+        self.adds, self.start = adds_natively(node.operation, node.dtype), literal(start, node.dtype)
+        # In lanes across rows, a branch would mask each load.
+        selects = identity and not node.operation.function and evaluator.stage.groups
+        self.is_branch_free = self.adds or bool(selects)
         self.dtype = machine_dtype(node.dtype)
         held = self.dtype if node.block else total_dtype(node.operation, self.dtype)
         self.total = self.code.variable("acc", literal(start, held))
@@ -38,11 +41,15 @@ class Accumulator(Sink):
     def write(self, point: MaybeValue, scope: Scope, flat: bool) -> None:
         code, node = self.code, self.node
         if flat:
-            self.add(point.or_zero)
+            if self.adds:
+                self.add(point.or_zero)
+            else:
+                term = select(point.present, point.value, self.start)
+                code.set(self.total, combined(node.operation, self.total, term))
             code.set(self.seen, any_of(self.seen, point.present))
             return
         with code.when(point.present):
-            if adds_natively(node.operation, node.dtype):
+            if self.adds:
                 self.add(point.value)
             else:
                 both = combined(node.operation, self.total, point.value)
