@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import DTypeLike
 
+from numsparse.runtime.intrinsics.fibres import prefetch
 from numsparse.runtime.intrinsics.scalar import greatest, least, within
 from numsparse.runtime.intrinsics.search import search
 from numsparse.runtime.intrinsics.stepping import steps
@@ -23,6 +24,7 @@ from numsparse.runtime.threads.launch import launch
 from numsparse.runtime.threads.team import Team, Threads, form_team, split_evenly
 
 _WORK_PER_KEY = 4
+_KEYS_AHEAD, _SLOTS_AHEAD = 16, 4  # rows soon come back to the same key, and a list in random order doesn't
 _ROWS_BLOCK = 2048  # entries whose rows are found at a time
 
 
@@ -86,6 +88,9 @@ def _place_entries(
 ) -> int:  # fmt: skip
     own = part(slots, chunk * size)
     for p in steps(lo, hi):
+        coming = own[keys[least(p + _KEYS_AHEAD, hi - 1)]]
+        prefetch(new_crd, coming)
+        prefetch(new_values, coming)
         slot = advance(own, keys[p])
         if slot >= count:  # the keys were edited meanwhile
             return MISCOUNTED
@@ -114,6 +119,8 @@ def _place_rows(
         top = 0
         for p in steps(0, length):
             slot = advance(own, keys[p])
+            prefetch(new_crd, slot + _SLOTS_AHEAD)
+            prefetch(new_values, slot + _SLOTS_AHEAD)
             row += starts[p]
             top, new_crd[slot], new_values[slot] = greatest(top, slot), row, own_values[p]
         if top >= count:  # the keys were edited meanwhile; there is room for one block more

@@ -1,10 +1,14 @@
 """Copying a strided array into a plain one, in blocks that use whole cache lines of both."""
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
+from numsparse.runtime.intrinsics.scalar import least
 from numsparse.runtime.intrinsics.stepping import steps
 from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.pointer import part
+from numsparse.runtime.jit.primitive import WORD, Call, primitive
 from numsparse.runtime.memory import copied, empty
 from numsparse.runtime.status import DONE
 from numsparse.runtime.threads.launch import launch
@@ -12,7 +16,7 @@ from numsparse.runtime.threads.team import Threads, form_team, split_evenly
 
 _FEWEST_BLOCKED = 1 << 14  # NumPy copies fewer elements as quickly, and needs no compiling
 _LONG_RUN = 32  # it also moves this many consecutive ones at full speed
-_LINES = 16
+_LINES, _TILE = 32, 4
 _WORK_PER_ELEMENT = 0.6
 
 
@@ -28,21 +32,44 @@ def spanned(array: np.ndarray) -> tuple[np.ndarray, int]:
     return flat, -sum([reach for reach in reaches if reach < 0])
 
 
+def _emit_tile(builder: ir.IRBuilder, call: Call) -> None:
+    new, new_stride, old, old_stride = call.args
+    row_type = ir.VectorType(ir.IntType(8 * call.context.get_abi_sizeof(new.type.pointee)), _TILE)
+
+    def row(buffer: ir.Value, stride: ir.Value, number: int) -> ir.Value:
+        return builder.bitcast(builder.gep(buffer, [builder.mul(stride, WORD(number))]), row_type.as_pointer())
+
+    rows = [builder.load(row(old, old_stride, number), align=1) for number in range(_TILE)]
+    for side in (1, 2):  # swap the off-diagonal squares of this side
+        lanes = [lane - side + _TILE if lane & side else lane for lane in range(_TILE)]
+        masks = [ir.VectorType(ir.IntType(32), _TILE)([lane + shift for lane in lanes]) for shift in (0, side)]
+        rows = [builder.shuffle_vector(rows[n & ~side], rows[n | side], masks[n & side > 0]) for n in range(_TILE)]
+    for number, values in enumerate(rows):
+        builder.store(values, row(new, new_stride, number), align=1)
+
+
+@primitive(lambda new, new_stride, old, old_stride: (types.none, new, types.int64, old, types.int64), _emit_tile)
+def _transpose_tile(new: np.ndarray, new_stride: int, old: np.ndarray, old_stride: int) -> None:
+    for row, column in np.ndindex(_TILE, _TILE):
+        new[row * new_stride + column] = old[column * old_stride + row]
+
+
 def _copy_lines(
     lo: int, hi: int, chunk: int, worker: int, old: np.ndarray, offset: int, old_line: int, old_step: int,
-    new: np.ndarray, new_line: int, new_step: int, length: int,
+    new: np.ndarray, new_line: int, new_step: int, length: int, tiled: int,
 ) -> int:  # fmt: skip
-    """Copy the lines [lo, hi), each of `length` elements, several side by side."""
-    whole = hi - (hi - lo) % _LINES
-    for line in steps(lo, whole, _LINES):
-        for step in steps(0, length):
-            source = part(old, offset + line * old_line + step * old_step)
-            target = part(new, line * new_line + step * new_step)
-            for n in range(_LINES):
-                target[n * new_line] = source[n * old_line]
-    for step in steps(0, length):
-        for line in steps(whole, hi):
-            new[line * new_line + step * new_step] = old[offset + line * old_line + step * old_step]
+    """Copy the lines [lo, hi), each of `length` elements, several side by side. The first `tiled` go in tiles."""
+    for first in steps(lo, hi, _LINES):
+        stop = least(first + _LINES, hi)
+        done = 0 if (stop - first) % _TILE else tiled
+        for step in steps(0, done, _TILE):
+            for line in steps(first, stop, _TILE):
+                source = part(old, offset + line * old_line + step * old_step)
+                target = part(new, line * new_line + step * new_step)
+                _transpose_tile(target, new_line * new_step, source, old_line * old_step)
+        for step in steps(done, length):
+            for line in steps(first, stop):
+                new[line * new_line + step * new_step] = old[offset + line * old_line + step * old_step]
     return DONE
 
 
@@ -72,5 +99,6 @@ def flat_copy(array: np.ndarray, threads: Threads = Threads.AUTO) -> np.ndarray:
     split_evenly(team, lines)
     bits = np.dtype(f"i{array.itemsize}") if array.itemsize <= 8 else array.dtype
     arguments = old.view(bits), offset, old_line, old_step, new.view(bits), new_line, new_step, length
-    launch(_COPY_LINES, team, lines, *arguments)
+    is_transposed = axes[0][1] == 1
+    launch(_COPY_LINES, team, lines, *arguments, length - length % _TILE if is_transposed else 0)
     return new
