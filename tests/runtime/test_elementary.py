@@ -11,7 +11,8 @@ from support.scripts import output_of, script_process
 
 import numsparse as ns
 from numsparse.runtime.intrinsics import elementary
-from numsparse.runtime.intrinsics.lanes import each, load_lanes, store_lanes
+from numsparse.runtime.intrinsics.lanes import load_lanes, store_lanes
+from numsparse.runtime.intrinsics.lanewise import each
 from numsparse.runtime.jit.body import Body, Slot
 from numsparse.runtime.jit.entry import CUTS, LAST, WORKERS
 

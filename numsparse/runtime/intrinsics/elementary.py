@@ -143,7 +143,8 @@ def _logarithm(minus_k: Value, f: Value, of_base: Fraction) -> Value:
 
 def _is_normal(x: Value) -> Value:
     """Whether a number is positive, finite and not subnormal."""
-    return (x >= float(x.info.tiny)) & (x <= float(x.info.max))
+    step = 1 << x.info.nmant
+    return x.bits + step >= 2 * step  # an exponent of all ones carries into the sign, or out of it
 
 
 def _logarithm_of_unusual(name: str, x: Value, pole: float, awkward: Value) -> Value:

@@ -180,9 +180,9 @@ def in_pieces(emit: Callable[..., Value], builder: ir.IRBuilder, *operands: ir.V
     """`emit` on scalars, or on vectors a few registers at a time. A wide tile shares one copy of the code."""
     features, kind = target_features(), operands[0].type
     register = 512 if "avx512f" in features else 256 if "avx" in features else 128
-    count = min(_REGISTERS * register // Value(builder, operands[0]).width, _LANE.width)
-    if _count(kind) <= count:
-        return _call(builder, emit.__name__, emit, operands, inline=_count(kind) == 1)
+    registers = _count(kind) * Value(builder, operands[0]).width / register
+    if registers <= _REGISTERS and _count(kind) <= _LANE.width:
+        return _call(builder, emit.__name__, emit, operands, inline=registers <= 1)
 
     def shuffled(first: ir.Value, second: ir.Value, lanes: range) -> ir.Value:
         return builder.shuffle_vector(first, second, ir.VectorType(_LANE, len(lanes))(list(lanes)))
