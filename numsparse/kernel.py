@@ -61,7 +61,7 @@ class Kernel:
                 key, buffers = caller.probe(args, given or {})
             else:
                 # `Caller.probe`, spelled out: a tiny call can't afford another frame.
-                key, buffers = (), []
+                key = buffers = ()
                 for value in args:
                     own, arrays = PROBES[type(value)](value)
                     key += (own,)
@@ -72,7 +72,7 @@ class Kernel:
         else:
             try:
                 if out is None:
-                    return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
+                    return ready.finish(ready.run(*(buffers + ready.tail)), ready.sizes)
                 return caller.run(ready, buffers, caller.listed(out))
             except RUN_ERRORS as error:
                 stop = caller.cause_of(error, ready, buffers)

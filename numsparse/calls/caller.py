@@ -36,7 +36,7 @@ class Ready:
     sizes: Mapping[str, int]
     hash_capacity: int
     run: HostFunction
-    tail: list[object]
+    tail: tuple[object, ...]
     finish: Finish
     overflowed: bool = False  # it has wide indices only because of the entries that its first run counted
 
@@ -65,7 +65,7 @@ class Caller:
         self.warned: set[str] = set()
         self.warn = warn
 
-    def probe(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[tuple[Key, ...], list[object]]:
+    def probe(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[tuple[Key, ...], tuple[object, ...]]:
         """A call's keys and buffers. It raises for arguments that only the general path can take."""
         keys: list[Key] = []
         buffers: list[object] = []
@@ -77,7 +77,7 @@ class Caller:
             keys.append(((), 0, values[position]))
         if given:
             keys += [((size,), 0, name, type(size)) for name, size in given.items()]
-        return tuple(keys), buffers
+        return tuple(keys), tuple(buffers)
 
     def sizes(self, arguments: Arguments, given: Mapping[str, int], outs: Sequence[object] = ()) -> dict[str, int]:
         """The size of each index. The shape of an `out=` counts where nothing else gives one."""
@@ -133,7 +133,7 @@ class Caller:
                     self._remember(values, given, arguments, ready)
             return result
 
-    def _find_ready(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[Ready, list[object]] | None:
+    def _find_ready(self, values: Sequence[object], given: Mapping[str, int]) -> tuple[Ready, Sequence[object]] | None:
         with contextlib.suppress(*PROBE_ERRORS):
             keys, buffers = self.probe(values, given)
             return self.ready[keys], buffers
@@ -163,7 +163,7 @@ class Caller:
     def listed(self, out: object) -> Sequence[object]:
         return listed_outs(out, len(self.program.results), self.program.returns_tuple)
 
-    def run(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
+    def run(self, ready: Ready, buffers: Sequence[object], outs: Sequence[object]) -> object:
         if not outs:
             return ready.finish(ready.run(*buffers, *ready.tail), ready.sizes)
         variant = self.widths.running(ready.variant, ready.sizes) if ready.variant.width_names else ready.variant
@@ -176,7 +176,7 @@ class Caller:
         assert isinstance(fresh, tuple)
         return tuple([new if out is None else out for out, new in zip(outs, fresh, strict=True)])
 
-    def _run_and_commit(self, ready: Ready, buffers: list[object], outs: Sequence[object]) -> object:
+    def _run_and_commit(self, ready: Ready, buffers: Sequence[object], outs: Sequence[object]) -> object:
         """For outs of any layout: they are checked, and then written from a temporary result."""
         targets = destinations(outs, ready.variant.plan.results, self.program.returns_tuple, ready.sizes)
         # The row positions that a result must have spare the counting pass.
@@ -186,7 +186,7 @@ class Caller:
         except status.MiscountedError:
             raise pattern_error("out") from None
         for number, target in targets.items():
-            target.verify(raw[number])
+            target.verify(raw[number], ready.variant.plan.step_threads)
         fresh = ready.finish(raw, ready.sizes) if len(targets) < len(outs) else raw
         assert isinstance(fresh, tuple)  # there are several results, or else the one has a target
         results = [targets[n].commit(raw[n]) if n in targets else new for n, new in enumerate(fresh)]

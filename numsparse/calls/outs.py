@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from numsparse.notation.node import deep_stack
 from numsparse.passes.in_place import writing_in_place
 from numsparse.plan.plan import Assembly, Plan
 from numsparse.plan.stages.overwriting import overwritable
-from numsparse.runtime.jit.compiling import helper
+from numsparse.runtime.comparing import are_equal
+from numsparse.runtime.threads.team import Threads
 from numsparse.storage.arrays import is_plain, machine_dtype
 from numsparse.storage.packed import is_compressed_rows, is_coordinate_list
 
@@ -28,30 +29,16 @@ Flatten = Callable[[object, Mapping[str, int], Sequence[object]], np.ndarray | N
 Request = tuple[tuple[int, tuple[str, ...]], ...]  # results by number, each with the arguments that it overwrites
 
 
-@helper
-def _differ(first: np.ndarray, second: np.ndarray) -> bool:
-    found = False
-    for place in range(len(first)):
-        found |= first[place] != second[place]
-    return found
-
-
-def _are_equal(first: object, second: object) -> bool:
-    if first is second:
-        return True
-    assert isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
-    return is_plain(first) and is_plain(second) and len(first) == len(second) and not _differ(first, second)
-
-
 def _dense(result: Operand) -> Flatten:
     shape_of, dtype, order = axis_sizes(result), result.dtype, result.format.order
     is_reordered = order != tuple(sorted(order))
 
     def flatten(out: object, sizes: Mapping[str, int], buffers: Sequence[object]) -> np.ndarray | None:
-        if type(out) not in (np.ndarray, np.memmap):
-            return None
-        assert isinstance(out, np.ndarray)
-        if out.dtype != dtype or out.shape != shape_of(sizes):
+        if (
+            not (type(out) is np.ndarray or type(out) is np.memmap)
+            or out.dtype != dtype
+            or out.shape != shape_of(sizes)
+        ):
             return None
         laid_out = out.transpose(order) if is_reordered else out
         return None if not laid_out.flags.carray else laid_out if len(order) == 1 else laid_out.ravel()
@@ -59,7 +46,7 @@ def _dense(result: Operand) -> Flatten:
     return flatten
 
 
-def _with_pattern(result: Operand, first: int) -> Flatten:
+def _with_pattern(result: Operand, first: int, threads: Threads) -> Flatten:
     """For a result with the pattern of the operand whose buffers start at `first`."""
     shape_of, dtype, count = axis_sizes(result), result.dtype, len(result.format.array_names)
 
@@ -70,9 +57,14 @@ def _with_pattern(result: Operand, first: int) -> Flatten:
             return None
         if getattr(out, "format", None) != result.format.host.value or shape != shape_of(sizes):
             return None
-        fits = is_plain(values) and values.dtype == dtype and values.flags.writeable and len(values) == len(arrays[-1])
-        is_array = all(isinstance(own, np.ndarray) and own.dtype.char in "ilq" for own in arrays)
-        return values if fits and is_array and all(map(_are_equal, arrays, buffers[first : first + count])) else None
+        if not (is_plain(values) and values.dtype == dtype and values.flags.writeable):
+            return None
+        for own, other in zip(arrays, buffers[first : first + count], strict=True):
+            if own is not other:
+                is_index = is_plain(own) and own.dtype in (np.int32, np.int64)
+                if not (is_index and is_plain(other) and are_equal(own, cast(np.ndarray, other), threads)):
+                    return None
+        return values if len(values) == len(arrays[-1]) else None
 
     return flatten
 
@@ -84,7 +76,7 @@ def _flatten(plan: Plan, result: Operand, starts: Mapping[str, int]) -> Flatten:
             return _dense(result)
         is_scipy = result.format.is_scipy and (is_compressed_rows(result.format) or is_coordinate_list(result.format))
         if is_scipy and stage.method is Assembly.PATTERN and not (source := stage.pattern_reads[0].tensor).producer:
-            return _with_pattern(result, starts[source.name])
+            return _with_pattern(result, starts[source.name], plan.step_threads)
     return lambda out, sizes, buffers: None
 
 
@@ -142,8 +134,8 @@ class Outlets:
     def run(
         self,
         host: HostFunction,
-        buffers: list[object],
-        tail: list[object],
+        buffers: Sequence[object],
+        tail: Sequence[object],
         sizes: Mapping[str, int],
         outs: Sequence[object],
     ) -> tuple[Buffers, ...] | None:

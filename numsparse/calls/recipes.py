@@ -25,7 +25,7 @@ class Shared(NamedTuple):
     variant: Variant
     hash_capacity: int
     host: HostFunction | None
-    tail: Callable[..., list[object]]
+    tail: Callable[..., tuple[object, ...]]
     finish: Finish
 
 

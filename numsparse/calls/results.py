@@ -12,6 +12,8 @@ from numsparse.backend.numba.loader import Buffers
 from numsparse.errors import ShapeError
 from numsparse.formats.format import Format, Host
 from numsparse.notation.expr import Operand
+from numsparse.runtime.comparing import are_equal
+from numsparse.runtime.threads.team import Threads
 from numsparse.storage.checking import canonical
 from numsparse.storage.packed import Packed, convert, dense_array
 from numsparse.storage.scipy_formats import from_scipy, to_scipy
@@ -107,8 +109,9 @@ class Destination:
         self.places = numbered.values
         return numbered
 
-    def verify(self, buffers: Buffers) -> None:
-        if self.pattern and not all(map(np.array_equal, self.pattern.arrays, buffers[:-1])):
+    def verify(self, buffers: Buffers, threads: Threads) -> None:
+        pairs = zip(self.pattern.arrays, buffers[:-1], strict=True) if self.pattern else ()
+        if not all(are_equal(own, made, threads) for own, made in pairs):
             raise pattern_error(self.name)
 
     # A warning about a narrowing cast may be an error, and would come when `out` is already written.

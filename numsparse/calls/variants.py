@@ -124,7 +124,7 @@ class Variant:
         return [work * math.prod(sizes[name] for name in names) for work, names in self._unit_work]
 
     @remembered
-    def tail(self) -> Callable[..., list[object]]:
+    def tail(self) -> Callable[..., tuple[object, ...]]:
         """A function `(sizes, hash_capacity, rows={})` for the host's arguments after the operands.
 
         `rows` has the row positions of the results that are known. It is printed, as each new shape calls it.
@@ -136,8 +136,8 @@ class Variant:
             Role.HASH_CAPACITY: lambda own: "capacity",
             Role.KNOWN_ROWS: lambda own: f"rows.get({own.number})",
         }
-        parts = (given[own.role](own) for own in self.source.module.parameters if own.role in given)
-        return eval(f"lambda sizes, capacity, rows={{}}: [{', '.join(parts)}]", {"inf": math.inf, "nan": math.nan})
+        parts = (f"{given[own.role](own)}, " for own in self.source.module.parameters if own.role in given)
+        return eval(f"lambda sizes, capacity, rows={{}}: ({''.join(parts)})", {"inf": math.inf, "nan": math.nan})
 
 
 class Variants:

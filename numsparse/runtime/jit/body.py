@@ -61,8 +61,9 @@ class SharedBody:
         self.function, self.written = function, written
         self._bodies: dict[tuple[np.dtype | None, ...], Body] = {}
 
-    def entry(self, schedule: np.ndarray, extent: int, *arguments: object) -> int:
-        kinds = tuple([getattr(argument, "dtype", None) for argument in arguments])
+    def entry(self, *arguments: object) -> int:
+        """The schedule and the extent come first."""
+        kinds = tuple([getattr(argument, "dtype", None) for argument in arguments[2:]])
         body = self._bodies.get(kinds)
         if body is None:
             slots = [
@@ -70,4 +71,4 @@ class SharedBody:
                 for number, kind in enumerate(kinds)
             ]
             body = self._bodies[kinds] = Body(self.function, slots, self.function.__qualname__)
-        return body.entry(schedule, extent, *arguments)
+        return body.entry(*arguments)

@@ -9,9 +9,10 @@ from numsparse.runtime.threads import pool
 from numsparse.runtime.threads.count import limits
 from numsparse.runtime.threads.interrupts import watching_for_interrupts
 from numsparse.runtime.threads.numba_threads import prange_runner
-from numsparse.runtime.threads.team import Team
+from numsparse.runtime.threads.team import SOLO, Team
 
 _BATCH_SECONDS = 0.2
+_ALONE: tuple[object, ...] = (SOLO.schedule,)
 
 
 def runner_of(team: Team) -> int:
@@ -19,26 +20,29 @@ def runner_of(team: Team) -> int:
     return (team.uses_prange and prange_runner()) or pool.runner_for(team.workers)
 
 
-def launch(body: Body | SharedBody, team: Team, extent: int, *arguments: object) -> None:
-    """Run `body` on each of the team's chunks of `range(extent)`."""
-    if team.workers > 1:
-        team.schedule[RUNNER] = runner_of(team)
-    status = _watch(body, team, extent, arguments) if team.is_watched else body.entry(team.schedule, extent, *arguments)
+def launch(body: Body | SharedBody, team: Team, *arguments: object) -> None:
+    """Run `body` on each of the team's chunks of a range, whose length comes first in `arguments`."""
+    if team is SOLO:  # tiny calls notice each step here
+        status = body.entry(*(_ALONE + arguments))
+    else:
+        if team.workers > 1:
+            team.schedule[RUNNER] = runner_of(team)
+        status = _watch(body, team, arguments) if team.is_watched else body.entry(team.schedule, *arguments)
     if status:
         raise ERRORS[status]()
 
 
 @watching_for_interrupts()
-def _watch(body: Body | SharedBody, team: Team, extent: int, arguments: tuple[object, ...]) -> int:
+def _watch(body: Body | SharedBody, team: Team, arguments: tuple[object, ...]) -> int:
     """A program's own signal handlers run between batches. Whole rounds let pinned workers keep their chunks."""
     if not team.is_long:
-        return body.entry(team.schedule, extent, *arguments)
+        return body.entry(team.schedule, *arguments)
     schedule, first, rounds, status = team.schedule, 0, 2, 0
     while first < team.chunks and not status:
         last = min(first + rounds * team.workers, team.chunks)
         schedule[FIRST], schedule[LAST] = first, last
         started = time.perf_counter()
-        status = body.entry(schedule, extent, *arguments)
+        status = body.entry(schedule, *arguments)
         elapsed = time.perf_counter() - started
         limits.seconds_left -= elapsed if first else 0.0  # the first batch may compile
         if limits.seconds_left < 0:
