@@ -10,6 +10,7 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
     two passes   an argmax is a max and then its lowest place
     rewritten    a sum is multiplied out, or looked up by its keys, wherever it can be
     walking      each gather along a sparse level walks that level
+    lying        how the dense arguments lie in memory, where the plan gets them whatever their size
     again        call twice, which takes the fast path and the spare buffers
 """
 
@@ -59,6 +60,11 @@ THRESHOLDS = {
     "_THOROUGH_LOOPS _PATIENT_LOOPS": [(0, 0), (5, 20)],
     "_MOST_BODIES": [({"auto": 2, "lattice": 700},)],
 }
+LYING = {
+    "fortran": lambda array: array.copy("F"),
+    "rolled": lambda array: np.moveaxis(np.moveaxis(array, 0, -1).copy(), -1, 0),
+    "gaps": lambda array: np.stack([np.full_like(array, 7), array[::-1]], axis=-1)[::-1, ..., 1],
+}
 _KEYED = weakref.WeakSet()
 _COMPILED_IN = {"_LAST_STAMP"}  # machine code would keep the lowered value, in the disk cache too
 _WRONG_SIZES = [None, 1, 2, 3, 4, 8, 16, 31, 32, 33, 56, 57, 64, 112, 113, 4096, 4097, 1e5, 2**22 + 1, 2**25 + 1, 1e12]
@@ -89,7 +95,16 @@ def draw_knobs(choices, often):
         "rewritten": chance(0.7),
         "again": chance(often),
     }
+    # A second call passes plain copies as `out=`, which could give other bits.
+    knobs["lying"] = not knobs["again"] and (None, None, *LYING)[len(thresholds) % 5]
     return {name: value for name, value in knobs.items() if value}
+
+
+def as_lying(arguments, knobs):
+    change = LYING.get(knobs.get("lying"))
+    return {
+        name: change(own) if change and type(own) is np.ndarray and own.ndim else own for name, own in arguments.items()
+    }
 
 
 def _misled(wrong, measured, facts, tensors, program):
@@ -166,6 +181,8 @@ def forced(knobs, jitted=False):
     for name, value in thresholds.items():
         if not (jitted and name in _COMPILED_IN):
             patches += [(module, name, value) for module in _holders(name)]
+    if knobs.get("lying"):
+        patches += [(module, "FEWEST_IN_PLACE", 1) for module in _holders("FEWEST_IN_PLACE")]
     if knobs.get("measured"):
         patches.append((size_estimates, "is_small", lambda *_: False))
     if knobs.get("estimates"):

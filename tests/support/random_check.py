@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
-from support.forcing import forced
+from support.forcing import as_lying, forced
 from support.random_kernels import PRELUDE
 from support.unjitted import unjitted
 
@@ -108,9 +108,10 @@ def _check(case, jitted):
     owed = kernel.caller.widths._owed
     kernel.caller.widths.has_met_one = True  # so that the call's own widths are not the first
     with forced(case.knobs, jitted), contextlib.nullcontext() if jitted else unjitted(case.knobs.get("workers")):
-        calls = [kernel(**case.arguments, sizes=sizes)]
+        arguments = as_lying(case.arguments, case.knobs)
+        calls = [kernel(**arguments, sizes=sizes)]
         if case.knobs.get("again") or owed:  # the loops for any width, and then those for these
-            calls.append(kernel(**case.arguments, sizes=sizes))
+            calls.append(kernel(**arguments, sizes=sizes))
         if case.knobs.get("again"):
             calls.append(call_with_outs(kernel, case.arguments, sizes, calls[0]))
     assert all(bits(calls[0]) == bits(found) for found in calls[1:]), "a second call gives other bits"
