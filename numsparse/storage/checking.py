@@ -6,6 +6,7 @@ import numpy as np
 
 from numsparse.errors import FormatError
 from numsparse.formats.format import CSC, CSR, Format
+from numsparse.runtime.memory import require
 from numsparse.runtime.sorting import is_countable
 from numsparse.runtime.status import SuspectOperandError
 from numsparse.storage.packed import (
@@ -64,6 +65,17 @@ def _without_slack(tensor: Packed) -> Packed:
     return tensor._replace(arrays=(pos, crd[:used]), values=tensor.values[: used * each])
 
 
+def _with_sorted_blocks(tensor: Packed, name: str) -> Packed | None:
+    """Sound blocks in order, moved whole; None if one comes twice. SciPy's `tobsr` leaves them unsorted."""
+    tensor, (height, width) = _without_slack(tensor), tensor.format.levels[1].block
+    blocks, shape = tensor.values.reshape(-1, height * width), (tensor.shape[0] // height, _minor_size(tensor))
+    numbered = canonical(Packed(CSR, shape, tensor.arrays, np.arange(len(blocks)), checked=False), name)
+    if len(numbered.values) < len(blocks):
+        return None
+    require(blocks.size, blocks.itemsize)
+    return Packed(tensor.format, tensor.shape, numbered.arrays, blocks.take(numbered.values, axis=0).ravel())
+
+
 def canonical(tensor: Packed, name: str) -> Packed:
     """The tensor, checked: itself if it is sorted and free of duplicates, else a copy that is."""
     if tensor.checked:
@@ -71,6 +83,8 @@ def canonical(tensor: Packed, name: str) -> Packed:
     if _is_canonical(tensor):
         return _without_slack(tensor)._replace(checked=True)
     check_structure(tensor, name)
+    if tensor.format.levels[-1].block and (blocks := _with_sorted_blocks(tensor, name)):
+        return blocks
     if is_compressed_rows(tensor.format) and is_countable(_minor_size(tensor), len(tensor.values)):
         return convert(convert(tensor, CSC if tensor.format.order == CSR.order else CSR), tensor.format)
     return pack(tensor.format, tensor.shape, *entries(tensor), tensor.index_type)

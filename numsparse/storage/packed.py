@@ -114,6 +114,16 @@ def _rearranged(rows: Packed, format: Format) -> Packed:
     return Packed(format, rows.shape, tuple(arrays), values)
 
 
+def _in_rows(tensor: Packed) -> Packed:
+    """The reverse."""
+    rows, size = (tensor.shape[axis] for axis in tensor.format.order)
+    require(rows, 8)
+    lengths, addresses, crd = tensor.format.levels[-1].unpack(tensor.arrays, np.arange(rows), size)
+    pos = zeros(rows + 1, crd.dtype)
+    np.cumsum(lengths, out=pos[1:])
+    return Packed(_rows_like(tensor.format), tensor.shape, (pos, crd), taken(tensor.values, addresses))
+
+
 def pack_sorted(
     format: Format, shape: tuple[int, ...], columns: Sequence[np.ndarray], values: np.ndarray, index_type: DTypeLike
 ) -> Packed:
@@ -228,4 +238,6 @@ def convert(tensor: Packed, format: Format, threads: Threads = Threads.AUTO) -> 
     if not tensor.view and is_compressed_rows(tensor.format) and format.levels[-1].moves_values:
         rows = _rows_like(format)
         return _rearranged(tensor if tensor.format.layout == rows.layout else _counted(tensor, rows, threads), format)
+    if not (tensor.view or tensor.format.is_dense) and tensor.format.levels[-1].moves_values:
+        return convert(_in_rows(tensor), format, threads)
     return pack(format, tensor.shape, *entries(tensor), tensor.index_type, threads)

@@ -116,3 +116,23 @@ def test_they_are_visited_and_written_in_order(format, tmp_path):
     assert seen[A.nonzero()].tolist() == list(range(1, A.nnz + 1))
     ns.write(tmp_path / "A.mtx", held)
     np.testing.assert_array_equal(ns.read(tmp_path / "A.mtx").toarray(), A.toarray())
+
+
+@pytest.mark.parametrize(("order", "indptr"), [([1, 0, 3, 2], [0, 2, 4]), ([1, 0, 1, 2, 3], [0, 3, 5])])
+def test_unsorted_blocks_are_sorted_and_repeated_ones_summed(order, indptr):
+    tidy = sp.bsr_array(np.arange(24.0).reshape(4, 6), blocksize=(2, 3)).sorted_indices()
+    shares = np.bincount(order)[order, None, None]
+    found = ns.tensor(sp.bsr_array((tidy.data[order] / shares, tidy.indices[order], indptr), shape=(4, 6))).to_scipy()
+    assert (found.indices.tolist(), found.data.tolist()) == (tidy.indices.tolist(), tidy.data.tolist())
+
+
+@pytest.mark.parametrize("block", [(1, 1), (1, 6), (6, 1), (2, 11), (2, 12), (33, 2), (3, 33)], ids=str)
+def test_blocks_of_any_shape(block):
+    A = sp.csr_array(np.random.default_rng(0).integers(-1, 2, (66, 132)) * 1.0)
+    x, *others = operands(132)
+    x[7] = np.inf
+    with unjitted(), np.errstate(invalid="ignore"):
+        found = kernel_of(lambda A, x, X, rows: A[i, j] * x[j], Dense[i])(A.tobsr(block), x, *others)
+        transposed = kernel_of(*BODIES["transposed"])(A.tobsr(block), x[:66], *others)
+    np.testing.assert_array_equal(found, A @ x)
+    np.testing.assert_array_equal(transposed, x[:66] @ A)
