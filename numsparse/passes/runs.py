@@ -12,14 +12,14 @@ from numsparse.passes.base import on_each
 
 
 def _copy(store: Load, value: Value, position: Var, run: tuple[Value, Value, Value]) -> Do | None:
-    """The copy that does the work of a store, if its value is an input's element, or such an index plus an offset."""
+    """The copy that does the work of a store, if its value is an element of an input or a row, or such an index plus an offset."""
     target = store.buffer
     shift: Value = ZERO
     assert isinstance(target.type, Buffer)
     if target.type.holds_indices and isinstance(value, Op) and value.operator in (algebra.ADD, algebra.SUBTRACT):
         shift, value = value.operands[1] * (1 if value.operator == algebra.ADD else -1), value.operands[0]
     match value:
-        case Load((Var(type=Buffer(use=Use.INPUT) as kind) as origin, index)) if index is position:
+        case Load((Var(type=Buffer(use=Use.INPUT | Use.SCRATCH) as kind) as origin, index)) if index is position:
             if position not in variables(shift) and kind.holds_indices == target.type.holds_indices:
                 arguments = target, store.index, origin, *run
                 return Do(COPY_INDICES(*arguments, shift) if kind.holds_indices else COPY_VALUES(*arguments))

@@ -25,9 +25,9 @@ def _is_erratic(loop: Loop, body: e.Expr) -> bool:
 
 
 def _appends(loop: Loop, stage: Stage) -> bool:
-    """Whether a stage's last loop turns a lone fibre into as many entries of its target."""
+    """Whether a stage's last loop turns a lone fibre or workspace into as many entries of its target."""
     has_room = stage.counts_first or (stage.method is Assembly.BOUND and stage.pattern_reads and not stage.diagonals)
-    lone = len(loop.streams) == 1 and isinstance(loop.streams[0].storage, LevelPath)
+    lone = len(loop.streams) == 1 and (stage.counts_first or isinstance(loop.streams[0].storage, LevelPath))
     is_last = loop.index is stage.loops[-1].index
     return bool(has_room and lone and is_last and not (stage.top or _is_erratic(loop, stage.body)))
 
