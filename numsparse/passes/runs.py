@@ -12,7 +12,7 @@ from numsparse.passes.base import on_each
 
 
 def _copy(store: Load, value: Value, position: Var, run: tuple[Value, Value, Value]) -> Do | None:
-    """The copy that does the work of a store, if its value is an element of an input or a row, or such an index plus an offset."""
+    """The copy that does the work of a store, if it takes an element of an input or a row, plus any offset."""
     target = store.buffer
     shift: Value = ZERO
     assert isinstance(target.type, Buffer)
