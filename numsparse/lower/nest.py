@@ -4,8 +4,9 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from numsparse.formats.level import RowGroup
+from numsparse.ir.intrinsics import PREFETCH
 from numsparse.ir.statements import BREAK
-from numsparse.ir.values import FALSE, TRUE
+from numsparse.ir.values import FALSE, TRUE, Literal, least
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.hoisting import Hoister
 from numsparse.lower.iterators.base import Iterator
@@ -75,6 +76,7 @@ class NestBuilder:
         def inside(case: Expr, inner: Scope, flat: bool) -> None:
             self.code.leave(BREAK, when=sink.is_full)
             inner.known.update(proven)
+            self.prefetch(loop, inner)
             self.run(case, rest, inner, sink, flat)
 
         streams = streams_of(expr, loop, scope.indices, scope.known)
@@ -111,6 +113,18 @@ class NestBuilder:
         else:
             lanes = loop.lanes if span.limits == (None, None) else loop.lanes and loop.lanes.for_any_range()
             merge.dense(expr, span.low, lanes=lanes)
+
+    def prefetch(self, loop: Loop, scope: Scope) -> None:
+        frame, machine = self.frame, self.frame.plan.model.machine
+        for tensor, lines in loop.prefetches:
+            path = loop.streams[0].storage
+            if isinstance(path, LevelPath) and path.level.coordinates and path in scope.cursors:
+                crd = frame.arrays(path)[path.level.coordinates]
+                later = crd[least(scope.cursors[path].start + machine.entries_ahead, frame.length(crd) - 1)]
+                row = frame.volume(tensor.dims[axis] for axis in tensor.format.order[1:])
+                values, start = frame.values(tensor), self.code.let("ahead", later * row)
+                with self.code.count("line", 0, Literal(lines)) as line:
+                    self.code.do(PREFETCH(values, start + line * (machine.cache_line // values.dtype.itemsize)))
 
     def iterator(self, stream: Stream, loop: Loop, scope: Scope, span: Range, sink: Sink) -> Iterator:
         storage, split = stream.storage, self.stage.split

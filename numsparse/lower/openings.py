@@ -17,7 +17,7 @@ from numsparse.plan.plan import FibreTest
 # A chunk that has checked a matrix this many times over keeps meeting its long fibres. It stops, and the call runs
 # again after one check of the whole.
 _MOST_PASSES = 4
-_AHEAD, _LINE = 8, 64  # steps that cover a cache miss; bytes
+_AHEAD = 8  # steps that cover a cache miss
 
 
 def _budget(frame: Frame, capacity: Var) -> Var:
@@ -90,4 +90,4 @@ def fetch_ahead(
         start = code.let("start", pos[row])
         for buffer in (arrays[path.level.coordinates or ""], *[frame.values(tensor)] * with_values):
             code.do(PREFETCH(buffer, start))
-            code.do(PREFETCH(buffer, start + (_LINE // buffer.dtype.itemsize - 1)))
+            code.do(PREFETCH(buffer, start + (frame.plan.model.machine.cache_line // buffer.dtype.itemsize - 1)))

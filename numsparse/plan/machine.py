@@ -75,6 +75,11 @@ class Machine:
     short_tile_bytes: int = 32  # of a costly function on a short fibre
     any_width_bytes: int = 64  # the tile of a plan that serves all small calls
 
+    # Prefetching
+    cache_line: int = 64  # bytes
+    cached_bytes: int = 1 << 21  # a larger operand has left the nearest caches
+    entries_ahead: int = 16
+
     # Unrolling, by the mean length of a fibre
     peeled_fibre: float = 1.5  # below it, the first entry of an inverse is taken without a branch
     tiny_fibre: float = 9  # below it, one or two masked rounds of four cover most fibres

@@ -111,6 +111,7 @@ class Loop:
     reads_ahead: bool = False
     branch_free: bool = False  # a merge runs one body at every step, and selects
     erratic: bool = False  # so does a lone stream, as its steps may give nothing
+    prefetches: tuple[tuple[Operand, int], ...] = ()  # so many cache lines of the row that a later entry will read
 
 
 class ScheduledFold(Fold):

@@ -26,6 +26,7 @@ from numsparse.plan.stages.launches import fused, with_checks, with_watch
 from numsparse.plan.stages.linearity import with_unordered_reads
 from numsparse.plan.stages.openings import with_opened_fibres
 from numsparse.plan.stages.parallel import shared_out
+from numsparse.plan.stages.prefetches import with_prefetches
 from numsparse.plan.stages.totals import with_wide_totals
 from numsparse.plan.stages.unrolling import unrolled
 from numsparse.runtime.threads.team import Threads
@@ -74,7 +75,8 @@ def _tuned(stage: Stage, model: CostModel) -> Stage:
     stage = replace(stage, costly=frozenset(own for own in stage.operations if own.cost > model.machine.worth_a_branch))
 
     def tuned(loop: Loop, fold: ScheduledFold | None) -> Loop:
-        return with_lanes(with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage), fold, stage, model)
+        loop = with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
+        return with_prefetches(with_lanes(loop, fold, stage, model), fold, stage, model)
 
     return _with_loops(stage, tuned)
 

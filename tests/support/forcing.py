@@ -39,6 +39,7 @@ THRESHOLDS = {
     "tile_bytes whole_tile_bytes any_width_bytes": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
     "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
+    "cached_bytes cache_line entries_ahead": [(0, 16, 2)],
     "BLOCK": [(1,), (2,), (2,)],
     "flat_tile_bytes short_tile_bytes": [(32, 16), (64, 32)],
     "erratic_share": [((0, 9),)],
