@@ -44,7 +44,8 @@ class Report:
             head = kernel_summary(plan, self._labels, self._sizes)
             blocks = [*head, *self._call, *stage_blocks(plan, self._labels, model), heading("Source")]
         loops = listing("The loops, before the tuning passes", self.plain_loops, main=True)
-        return [*blocks, loops, listing("The generated module", self.source)]
+        module = listing("The generated module", self.source, main=not self.plain_loops)
+        return [*blocks, loops, module] if self.plain_loops else [*blocks, module]
 
     def __str__(self) -> str:
         return as_text(self._blocks)

@@ -36,7 +36,8 @@ def _roles(plan: Plan, labels: Labels) -> Iterator[tuple[Operand, str]]:
         yield typed.get(tensor.name, tensor), "argument, a view" if tensor.view else "argument"
     for launch in plan.launches:
         for copy in launch.copies:
-            kind = "inverse of" if isinstance(copy.producer, Inverse) else "transposed"
+            kind = "copy of" if copy.format.order == copy.original.format.order else "transposed"
+            kind = "inverse of" if isinstance(copy.producer, Inverse) else kind
             yield copy, f"{kind} {labels.tensor(copy.original)}"
         if launch.gather is None:
             yield from ((s.target, "result" if s.target in plan.results else "temporary") for s in launch.stages)

@@ -57,7 +57,9 @@ class _Host:
 
     def pending_checks(self, place: int) -> list[Check]:
         rest = self.statements[place:]
-        return [own for own in self.checks if any(_mentions(one, self.fields(own.tensor.name)[-1]) for one in rest)]
+        listed = {stage.tested_list for stage in self.plan.stages}  # tested whether or not they are known to be sound
+        signs = {own: self.fields(own.tensor.name)[1 if own.tensor in listed else -1] for own in self.checks}
+        return [own for own in self.checks if any(_mentions(one, signs[own]) for one in rest)]
 
     def can_refuse(self, statement: s.Statement) -> bool:
         if isinstance(statement, h.Allocate):

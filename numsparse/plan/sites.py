@@ -9,7 +9,7 @@ from numsparse.notation.presence import Mask, all_of, presence
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.lattice import Point, lattice
 from numsparse.plan.nests import Loop, ScheduledFold
-from numsparse.plan.plan import Stage
+from numsparse.plan.plan import Assembly, Stage
 from numsparse.plan.search.cost import Chain, CostModel, Step
 from numsparse.plan.search.masks import masks_of_folds
 from numsparse.plan.streams import streams_of
@@ -60,4 +60,5 @@ def _sites(
 
 
 def sites_of(stage: Stage) -> list[Site]:
-    return [] if stage.matrices else list(_sites(stage.loops, stage.body, (), (), None))
+    has_loops = not (stage.matrices or stage.method is Assembly.COPY)
+    return list(_sites(stage.loops, stage.body, (), (), None)) if has_loops else []

@@ -109,3 +109,21 @@ def test_a_list_with_duplicates_is_added_up_before_a_map_and_twice_for_two_resul
         B.coords[1][3] = 9
         with pytest.raises(ns.FormatError, match=r"B.coords\[1\]\[3\] is 9"):
             as_rows(B)
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_list_that_is_tested_in_its_loop_leaves_out_unchanged(axis, workers):
+    @ns.sparse_kernel
+    def matvec(B: ns.COO, x: ns.Dense) -> ns.Dense[i]:
+        return B[i, j] * x[j]
+
+    B, x, out = A.tocoo(copy=True), WHOLE[:40, 0].copy(), np.zeros(40)
+    with unjitted(workers):
+        for _ in range(2):
+            assert np.allclose(matvec(B, x, out=out), A @ x)
+        B.coords[axis][-1], out[:] = 40, 7
+        for given in (None, out):
+            with pytest.raises(ns.FormatError, match=rf"B.coords\[{axis}\]"):
+                matvec(B, x, out=given)
+    assert (out == 7).all()
