@@ -110,7 +110,7 @@ import sys
 sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}
 import numpy as np, test_elementary as tests
 assert not tests.elementary.can_fuse()
-for name, dtype in dict(exp="d", expm1="f", tanh="f", log1p="d", log10="f", power="d", cos="f").items():
+for name, dtype in zip("exp expm1 tanh log1p log10 power power cos".split(), "dffdfdff"):
     tests.test_within_four_ulps_of_numpy(name, np.dtype(dtype))
 """
     assert output_of(script_process(tmp_path, script, NUMBA_CPU_NAME="generic")) == ""

@@ -39,9 +39,9 @@ def _per_exponent(number: Fraction, like: Value) -> list[float]:
     return _parts(number, like, spare=int(like.info.nexp))
 
 
-def _polynomial(x: Value, coefficients: Mapping[int, Sequence[float]]) -> Value:
-    """Horner's rule in the square, on pairs of terms: the chain is half as long."""
-    terms, square = coefficients[x.width], x * x
+def _polynomial(x: Value, coefficients: Mapping[int, Sequence[float]], width: int = 0) -> Value:
+    """Horner's rule in the square, on pairs of terms: the chain is half as long. A `width` asks for fewer digits."""
+    terms, square = coefficients[width or x.width], x * x
     pairs = [x.times(terms[n + 1], terms[n]) if terms[n + 1 :] else x.like(terms[n]) for n in range(0, len(terms), 2)]
     return functools.reduce(lambda higher, pair: higher.times(square, pair), reversed(pairs))
 
@@ -204,7 +204,7 @@ def _fine_log(x: Value) -> tuple[Value, Value]:
     return total, (head - total) + rest
 
 
-def _positive_power(x: Value, y: Value) -> Value:
+def _wide_power(x: Value, y: Value) -> Value:
     """exp(y * log(x)), so near to the truth before its last rounding that a power which is a float comes out exact."""
     logarithm, error = _fine_log(x)
     product, limit = y * logarithm, float(_exponent_limit(x) * _LN2)
@@ -216,11 +216,25 @@ def _positive_power(x: Value, y: Value) -> Value:
     return _scaled(near + (r * r).times(_polynomial(r, polynomials.FINE_EXP), ((1 - near) + head) + tail), exponent)
 
 
+def _narrow_power(x: Value, y: Value) -> Value:
+    """The same for 32 bits, to which plain 64-bit arithmetic lends the extra digits."""
+    wide = x.resized(64)
+    minus_k, exponent = _exponent(wide)
+    m = (wide.bits - exponent).floats
+    s = (m - 1) / (m + 1)
+    z = s * s
+    series = (z * z).times(_polynomial(z, polynomials.FINE_LOG, 32), z.times(2 / 3, 2))
+    product = _clamped(y.resized(64) * s.times(series, minus_k * float(-_LN2)), _exponent_limit(x))
+    n, exponent = _nearest(product, 1 / _LN2, _bias(wide))
+    r = n.times(float(-_LN2), product)
+    return ((r * r).times(_polynomial(r, polynomials.EXP, 32), r + 1) * _power_of_two(exponent)).resized(32)
+
+
 @_elementary
 def power(x: Value, y: Value) -> Value:
-    if not can_fuse():  # the errors of products would be dear
+    if x.width == 64 and not can_fuse():  # the errors of products would be dear
         return from_libm("pow", x.bits.equals(x.bits), x, y)
-    result, finite = _positive_power(abs(x), y), abs(y) < math.inf
+    result, finite = (_wide_power if x.width == 64 else _narrow_power)(abs(x), y), abs(y) < math.inf
 
     def unusual() -> Value:
         zero, whole, half = x.equals(0), y.llvm("rint").equals(y), y * 0.5

@@ -101,6 +101,11 @@ class Value:
         element = ir.DoubleType() if self.width == 64 else ir.FloatType()
         return Value(self.builder, self.builder.bitcast(self.raw, self._of(element)))
 
+    def resized(self, width: int) -> Value:
+        """The nearest floats of the other width."""
+        convert, element = (self.builder.fpext, ir.DoubleType) if width == 64 else (self.builder.fptrunc, ir.FloatType)
+        return Value(self.builder, convert(self.raw, self._of(element())))
+
     def llvm(self, name: str, *others: Operand) -> Value:
         """One of LLVM's functions whose operands and result have one type."""
         kind, operands = self.raw.type, [self.raw, *(self.like(other).raw for other in others)]
@@ -160,6 +165,7 @@ def from_libm(name: str, wanted: Value, *operands: Value) -> Value:
     signature = ir.FunctionType(element, [element] * len(operands))
     scalar = cgutils.get_or_insert_function(builder.module, signature, name + "f" * (operands[0].width == 32))
     scalar.attributes.add("readnone")  # nothing reads errno
+    scalar.attributes.add("nobuiltin")  # LLVM would vectorise a loop of scalars by calling it for every one
     if kind == element:
         return Value(builder, builder.call(scalar, [operand.raw for operand in operands]))
 
