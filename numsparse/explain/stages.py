@@ -169,8 +169,8 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
         if tiling.index is loop.index:
             yield from [f"tiles of {tiling.tile}"] * (tiling.tile > 1)
             yield from [f"grid of {' x '.join(map(str, tiling.grid))}"] * bool(tiling.grid)
-    if loop.lanes:
-        yield f"SIMD, {loop.lanes.count} lanes"
+    if lanes := loop.lanes.count if loop.lanes else loop.unrolling.lanes:
+        yield f"SIMD, {lanes} lanes"
     if stage.groups and stage.groups.index is loop.index:
         yield f"rows of {labels.tensor(stage.groups.path.tensor)} in groups"
     if loop.unrolling.jam > 1:

@@ -116,7 +116,7 @@ def masks_in(where: Formula) -> tuple[Mask, ...]:
 
 
 def required(where: Formula) -> tuple[Leaf, ...]:
-    """The leaves among those."""
+    """The leaves without which a formula is false."""
     return tuple(part for part in masks_in(where) if not isinstance(part, Or))
 
 

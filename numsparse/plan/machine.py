@@ -43,6 +43,7 @@ class Machine:
     repeating_fibre: float = 16  # from this mean length, it pays to ask whether a row has the pattern of the last
     row_entry: float = 5.0  # taking an entry out of a workspace
     wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
+    flagged_totals: float = 2.0  # a factor on any other reduction in memory, which notes where it has a value
     longest_top: int = 1024  # a top-k of more entries counts them before it reserves room
     worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
     worth_a_branch: float = 2.0  # an operation that costs more is skipped where its value doesn't count

@@ -27,9 +27,8 @@ class Accumulator(Sink):
         start = identity(node.dtype) if identity else 0
         self.starts_at_zero = start == 0
         self.adds, self.start = adds_natively(node.operation, node.dtype), literal(start, node.dtype)
-        # In lanes across rows, a branch would mask each load.
-        selects = identity and not node.operation.function and evaluator.stage.groups
-        self.is_branch_free = self.adds or bool(selects)
+        # Multiplying by a complex 1 would turn an infinity into NaN.
+        self.is_branch_free = self.adds or bool(identity and node.dtype.kind != "c")
         self.dtype = machine_dtype(node.dtype)
         held = self.dtype if node.block else total_dtype(node.operation, self.dtype)
         self.total = self.code.variable("acc", literal(start, held))

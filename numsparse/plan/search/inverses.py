@@ -13,7 +13,7 @@ from numsparse.notation.node import per_node
 from numsparse.notation.presence import presence
 from numsparse.plan.nests import Intermediate, Inverse, paths
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
-from numsparse.transform.backgrounds import compares_labels
+from numsparse.transform.backgrounds import compares_labels, is_match
 from numsparse.transform.counting import conjuncts
 from numsparse.transform.reductions import filled, masked, operate
 
@@ -22,12 +22,10 @@ _SCANNED_SHARE = 0.25  # of an index; a loop that tries fewer values is driven b
 
 def _is_join(condition: Expr) -> bool:
     """Whether a condition equates integers at different indices, and may be computed anywhere."""
-    if not (isinstance(condition, Apply) and condition.operation == algebra.EQUAL) or e.can_raise(condition):
+    if not is_match(condition) or e.can_raise(condition):
         return False
-    left, right = condition.operands
-    integers = left.dtype.kind in "iu" and right.dtype.kind in "iu"
-    apart = bool(left.free and right.free) and set(left.free).isdisjoint(right.free)
-    return integers and apart and not any(isinstance(node, Fold | e.TopK) for node in e.nodes(condition))
+    integers = all(side.dtype.kind in "iu" for side in condition.children)
+    return integers and not any(isinstance(node, Fold | e.TopK) for node in e.nodes(condition))
 
 
 @per_node

@@ -11,7 +11,7 @@ from numsparse.notation.folds import Fold, operands_of
 from numsparse.notation.presence import without
 from numsparse.plan.nests import SizeName
 from numsparse.plan.search.rewrites import parts_of, product_of
-from numsparse.transform.backgrounds import Rare, is_match, rarely
+from numsparse.transform.backgrounds import Rare, compares_labels, rarely
 from numsparse.transform.intervals import outside
 from numsparse.transform.reductions import filled, fold, masked, operate, united
 
@@ -62,7 +62,7 @@ def _by_subscripts(node: Fold, fresh: Callable[[IndexVar], IndexVar], size_name:
 def _by_labels(node: Fold, fresh: Callable[[IndexVar], IndexVar]) -> Iterator[Expr | None]:
     """Labels from -1 up to about the number of things labelled go through a table. Others are compared as written."""
     for match, is_condition in parts_of(node.body):
-        if not (is_condition and is_match(match)) or any(s.dtype != INT64 or not e.accesses(s) for s in match.children):
+        if not (is_condition and compares_labels(match)) or any(side.dtype != INT64 for side in match.children):
             continue
         key, label = sorted(map(filled, match.children), key=lambda side: set(side.free) <= set(node.over))
         key, label, number = operate(algebra.ADD, key, _ONE), operate(algebra.ADD, label, _ONE), fresh(label.free[0])

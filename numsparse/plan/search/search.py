@@ -405,6 +405,8 @@ class Search:
             narrow = isinstance(definition.expr, Fold) and is_narrow(definition.expr.operation, placed.expr.dtype)
             if narrow and order[-1:] != axes[-1:] and not has_few_terms(definition, self.model.facts):
                 writes *= self.machine.wide_totals
+            if isinstance(definition.expr, Fold) and not definition.expr.operation.ignores_zero:
+                writes *= self.machine.flagged_totals if len(order) > len(axes) else 1
             spent = placed.cost
             if axes and order[0] not in axes:  # threads that share a reduction each need a copy of the result
                 spent, cells = spent * self.machine.private_work, cells * self.machine.private_cells
