@@ -103,6 +103,7 @@ def lattice_figure(site: Site, labels: Labels) -> Figure:
     """One box for each case: the iterators that have an entry, over what is computed then."""
     loop, name = site.loop, index_label(site.loop.index)
     guarded = "; run as a guarded merge, one body with a flag per iterator" if loop.guarded else ""
+    guarded = "; run in SIMD lanes, one body for a batch of merged entries" if loop.batches else guarded
     try:
         points = site.lattice(_MOST_POINTS)
     except TooManyCasesError:

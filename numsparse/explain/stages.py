@@ -144,6 +144,8 @@ def _iterated(site: Site, labels: Labels) -> str:
         return f"each {name} in a window" if loop.narrows else f"every {name}"
     if len(walked) == 1:
         return walked[0]
+    if loop.batches:
+        return f"a merge in SIMD lanes of {listed(walked)}"
     return f"a {'guarded ' if loop.guarded else ''}merge of {listed(walked)}"
 
 

@@ -132,6 +132,7 @@ class Purpose(enum.Enum):
     WORKSPACE = "workspace"
     HASHED = "hashed workspace"
     TABLE = "lookup table"
+    BATCH = "batch of a merge"
     TOP = "heap of the top entries"
     TOTALS = "64-bit totals of long sums"
     SPANS = "bounds of the chunks' entries"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from numsparse.algebra import FINITE
+from numsparse.ir.intrinsics import OFFSETS_CORRUPT
 from numsparse.ir.statements import (
     Block,
     Distributed,
@@ -16,6 +17,7 @@ from numsparse.ir.statements import (
     TileRange,
     Unrolling,
     rewrite,
+    walk,
 )
 from numsparse.ir.types import FLAG, REAL, Buffer, Use
 from numsparse.ir.values import TRUE, ZERO, Literal, Value, Var, and_then, cast, negate
@@ -28,7 +30,7 @@ from numsparse.lower.sinks.blocked import BlockedSink
 from numsparse.lower.sinks.entries import AppendSink, CountSink, TopSink
 from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_into
 from numsparse.lower.symbols import Frame, Symbols
-from numsparse.notation.expr import Access, IndexVar, bare
+from numsparse.notation.expr import Access, IndexVar, Operand, accesses, bare
 from numsparse.notation.show import show
 from numsparse.plan.nests import paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
@@ -46,6 +48,20 @@ def _check_own_rows(frame: Frame, check: Check) -> None:
     path, values = paths(Access(tensor, tuple(map(bare, tensor.dims))))[-1], frame.length(frame.values(tensor))
     faulty = path.level.faulty(frame.arrays(path), frame.lo, frame.hi, values, check.ordered)
     frame.code.leave(Status.SUSPECT, when=and_then(negate(frame.of_tensor(tensor, "checked", FLAG)), faulty))
+
+
+def _sparing_coordinates(frame: Frame, launch: Launch, tensor: Operand, body: list[Statement]) -> list[Statement]:
+    """Check only the positions of an operand beforehand, if all that reads its coordinates checks them."""
+    path, checking = paths(Access(tensor, tuple(map(bare, tensor.dims))))[-1], set(map(id, frame.checking))
+    arrays, others = frame.arrays(path), (stage for stage in frame.plan.stages if stage not in launch.stages)
+    if any(read.tensor.original is tensor for stage in others for read in accesses(stage.body)):
+        return body
+    readers = [own for own in walk(tuple(body)) if arrays.named.get(path.level.coordinates or "") in own.reads]
+    if len(readers) < 2 or not checking.issuperset(map(id, readers[1:])):
+        return body
+    faulty = OFFSETS_CORRUPT(arrays[path.level.offsets or ""], frame.lo, frame.hi, frame.length(frame.values(tensor)))
+    check = If(and_then(negate(frame.of_tensor(tensor, "checked", FLAG)), faulty), (Return(Status.SUSPECT),))
+    return [check if statement is readers[0] else statement for statement in body]
 
 
 def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
@@ -102,6 +118,9 @@ def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple
             frame.code.set(frame.finite_test, Literal(0.0, REAL))
         for stage in launch.stages:
             _emit_stage(frame, stage, counting)
+    for check in launch.checks:
+        if check.fused and frame.checking:
+            body = _sparing_coordinates(frame, launch, check.tensor, body)
     if tests:
         # An infinity can also change which entries there are, so it comes before a miscount.
         stop = If(frame.finite_test.differs(Literal(0.0, REAL)), (Return(Status.NOT_FINITE),))

@@ -7,6 +7,7 @@ from numsparse.formats.level import RowGroup
 from numsparse.ir.intrinsics import PREFETCH
 from numsparse.ir.statements import BREAK
 from numsparse.ir.values import FALSE, TRUE, Literal, least
+from numsparse.lower.batched_loops import Batcher
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.hoisting import Hoister
 from numsparse.lower.iterators.base import Iterator
@@ -42,6 +43,7 @@ class NestBuilder:
         self.frame, self.code, self.stage = frame, frame.code, stage
         self.evaluator = Evaluator(frame, stage, self.run_fold)
         self.cursors = self.evaluator.cursors
+        self.batcher = Batcher(self.cursors, stage, lambda expr, *rest: self.run(expr, (), *rest))
         self.raw = {path for read in stage.unordered for path in paths(read)}
         self.group: RowGroup | None = None  # the one whose loops are open
 
@@ -72,6 +74,8 @@ class NestBuilder:
                 self.run(expr, rest, inner, sink)
             return
         span, proven = loop_range(self.cursors, expr, loop, scope)
+        if self.batcher.emit(expr, loops, scope, span, proven, sink):
+            return
 
         def inside(case: Expr, inner: Scope, flat: bool) -> None:
             self.code.leave(BREAK, when=sink.is_full)

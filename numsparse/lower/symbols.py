@@ -56,6 +56,7 @@ class Frame:
         self.declared: dict[str, Var] = {}
         self.setup: dict[str, Block] = {}
         self.prologue: list[Statement] = []
+        self.checking: list[Statement] = []  # those that check the coordinates which they read
         self._scratches: dict[Hashable, Var] = {}
         self.lo, self.hi, self.chunk, self.worker = map(self.scalar, ("lo", "hi", "chunk", "worker"))
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from numsparse.runtime.compat import target_features
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -80,6 +82,14 @@ class Machine:
     cache_line: int = 64  # bytes
     cached_bytes: int = 1 << 21  # a larger operand has left the nearest caches
     entries_ahead: int = 16
+
+    # Merges in lanes
+    permutes_lanes: bool = "avx2" in target_features()  # by numbers in a register; without that, they are slower
+    batch_entries: int = 1024  # of each operand
+    batch_piece: int = 128
+    batch_rows: int = 1024
+    worth_a_batch: float = 96  # entries of all operands
+    lopsided_merge: float = 24  # beside an operand this many times longer, a lattice mostly copies that one
 
     # Unrolling, by the mean length of a fibre
     peeled_fibre: float = 1.5  # below it, the first entry of an inverse is taken without a branch

@@ -90,6 +90,20 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Batches:
+    """A merge in SIMD lanes, of so many `entries` of each operand at once. They span up to `rows` of a `row_index`.
+
+    A key has an entry's coordinate and a bit for each operand below `row_shift`, which the facts must allow.
+    """
+
+    entries: int
+    piece: int  # how many merged entries get their values at once; a multiple of 8
+    rows: int
+    row_shift: int
+    row_index: IndexVar | None
+
+
+@dataclass(frozen=True)
 class Loop:
     """One loop and how it runs when all operands are present.
 
@@ -108,6 +122,7 @@ class Loop:
     narrows: bool = False
     lanes: VectorHint | None = None
     unrolling: Unrolling = Unrolling()
+    batches: Batches | None = None
     reads_ahead: bool = False
     branch_free: bool = False  # a merge runs one body at every step, and selects
     erratic: bool = False  # so does a lone stream, as its steps may give nothing

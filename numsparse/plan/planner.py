@@ -18,6 +18,7 @@ from numsparse.plan.search.search import Search, level_axes
 from numsparse.plan.search.simd import fittable
 from numsparse.plan.stages.aliases import aliases_of
 from numsparse.plan.stages.assembly import with_method
+from numsparse.plan.stages.batches import with_batches
 from numsparse.plan.stages.branches import with_steps
 from numsparse.plan.stages.flags import with_flags
 from numsparse.plan.stages.groups import with_groups
@@ -55,6 +56,10 @@ def _with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loo
         return node
 
     return replace(stage, loops=tuple(change(loop, None) for loop in stage.loops), body=e.rewrite(stage.body, rule))
+
+
+def _batched(stage: Stage, model: CostModel) -> Stage:
+    return _with_loops(stage, lambda loop, fold: with_batches(loop, fold, stage, model))
 
 
 def _with_merges(stage: Stage, options: Options, program: Program, strict: bool) -> Stage:
@@ -136,7 +141,7 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
     def finished(stage: Stage) -> Stage:
         if stage.matrices:
             return replace(stage, writes_all_once=True)
-        stage = _with_merges(shared_out(stage, model), options, program, strict)
+        stage = _with_merges(_batched(shared_out(stage, model), model), options, program, strict)
         return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), model)
 
     stages = [finished(stage) for stage in with_flags(list(collected.stages.values()))]

@@ -71,7 +71,8 @@ def _emit_corrupt(builder: ir.IRBuilder, call: Call) -> ir.Value:
 
 
 @primitive(lambda pos, lo, hi, capacity: (types.boolean, pos, *(types.int64,) * 3), _emit_corrupt)
-def _offsets_corrupt(pos: np.ndarray, lo: int, hi: int, capacity: int) -> bool:
+def offsets_corrupt(pos: np.ndarray, lo: int, hi: int, capacity: int) -> bool:
+    """Whether the positions of rows [lo, hi) fall, or leave an array."""
     return pos[0] != 0 or pos[lo] < 0 or pos[hi] > capacity or any(pos[n] > pos[n + 1] for n in range(lo, hi))
 
 
@@ -87,13 +88,13 @@ def _new_marks() -> np.ndarray:
 @jitable
 def rows_corrupt(pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: int, size: int) -> bool:
     """Whether reading rows [lo, hi) could leave an array."""
-    return _offsets_corrupt(pos, lo, hi, capacity) or any_outside(crd, pos[lo], pos[hi], size)
+    return offsets_corrupt(pos, lo, hi, capacity) or any_outside(crd, pos[lo], pos[hi], size)
 
 
 @jitable
 def rows_untidy(pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: int, size: int) -> bool:
     """Whether rows [lo, hi) are corrupt, or one is out of order or repeats a coordinate."""
-    if _offsets_corrupt(pos, lo, hi, capacity):
+    if offsets_corrupt(pos, lo, hi, capacity):
         return True
     done, stop, row, marks = pos[lo] + 1, pos[hi] + 0, lo + 0, _new_marks()
     is_untidy = done <= stop and not within(crd[done - 1], 0, size)

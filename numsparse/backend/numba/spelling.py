@@ -14,6 +14,7 @@ from numsparse.runtime.intrinsics import (
     fibres,
     lanes,
     lanewise,
+    merging,
     rowsort,
     scalar,
     search,
@@ -72,7 +73,10 @@ _HELPERS: tuple[Function, ...] = (
     ),
     *(fibres.fibre_misplaced, fibres.fibre_faulty, fibres.scan_fibre, fibres.copy_values, fibres.copy_indices),
     fibres.prefetch,
+    *(merging.same_rows, merging.list_keys, merging.unite_keys, merging.keep_keys, merging.line_up),
+    *(merging.match_keys, merging.keep_matches, merging.has_tag, merging.key_coordinate),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
+    checks.offsets_corrupt,
     *(checks.rows_corrupt, checks.rows_untidy, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )
 INTRINSICS: dict[str, Spelling] = {helper.__name__: helper for helper in _HELPERS}

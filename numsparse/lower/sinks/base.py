@@ -15,6 +15,11 @@ class Sink:
     takes_any_order = True  # of the innermost loop's coordinates
     is_full: Value = FALSE  # it needs no more points
 
+    @property
+    def minds_rows(self) -> bool:
+        """Whether it emits anything around the inside of a loop."""
+        return type(self).at_depth is not Sink.at_depth
+
     def begin(self) -> None:
         """Emit what comes before a chunk's loops."""
 
