@@ -100,6 +100,13 @@ def _gather(team: Team, spans: np.ndarray, packed: np.ndarray, pos: np.ndarray |
         launch(_GATHER_ROWS, team, len(pos) - 1, spans, packed, *old, pos, *to)
 
 
+def _sparing(buffers: Arrays, exact: list[np.ndarray]) -> list[np.ndarray]:
+    """Keep buffers for the next call, once their entries are in `exact` copies."""
+    for buffer in buffers:
+        keep_spare(buffer)
+    return exact
+
+
 def compacts_in_place(team: Team, total: float, room: float) -> bool:
     return total == room or (2 * total >= room and team.workers <= FEW_WORKERS)
 
@@ -108,7 +115,10 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arra
     """Close the gaps between the chunks' spans, and give the entries, in buffers at most twice as long."""
     if team.chunks == 1:
         total = int(spans[1])
-        return [buffer[:total] if 2 * total >= len(buffer) else copied(buffer[:total]) for buffer in buffers]
+        if 2 * total >= len(buffers[0]):
+            return [buffer[:total] for buffer in buffers]
+        exact = [copied(buffer[:total]) for buffer in buffers]
+        return _sparing(buffers, exact) if len(buffers[0]) > _WORTH_KEEPING else exact
     packed = spans.copy()
     total = scan_spans(packed)
     if total == len(buffers[0]):
@@ -123,9 +133,7 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arra
         return [buffer[:total] for buffer in buffers]
     exact = reserve(total, *(buffer.dtype for buffer in buffers))
     _gather(team, spans, packed, pos, buffers, exact)
-    for buffer in buffers:
-        keep_spare(buffer)
-    return exact
+    return _sparing(buffers, exact)
 
 
 def sort_entries(sizes: tuple[int, ...], buffers: Arrays, threads: Threads = Threads.AUTO) -> list[np.ndarray]:
