@@ -11,7 +11,7 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
     rewritten    a sum is multiplied out, or looked up by its keys, wherever it can be
     walking      each gather along a sparse level walks that level
     lying        how the dense arguments lie in memory, where the plan gets them whatever their size
-    again        call twice, which takes the fast path and the spare buffers
+    again        call again, which takes the fast path and the spare buffers, and then with `out=`
 """
 
 import contextlib
@@ -54,6 +54,8 @@ THRESHOLDS = {
     "_WATCHED_WORK _LONG_WORK _LONG_CHUNK_WORK": [(0, 0, 1), (0, 1e30, 1e30), (50, 500, 100)],
     "FEW_WORKERS _WORTH_KEEPING _WIDE_GAP": [(0, 0, 0), (2, 4, 0), (4, 0, 1)],
     "NARROW_LIMIT": [(3,), (7,), (18,)],
+    "fibre_check": [((0, 0),)],
+    "quick_work": [(0,)],
     "huge_size": [(0,), (3,)],
     "_WORTH_CHECKING": [(64,)],
     "too_short_to_share": [(0,), (99,)],

@@ -35,6 +35,8 @@ LINES = {
     "reading ahead": r"reading ahead" + _ENTERED,
     "gallop": r"= gallop\(",
     "gallop to a table's entries": r"_until\w* = least\(",
+    "fibre checked as it is opened": r"if fibre_faulty\(",
+    "fibre copied at once": r"copy_indices\(",
     "lookup table": r"scattered for lookup" + _ENTERED,
     "cleared by chunk": r"clear\(out\w*, ",
     "cleared by the system": r"out\w* = zeros\(",
