@@ -19,6 +19,7 @@ from numsparse.passes.distribute import distribute
 from numsparse.passes.lifetimes import drop_unused_parameters, free_arrays
 from numsparse.passes.merges import lower_merges
 from numsparse.passes.polling import poll_for_interrupts
+from numsparse.passes.rounds import take_rounds
 from numsparse.passes.runs import append_runs
 from numsparse.passes.single_steps import drop_single_steps
 from numsparse.passes.unroll import unroll_and_jam
@@ -37,13 +38,14 @@ PASSES: tuple[Pass, ...] = (
     append_runs,
     collapse_loops,
     unroll_and_jam,
+    take_rounds,
     vectorise,
     poll_for_interrupts,
     drop_unused_parameters,
     free_arrays,
 )
 # Without the passes that only tune, the loops read more easily.
-_TUNING = (append_runs, collapse_loops, unroll_and_jam, vectorise, poll_for_interrupts)
+_TUNING = (append_runs, collapse_loops, unroll_and_jam, take_rounds, vectorise, poll_for_interrupts)
 PLAIN_PASSES = tuple(own for own in PASSES if own not in _TUNING)
 
 

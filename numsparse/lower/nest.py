@@ -71,6 +71,7 @@ class NestBuilder:
             with self.code.when(solves):
                 inner = scope.child()
                 inner.indices[loop.index], inner.known[equality.condition] = value, MaybeValue(TRUE)
+                inner.solved[loop.index] = equality.form
                 self.run(expr, rest, inner, sink)
             return
         span, proven = loop_range(self.cursors, expr, loop, scope)
@@ -176,8 +177,7 @@ class NestBuilder:
             fill(DistinctRowSink(row := DistinctRow(*made)))
         elif path := node.repeats_with:
             row = RepeatingWorkspace(*made, node.operation)
-            coordinates = self.frame.arrays(path)[path.level.coordinates or ""]
-            with self.code.when(row.repeats(coordinates, *self.cursors.fibre(path, self.cursors.above(path, scope)))):
+            with self.code.when(row.repeats(path, *self.cursors.fibre(path, self.cursors.above(path, scope)))):
                 row.clear_values()
                 fill(RowSink(row, known=True))
             with self.code.otherwise():

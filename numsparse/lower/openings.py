@@ -72,7 +72,9 @@ def fetch_ahead(
     frame: Frame, top: LevelPath, with_values: bool, value_of: Callable[[Affine, Scope], Value], scope: Scope
 ) -> None:
     """Prefetch the start of a fibre that a gather will soon pick, and the positions of one that comes later still."""
-    subscript, tensor = top.subscript, top.tensor
+    subscript, tensor, sign = top.subscript, top.tensor, 1
+    if (own := subscript.bare) and (form := scope.solved.get(own)) and abs(form.coefficient(own)) == 1:
+        subscript, sign = form.without(own), -form.coefficient(own)
     parts = [node for atom, _ in subscript.atoms for node in nodes(atom)]
     if not (parts and len(subscript.free) == 1 and all(map(_is_lookup, parts))):
         return
@@ -82,7 +84,7 @@ def fetch_ahead(
 
     def row_after(steps: int) -> Value:
         place = code.temporary("ahead", least(scope.indices[index] + steps, frame.size(index) - 1))
-        return value_of(subscript, Scope(indices={index: place}))
+        return value_of(subscript, Scope(indices={index: place})) * sign
 
     code.do(PREFETCH(pos, row_after(2 * _AHEAD)))
     row = code.let("next_row", row_after(_AHEAD))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from numsparse.algebra import AND, OR, Operation
 from numsparse.ir.values import FALSE, TRUE, Op, Value, Var, all_of, select, typed_literal
-from numsparse.notation.expr import Expr, IndexVar
+from numsparse.notation.expr import Affine, Expr, IndexVar
 from numsparse.plan.nests import LevelPath, WorkspaceSpec
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ class Scope:
     """A nested block works on a `child`, so that what it computes does not leak out."""
 
     indices: dict[IndexVar, Value] = field(default_factory=dict)
+    solved: dict[IndexVar, Affine] = field(default_factory=dict)  # the form that an index was chosen to make zero
     limits: dict[IndexVar, tuple[Value, Value]] = field(default_factory=dict)
     cursors: dict[LevelPath, Cursor] = field(default_factory=dict)
     starts: dict[LevelPath, Value] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from numsparse.errors import KernelError
 from numsparse.ir.statements import ExactSize
@@ -28,8 +29,10 @@ from numsparse.plan.stages.linearity import with_unordered_reads
 from numsparse.plan.stages.openings import with_opened_fibres
 from numsparse.plan.stages.parallel import shared_out
 from numsparse.plan.stages.prefetches import with_prefetches
+from numsparse.plan.stages.rounds import with_rounds
 from numsparse.plan.stages.totals import with_wide_totals
 from numsparse.plan.stages.unrolling import unrolled
+from numsparse.plan.stages.workspaces import with_repeating_rows
 from numsparse.runtime.threads.team import Threads
 from numsparse.transform.normalise import Core
 
@@ -84,6 +87,11 @@ def _tuned(stage: Stage, model: CostModel) -> Stage:
         return with_prefetches(with_lanes(loop, fold, stage, model), fold, stage, model)
 
     return _with_loops(stage, tuned)
+
+
+def _in_rounds(launch: Launch, model: CostModel) -> Launch:
+    stages = (_with_loops(own, partial(with_rounds, launch=launch, model=model)) for own in launch.stages)
+    return replace(launch, stages=tuple(stages))
 
 
 class _Stages:
@@ -142,14 +150,15 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
         if stage.matrices:
             return replace(stage, writes_all_once=True)
         stage = _with_merges(_batched(shared_out(stage, model), model), options, program, strict)
-        return _tuned(with_method(with_unordered_reads(stage, model.size_name, facts), model), model)
+        stage = with_repeating_rows(with_unordered_reads(stage, model.size_name, facts), model)
+        return _tuned(with_method(stage, model), model)
 
     stages = [finished(stage) for stage in with_flags(list(collected.stages.values()))]
     stages = with_wide_totals(stages, facts, lambda target, values: finished(collected.stage(target, values)))
     launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)
     ordered = tuple(
-        with_watch(with_groups(launch, model), estimates.measured, model.machine.quick_work)
+        with_watch(with_groups(_in_rounds(launch, model), model), estimates.measured, model.machine.quick_work)
         for launch in with_opened_fibres(checked, model)
     )
     fills, aliases = any(core.fills), aliases_of(ordered, results, model.size_name)

@@ -110,6 +110,12 @@ def marked_for_unrolling():
     return module_of(*(row_sums(term, unrolling=s.Unrolling(2, masked)) for masked in (False, True)))
 
 
+def rounds_in_two_totals():
+    one = For(q, p, p + 4, (Assign(acc, times(vals[q], x[crd[q]]), adds=True),), unrolling=s.Unrolling(rounds=4))
+    store = Assign(out[p], acc)
+    return module_of(Assign(acc, NOTHING), For(p, lo, hi, (one,)), For(p, lo, hi, (one, store)))
+
+
 def marked_for_lanes():
     entries = For(p, lo, hi, (Assign(acc, times(vals[p], x[crd[p] * width + k]), adds=True),))
     return module_of(For(k, ZERO, width, (Assign(acc, NOTHING), entries, Assign(out[k], acc)), lanes=s.VectorHint(4)))
@@ -132,6 +138,7 @@ INPUTS = {
     "append_runs": appended_fibre(),
     "collapse_loops": total_and_row_sums(),
     "unroll_and_jam": marked_for_unrolling(),
+    "take_rounds": rounds_in_two_totals(),
     "vectorise": marked_for_lanes(),
     "poll_for_interrupts": module_of(row_sums(vals[p])),
     "drop_unused_parameters": module_of(row_sums(vals[p])),

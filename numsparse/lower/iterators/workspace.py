@@ -30,8 +30,8 @@ from numsparse.lower.arithmetic import combined
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
-from numsparse.notation.expr import Operand
-from numsparse.plan.nests import WorkspaceSpec
+from numsparse.notation.expr import BOOL, Operand
+from numsparse.plan.nests import LevelPath, WorkspaceSpec
 from numsparse.runtime.intrinsics.networks import BLOCK
 
 
@@ -177,13 +177,15 @@ class RepeatingWorkspace(Workspace):
     def first_stamp(self) -> Var:
         return self.state("stamp", -ONE)
 
-    def repeats(self, coordinates: Value, start: Value, stop: Value) -> Value:
-        """Whether a fibre has the coordinates of the one before it. Before the first, the row is empty."""
+    def repeats(self, path: LevelPath, start: Value, stop: Value) -> Value:
+        """Whether a fibre has the coordinates and any flags of the last one. Before the first, the row is empty."""
+        compared = [self.frame.arrays(path)[path.level.coordinates or ""]]
+        compared += [self.frame.values(path.tensor)] if path.tensor.dtype == BOOL else []
         code, last, length = self.code, self.state("row_last", ZERO), self.state("row_length", ZERO)
         start, stop = code.let("row_start", start), code.let("row_stop", stop)
         same = code.variable("row_repeats", length.equals(stop - start))
         with code.when(same), code.count("row_q", 0, length, "the same coordinates as in the last row?") as step:
-            code.set(same, all_of(same, coordinates[start + step].equals(coordinates[last + step])))
+            code.set(same, all_of(same, *(own[start + step].equals(own[last + step]) for own in compared)))
         code.set(last, start)
         code.set(length, stop - start)
         return same

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from numsparse.algebra import neutral_element
 from numsparse.notation import expr as e
-from numsparse.notation.presence import masks_in, presence
+from numsparse.notation.presence import Condition, masks_in, presence
 from numsparse.plan.nests import LevelPath, ScheduledFold, paths
 from numsparse.plan.plan import Stage
 from numsparse.plan.search.cost import CostModel
@@ -12,17 +12,16 @@ from numsparse.storage.packed import is_compressed_rows
 
 
 def _deciding_fibre(fold: ScheduledFold) -> LevelPath | None:
-    """The fibre whose coordinates are all that the pattern of a row takes from the loops around."""
+    """The fibre whose coordinates, and values if they are flags, are all that a row's pattern takes from outside."""
     own, needed = {loop.index for loop in fold.loops}, masks_in(presence(fold.body))
-    reads = [leaf for leaf in needed if isinstance(leaf, e.Access) and not leaf.tensor.format.has_fill]
-    varying = [read for read in reads if not own.issuperset(read.free)]
-    if len(reads) < len(needed) or len(varying) != 1:
+    varying = [part for part in needed if not own.issuperset(part.free)]
+    read = next((part for part in varying if isinstance(part, e.Access)), None)
+    if not read or not set(varying) <= {read, Condition(read) if read.dtype == e.BOOL else read}:
         return None
-    (read,) = varying
     if read.padded or read.tensor.view or not is_compressed_rows(read.tensor.format):
         return None
     top, fibre = paths(read)
-    return fibre if top.subscript.bare and top.subscript.bare not in own and fibre.subscript.bare in own else None
+    return fibre if top.subscript.bare in fold.needs and fibre.subscript.bare in own else None
 
 
 def with_repeating_rows(stage: Stage, model: CostModel) -> Stage:
