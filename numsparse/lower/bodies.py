@@ -76,7 +76,7 @@ def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
 def _emit_stage(frame: Frame, stage: Stage, counting: bool) -> None:
     if counting:
         stage = replace(stage, fibre_checks=tuple(replace(own, test=own.when_counting) for own in stage.fibre_checks))
-    code, split, scope, nest = frame.code, stage.split, Scope(), NestBuilder(frame, stage)
+    code, split, scope, nest = frame.code, stage.split, Scope(), NestBuilder(frame, stage, counting)
     grids: dict[IndexVar, tuple[int, tuple[Value, ...]]]
     grids = {tiling.index: (tiling.tile, tuple(map(Literal, tiling.grid))) for tiling in stage.tilings}
     if split and split.cut is Partition.CYCLIC and not stage.processors:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from numsparse.formats.level import RowGroup
 from numsparse.ir.intrinsics import PREFETCH
 from numsparse.ir.statements import BREAK
-from numsparse.ir.values import FALSE, TRUE, Literal, least
+from numsparse.ir.values import FALSE, TRUE, Literal, Value, least
 from numsparse.lower.batched_loops import Batcher
 from numsparse.lower.expressions import Evaluator
 from numsparse.lower.hoisting import Hoister
@@ -19,6 +19,7 @@ from numsparse.lower.iterators.listed import TestedEntries
 from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import DistinctRow, RepeatingWorkspace, Row, RowIterator, Workspace
 from numsparse.lower.merges import Merge
+from numsparse.lower.openings import fetch_fibre
 from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
 from numsparse.lower.rounds import rounds_or_else
 from numsparse.lower.scope import MaybeValue, Scope
@@ -39,8 +40,8 @@ from numsparse.transform.reductions import filled
 class NestBuilder:
     """Emits the loops of one stage."""
 
-    def __init__(self, frame: Frame, stage: Stage) -> None:
-        self.frame, self.code, self.stage = frame, frame.code, stage
+    def __init__(self, frame: Frame, stage: Stage, counting: bool = False) -> None:
+        self.frame, self.code, self.stage, self.counting = frame, frame.code, stage, counting
         self.evaluator = Evaluator(frame, stage, self.run_fold)
         self.cursors = self.evaluator.cursors
         self.batcher = Batcher(self.cursors, stage, lambda expr, *rest: self.run(expr, (), *rest))
@@ -121,15 +122,23 @@ class NestBuilder:
 
     def prefetch(self, loop: Loop, scope: Scope) -> None:
         frame, machine = self.frame, self.frame.plan.model.machine
+        path = loop.streams[0].storage if loop.streams else None
+        if self.counting or not (isinstance(path, LevelPath) and path in scope.cursors):
+            return
+        if scope.cursors[path].present != TRUE:  # the level may have no entry at all
+            return
+
+        def later(steps: int) -> Value:
+            crd = frame.arrays(path)[path.level.coordinates or ""]
+            return crd[least(scope.cursors[path].start + steps, frame.length(crd) - 1)]
+
+        for fibre in loop.later_fibres:
+            fetch_fibre(frame, fibre, later(machine.entries_ahead // 4), with_values=True)  # each takes longer
         for tensor, lines in loop.prefetches:
-            path = loop.streams[0].storage
-            if isinstance(path, LevelPath) and path.level.coordinates and path in scope.cursors:
-                crd = frame.arrays(path)[path.level.coordinates]
-                later = crd[least(scope.cursors[path].start + machine.entries_ahead, frame.length(crd) - 1)]
-                row = frame.volume(tensor.dims[axis] for axis in tensor.format.order[1:])
-                values, start = frame.values(tensor), self.code.let("ahead", later * row)
-                with self.code.count("line", 0, Literal(lines)) as line:
-                    self.code.do(PREFETCH(values, start + line * (machine.cache_line // values.dtype.itemsize)))
+            row = frame.volume(tensor.dims[axis] for axis in tensor.format.order[1:])
+            values, start = frame.values(tensor), self.code.let("ahead", later(machine.entries_ahead) * row)
+            with self.code.count("line", 0, Literal(lines)) as line:
+                self.code.do(PREFETCH(values, start + line * (machine.cache_line // values.dtype.itemsize)))
 
     def iterator(self, stream: Stream, loop: Loop, scope: Scope, span: Range, sink: Sink) -> Iterator:
         storage, split = stream.storage, self.stage.split

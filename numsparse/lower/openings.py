@@ -87,9 +87,15 @@ def fetch_ahead(
         return value_of(subscript, Scope(indices={index: place})) * sign
 
     code.do(PREFETCH(pos, row_after(2 * _AHEAD)))
-    row = code.let("next_row", row_after(_AHEAD))
-    with code.when(WITHIN(row, 0, frame.size(top.dim))):
-        start = code.let("start", pos[row])
-        for buffer in (arrays[path.level.coordinates or ""], *[frame.values(tensor)] * with_values):
+    fetch_fibre(frame, path, row_after(_AHEAD), with_values)
+
+
+def fetch_fibre(frame: Frame, path: LevelPath, row: Value, with_values: bool) -> None:
+    """Prefetch the start of a matrix's row, which may be no row at all."""
+    assert path.parent
+    code, arrays = frame.code, frame.arrays(path)
+    with code.when(WITHIN(row := code.let("next_row", row), 0, frame.size(path.parent.dim))):
+        start = code.let("start", arrays[path.level.offsets or ""][row])
+        for buffer in (arrays[path.level.coordinates or ""], *[frame.values(path.tensor)] * with_values):
             code.do(PREFETCH(buffer, start))
             code.do(PREFETCH(buffer, start + (frame.plan.model.machine.cache_line // buffer.dtype.itemsize - 1)))

@@ -127,6 +127,7 @@ class Loop:
     branch_free: bool = False  # a merge runs one body at every step, and selects
     erratic: bool = False  # so does a lone stream, as its steps may give nothing
     prefetches: tuple[tuple[Operand, int], ...] = ()  # so many cache lines of the row that a later entry will read
+    later_fibres: tuple[LevelPath, ...] = ()  # and the start of these fibres, which a later entry will open
 
 
 class ScheduledFold(Fold):

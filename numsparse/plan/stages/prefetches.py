@@ -1,6 +1,7 @@
-"""Which rows of dense operands a loop over stored entries asks for before it needs them."""
+"""Which rows of operands a loop over stored entries asks for before it needs them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from numsparse.notation import expr as e
@@ -8,6 +9,18 @@ from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
 from numsparse.plan.plan import Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.plan.stages.unrolling import usual_length
+from numsparse.storage.packed import is_compressed_rows
+
+
+def _fibres_into_row(loop: Loop, fold: ScheduledFold | None, model: CostModel) -> Iterator[LevelPath]:
+    """The rows of large matrices that a loop's coordinates pick, and that the next adds to a workspace."""
+    if fold and fold.row and not fold.row.distinct and [own.index for own in fold.loops[-2:-1]] == [loop.index]:
+        for stream in fold.loops[-1].streams:
+            path = stream.storage
+            if isinstance(path, LevelPath) and is_compressed_rows(path.tensor.format) and not path.tensor.view:
+                size = model.estimates.entries(path.tensor) * (path.tensor.dtype.itemsize + 4)
+                if path.subscripts[0].bare is loop.index and size > model.machine.cached_bytes:
+                    yield path
 
 
 def with_prefetches(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: CostModel) -> Loop:
@@ -16,6 +29,8 @@ def with_prefetches(loop: Loop, fold: ScheduledFold | None, stage: Stage, model:
     path = loop.streams[0].storage if len(loop.streams) == 1 else None
     if not (isinstance(path, LevelPath) and path.level.coordinates and path.subscript.bare and not path.tensor.view):
         return loop
+    if estimates.measured and path.level.contiguous and not (loop.guarded or path.level.block):
+        loop = replace(loop, later_fibres=tuple(_fibres_into_row(loop, fold, model)))
     is_plain = not (loop.guarded or loop.lookups or loop.unrolling.jam > 1 or stage.counts_first or stage.groups)
     if not (is_plain and estimates.measured and path.parent and usual_length(path, estimates) < machine.medium_fibre):
         return loop
