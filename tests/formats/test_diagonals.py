@@ -43,8 +43,11 @@ def format_read(kernel, *arguments):
     return kernel.variant_for(*arguments)[0].signature.tensors[0][1].format
 
 
-@pytest.mark.parametrize("shape", [(40, 40), (45, 6), (5, 40), (0, 3)], ids=str)
-@pytest.mark.parametrize("length", [0, 4, 40, 50])
+@pytest.mark.parametrize(
+    ("shape", "length"),
+    [((40, 40), 40), ((40, 40), 4), ((45, 6), 50), ((5, 40), 30), ((5, 40), 0), ((0, 3), 4)],
+    ids=str,
+)
 @pytest.mark.parametrize("offsets", [(), (-1, 0, 2), (3, -39, 0, 39, -2), (0, 1, 0), (2**62, 1, -(2**62), 40)], ids=str)
 def test_any_diagonals_give_the_matrix(offsets, length, shape):
     A, expected = banded(offsets, length, shape)

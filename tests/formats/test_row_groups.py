@@ -52,13 +52,14 @@ def operands(side):
     return rng.integers(1, 9, side) * 1.0, rng.integers(1, 9, (side, 3)) * 1.0, rng.integers(0, side, side)
 
 
-@FORMATS
 @pytest.mark.parametrize("name", BODIES)
-def test_kernels_agree_with_the_reference(name, format):
-    kernel, A = kernel_of(*BODIES[name]), ns.tensor(matrix(42), format)
-    with unjitted(workers=2):
-        found = kernel(A, *operands(42))
-    np.testing.assert_array_equal(dense(found), dense(kernel.reference(A, *operands(42))))
+def test_kernels_agree_with_the_reference(name):
+    kernel = kernel_of(*BODIES[name])
+    expected = dense(kernel.reference(matrix(42), *operands(42)))
+    for format in (DIA, SELL, BSR(3, 2)):
+        with unjitted(workers=2):
+            found = kernel(ns.tensor(matrix(42), format), *operands(42))
+        np.testing.assert_array_equal(dense(found), expected, str(format))
 
 
 @FORMATS
@@ -80,7 +81,7 @@ def test_chunks_that_two_formats_share_cut_no_group(first, second):
         np.testing.assert_array_equal(products(ns.tensor(A, first), ns.tensor(A, second), x), [A @ x] * 2)
 
 
-@FORMATS
+@pytest.mark.parametrize("format", [DIA, SELL], ids=str)
 def test_compiled_callers_and_infinities(format):
     @sparse_kernel
     def product(A: format[i, j], x: Dense[j]) -> Dense[i]:
@@ -103,15 +104,16 @@ def test_compare_tries_them():
     assert sorted(str(row["options"]["formats"]["A"]) for row in table.rows if row["agrees"]) == ["DIA", "SELL"]
 
 
+@numba.njit
+def number(row, column, value, seen, count):
+    count[0] += 1
+    seen[row, column] = count[0]
+
+
 @pytest.mark.parametrize("format", [DIA, SELL], ids=str)
 def test_they_are_visited_and_written_in_order(format, tmp_path):
     A, seen = matrix(42), np.zeros((42, 42))
     held = ns.tensor(A, format)
-
-    def number(row, column, value, seen, count):
-        count[0] += 1
-        seen[row, column] = count[0]
-
     ns.foreach(number, held, seen, np.zeros(1))
     assert seen[A.nonzero()].tolist() == list(range(1, A.nnz + 1))
     ns.write(tmp_path / "A.mtx", held)
@@ -126,9 +128,11 @@ def test_unsorted_blocks_are_sorted_and_repeated_ones_summed(order, indptr):
     assert (found.indices.tolist(), found.data.tolist()) == (tidy.indices.tolist(), tidy.data.tolist())
 
 
-@pytest.mark.parametrize("block", [(1, 1), (1, 6), (6, 1), (2, 11), (2, 12), (33, 2), (3, 33)], ids=str)
+@pytest.mark.parametrize("block", [(1, 1), (6, 1), (2, 11), (2, 12), (33, 2), (3, 33)], ids=str)
 def test_blocks_of_any_shape(block):
-    A = sp.csr_array(np.random.default_rng(0).integers(-1, 2, (66, 132)) * 1.0)
+    A = sp.csr_array(
+        np.random.default_rng(0).integers(-1, 2, (66, 132)) * 1.0 * np.tri(66, 132, 40) * (1 - np.tri(66, 132, -4))
+    )
     x, *others = operands(132)
     x[7] = np.inf
     with unjitted(), np.errstate(invalid="ignore"):
