@@ -230,6 +230,12 @@ class CopyStructure(Assemble):
     threads: Threads
 
 
+class Spare(HostStatement):
+    """Offer an array that the host is done with to a later call."""
+
+    array: Var
+
+
 class Free(HostStatement):
     arrays: tuple[Var, ...]
 

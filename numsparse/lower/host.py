@@ -15,8 +15,8 @@ from numsparse.lower.scope import Scope
 from numsparse.lower.sinks.entries import columns_of, most_per_row, offsets_of, spans_of, top_limit
 from numsparse.lower.sinks.stores import flags_of
 from numsparse.lower.symbols import Frame, Symbols
-from numsparse.notation.expr import Access, Expr, Operand, Param, distinct
-from numsparse.plan.nests import Inverse, paths
+from numsparse.notation.expr import Access, Expr, Operand, Param, accesses, distinct
+from numsparse.plan.nests import Intermediate, Inverse, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Plan, Stage
 from numsparse.plan.search.cost import Chain
 from numsparse.plan.search.products import Matrices
@@ -210,6 +210,17 @@ class _Host:
             described = frame.format(target), self.shape(target), offsets, entries, self.plan.types.index
             self.emit(h.Pack(frame.buffers(target), target, *described))
 
+    def spare_copies(self, number: int) -> None:
+        """Offer the dense copies, and the temporaries that they were made from, which a launch was the last to need."""
+        own, *later = self.plan.launches[number:]
+        read = [[read.tensor for stage in one.stages for read in accesses(stage.body)] for one in (own, *later)]
+        needed = {tensor for tensors in read[1:] for copy in tensors for tensor in (copy, copy.original)}
+        needed.update(stage.pattern_reads[0].tensor for stage in self.plan.stages if stage.method is Assembly.COPY)
+        for copy in distinct(read[0]):
+            if copy.format.is_dense and isinstance(copy.producer, Transposed):
+                made = (copy, copy.original) if isinstance(copy.original.producer, Intermediate) else (copy,)
+                self.emit(*(h.Spare((), self.frame.values(tensor)) for tensor in made if tensor not in needed))
+
     def launch(self, launch: Launch, number: int) -> None:
         frame, first = self.frame, launch.stages[0]
         for check in launch.checks:
@@ -248,6 +259,7 @@ def lower(plan: Plan, reserved: Iterable[str]) -> Module:
     with host.code.block() as block:
         for number, launch in enumerate(plan.launches):
             host.launch(launch, number)
+            host.spare_copies(number)
         host.emit(h.Finish((), tuple(map(host.frame.buffers, plan.results))))
     if any(var.name == host.hash_capacity.name for statement in walk(tuple(block)) for var in statement.reads):
         host.parameters.append(Parameter(host.hash_capacity, Role.HASH_CAPACITY))

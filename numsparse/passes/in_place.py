@@ -15,7 +15,7 @@ from numsparse.ir.values import TRUE, Op, Value, Var, and_then, negate, substitu
 from numsparse.notation.expr import Apply, distinct, nodes
 from numsparse.plan.plan import Check, Plan
 
-_HARMLESS = (s.Assign, s.If, h.FormTeam, h.Cut, h.Check, h.MultiplyMatrices, h.Free, h.Finish)
+_HARMLESS = (s.Assign, s.If, h.FormTeam, h.Cut, h.Check, h.MultiplyMatrices, h.Spare, h.Free, h.Finish)
 _GOES_ON = (s.Status.DONE, s.Status.INTERRUPTED, s.Status.SUSPECT)  # the last can't follow an early check
 
 

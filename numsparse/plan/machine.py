@@ -38,6 +38,7 @@ class Machine:
     append: float = 1.5  # an entry of a sparse result that comes in order
     sort: float = 30.0  # one that doesn't
     transpose: float = 8.0  # an entry of a copy that is made by counting
+    dense_copy: float = 1.6  # an element of a copy in another layout, with its share of new pages
     invert: float = 6.0  # a key of an index array that is sorted by counting
     workspace_update: float = 2.5
     hashed_update: float = 8.0

@@ -1,6 +1,6 @@
-"""A few buffers kept between calls, for results that are filled to a bound and then copied out.
+"""A few buffers kept between calls, for copies of dense operands, and for results that are copied out of their bound.
 
-Allocating both anew each time makes the C allocator hand pages back to the system and fault them in again, which can
+Allocating them anew each time makes the C allocator hand pages back to the system and fault them in again, which can
 cost more than the loops. At most `_MOST_BYTES` stay.
 """
 

@@ -10,12 +10,13 @@ from numsparse.runtime.jit.body import SharedBody
 from numsparse.runtime.jit.pointer import part
 from numsparse.runtime.jit.primitive import WORD, Call, primitive
 from numsparse.runtime.memory import copied, empty
+from numsparse.runtime.spares import take_spare
 from numsparse.runtime.status import DONE
 from numsparse.runtime.threads.launch import launch
 from numsparse.runtime.threads.team import Threads, form_team, split_evenly
 
 _FEWEST_BLOCKED = 1 << 14  # NumPy copies fewer elements as quickly, and needs no compiling
-_LONG_RUN = 32  # it also moves this many consecutive ones at full speed
+_LONG_RUN = 6  # and runs of this many consecutive ones faster
 _LINES, _TILE = 32, 4
 _WORK_PER_ELEMENT = 0.6
 
@@ -89,10 +90,14 @@ def _merged_axes(array: np.ndarray) -> list[tuple[int, int]]:
 
 def flat_copy(array: np.ndarray, threads: Threads = Threads.AUTO) -> np.ndarray:
     """The elements of an aligned array in C's order, in a new one."""
-    axes = _merged_axes(array) if array.size >= _FEWEST_BLOCKED else []
-    if len(axes) != 2 or (axes[1][1] == 1 and axes[1][0] >= _LONG_RUN):
+    if array.size < _FEWEST_BLOCKED:
         return copied(array).ravel()
-    new, (old, offset) = empty(array.size, array.dtype), spanned(array)
+    axes, spare = _merged_axes(array), take_spare(array.size, array.dtype)
+    new = empty(array.size, array.dtype) if spare is None else spare
+    if len(axes) != 2 or (axes[1][1] == 1 and axes[1][0] >= _LONG_RUN):
+        np.copyto(new.reshape(array.shape), array)
+        return new
+    old, offset = spanned(array)
     sides = sorted([(*axes[0], axes[1][0]), (*axes[1], 1)], reverse=True)
     (lines, old_line, new_line), (length, old_step, new_step) = sides
     team = form_team(_WORK_PER_ELEMENT * array.size, threads)

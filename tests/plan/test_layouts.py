@@ -9,6 +9,7 @@ from support.unjitted import unjitted
 
 import numsparse as ns
 from numsparse.calls import probes
+from numsparse.runtime import strided as strided_copies
 from numsparse.storage import strided
 
 RNG = np.random.default_rng(0)
@@ -88,6 +89,17 @@ def test_a_large_array_is_copied_only_where_the_loops_come_back_to_it():
     assert copies(ns.sparse_kernel(picked), X[:, ::2], np.arange(100)) == []
     assert copies(ns.sparse_kernel(from_the_left), X.T, B) == ["t_T"]
     assert copies(ns.sparse_kernel(from_the_left), X.T.copy(), B) == ["Y_T", "t_T"]
+
+
+def test_a_kept_copy_is_never_a_result_or_an_argument(monkeypatch):
+    monkeypatch.setattr(strided_copies, "_FEWEST_BLOCKED", 1)
+    operands = [RNG.random((32, 40)) for _ in range(3)]
+    expected = [Y @ A for Y in operands]
+    with forced(AT_SCALE), unjitted():
+        kernel = ns.sparse_kernel(from_the_left)
+        found = [kernel(Y, A) for Y in operands]
+        assert kernel.variant_for(operands[0], A)[0].source.text.count("keep_spare(") == 2
+    assert all(map(np.allclose, found, expected)) and all(map(np.allclose, (Y @ A for Y in operands), expected))
 
 
 def test_small_arrays_and_integers_are_copied_at_once():

@@ -8,7 +8,7 @@ import numpy as np
 from numsparse.algebra import Operation
 from numsparse.host import statements as h
 from numsparse.ir.statements import Status
-from numsparse.runtime import assembly, blas, checks, inverting, memory, status
+from numsparse.runtime import assembly, blas, checks, inverting, memory, spares, status
 from numsparse.runtime.intrinsics import (
     elementary,
     fibres,
@@ -99,6 +99,7 @@ STEPS: dict[type[h.HostStatement], Function] = {
     h.SpansOfRows: assembly.spans_of_pattern,
     h.Compact: assembly.compact,
     h.Sort: assembly.sort_entries,
+    h.Spare: spares.keep_spare,
     h.Pack: steps.pack_entries,
     h.CopyStructure: steps.copy_structure,
 }

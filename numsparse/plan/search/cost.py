@@ -85,7 +85,7 @@ class CostModel:
         """The cost of making a copy from its original."""
         machine, entries = self.machine, self.estimates.entries(copy.original)
         if copy.format.is_dense:
-            return 2 * machine.launch + entries * 2 * machine.dense_cell
+            return 2 * machine.launch + entries * machine.dense_copy
         in_rows = [format for format in (copy.format, copy.original.format) if format.levels[0].full]
         rows = sum(self.estimates.size(copy.dims[format.order[0]]) for format in in_rows)
         each = machine.transpose * (3 - len(in_rows)) if copy.format.levels[0].full else machine.sort
