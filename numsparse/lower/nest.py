@@ -133,7 +133,7 @@ class NestBuilder:
             return crd[least(scope.cursors[path].start + steps, frame.length(crd) - 1)]
 
         for fibre in loop.later_fibres:
-            fetch_fibre(frame, fibre, later(machine.entries_ahead // 4), with_values=True)  # each takes longer
+            fetch_fibre(frame, fibre, later(machine.fibres_ahead), with_values=True)
         for tensor, lines in loop.prefetches:
             row = frame.volume(tensor.dims[axis] for axis in tensor.format.order[1:])
             values, start = frame.values(tensor), self.code.let("ahead", later(machine.entries_ahead) * row)
@@ -188,7 +188,8 @@ class NestBuilder:
             row = RepeatingWorkspace(*made, node.operation)
             with self.code.when(row.repeats(path, *self.cursors.fibre(path, self.cursors.above(path, scope)))):
                 row.clear_values()
-                fill(RowSink(row, known=True))
+                cached = tuple(replace(loop, later_fibres=()) for loop in node.loops)  # the last row read the same
+                self.run(node.body, cached, scope.child(), RowSink(row, known=True))
             with self.code.otherwise():
                 row.begin()
                 fill(RowSink(row))

@@ -42,8 +42,8 @@ class Machine:
     invert: float = 6.0  # a key of an index array that is sorted by counting
     workspace_update: float = 2.5
     hashed_update: float = 8.0
-    erratic_share: tuple[float, float] = 0.15, 2  # of a workspace's updates that are new, if a branch would miss
-    repeating_fibre: float = 16  # from this mean length, it pays to ask whether a row has the pattern of the last
+    erratic_share: float = 0.15  # of a workspace's updates that are new; above it, a branch on that misses too often
+    repeating_fibre: float = 20  # from this mean length, it pays to ask whether a row has the pattern of the last
     row_entry: float = 5.0  # taking an entry out of a workspace
     wide_totals: float = 3.0  # a factor on adding a float32 to memory, if that takes 64-bit totals
     flagged_totals: float = 2.0  # a factor on any other reduction in memory, which notes where it has a value
@@ -83,6 +83,7 @@ class Machine:
     cache_line: int = 64  # bytes
     cached_bytes: int = 1 << 21  # a larger operand has left the nearest caches
     entries_ahead: int = 16
+    fibres_ahead: int = 4
 
     # Merges in lanes
     permutes_lanes: bool = "avx2" in target_features()  # by numbers in a register; without that, they are slower

@@ -155,3 +155,18 @@ def test_a_row_that_a_dense_operand_scales_needs_no_loop_of_its_own():
         found = scaled(A, B, x)
     assert "first_row + key //" in scaled.variant_for(A, B, x)[0].source.text
     assert_stores(found.tocsr(), x[:, None] * A.toarray() - B.toarray(), (A + B).toarray())
+
+
+@pytest.mark.parametrize(
+    ("lengths", "takes_lanes"),
+    [((1 / 16, 1 / 16), True), ((1 / 32, 1 / 32), False), ((16, 1), True), ((32, 1), False)],
+    ids=["full batches", "nearly empty batches", "uneven", "lopsided"],
+)
+def test_the_plan_takes_lanes_where_there_is_enough_to_merge(lengths, takes_lanes):
+    @ns.sparse_kernel
+    def add(A: CSR[i, j], B: CSR[i, j]) -> CSR[i, j]:
+        return A + B
+
+    A, B = (sp.random_array((512, 512), density=length / 512, format="csr", rng=0) for length in lengths)
+    with forced({"thresholds": {"worth_a_batch": 96, "batch_rows": 1024}}):
+        assert in_lanes(add, A, B) == takes_lanes

@@ -42,7 +42,7 @@ THRESHOLDS = {
     "cached_bytes cache_line entries_ahead": [(0, 16, 2)],
     "BLOCK": [(1,), (2,), (2,)],
     "flat_tile_bytes short_tile_bytes": [(32, 16), (64, 32)],
-    "erratic_share repeating_fibre": [((0, 9), 0), ((9, 9), 0), ((9, 9), 99)],
+    "erratic_share repeating_fibre": [(0, 0), (9, 0), (9, 99)],
     "gallop_ratio": [(0,), (1,)],
     "guide_ratio hub_bias": [(0, 64), (1, 64), (1, 0)],
     "_WORTH_SAMPLING _PRIOR_MATCHES": [(0, 8), (0, 0.01)],

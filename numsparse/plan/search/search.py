@@ -277,7 +277,7 @@ class Search:
         filling = inner.points * (self.machine.hashed_update if row.hashed else self.machine.workspace_update)
         entries = min(inner.points, self.estimates.present(node, node.free))
         if neutral_element(node.operation, node.dtype) is not None and self.estimates.measured:
-            row = replace(row, erratic=entries > self.machine.erratic_share[0] * inner.points)
+            row = replace(row, erratic=entries > self.machine.erratic_share * inner.points)
         clearing = 0.0 if row.hashed else self.estimates.size(along) * self.machine.dense_cell
         expr = ScheduledFold(node.operation, inner.expr, node.over, None, inner.loops, row)
         return Candidate(expr, inner.cost + filling + entries * self.machine.row_entry + clearing, inner.apart)
