@@ -20,7 +20,7 @@ from numsparse.tuning.tables import text_table
 from numsparse.tuning.timing import show_seconds, time_calls
 
 _ROWS, _PER_ROW, _REACH = 50_000, 16, 500
-_ALWAYS_AFFORDABLE = 1 << 20
+_FEW_CELLS = 1 << 20
 
 
 def _generated() -> sp.coo_array:
@@ -34,7 +34,7 @@ def _compacted(data: sp.coo_array) -> sp.coo_array:
     """Without the unused coordinates of any axis too long for a dense vector."""
     coords, shape = list(data.coords), list(data.shape)
     for axis, length in enumerate(data.shape):
-        if length > 2 * data.nnz + _ALWAYS_AFFORDABLE:
+        if length > 2 * data.nnz + _FEW_CELLS:
             used, coords[axis] = np.unique(coords[axis], return_inverse=True)
             shape[axis] = len(used)
     return sp.coo_array((data.data, tuple(coords)), shape=tuple(shape))

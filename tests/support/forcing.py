@@ -17,8 +17,10 @@ Neither may change a result. The facts of a call stay true. A case's `knobs` are
 import contextlib
 import dataclasses
 import functools
+import inspect
 import itertools
 import math
+import re
 import sys
 import weakref
 
@@ -134,7 +136,8 @@ def _misled(wrong, measured, facts, tensors, program):
 def _holders(name):
     """The module that defines a constant, and those that import it."""
     found = [module for path, module in sys.modules.items() if path.startswith("numsparse.") and name in vars(module)]
-    assert found, f"numsparse has no constant {name}"
+    defining = [own for own in found if re.search(rf"^(\w+, )*{name}\b[\w, ]* =", inspect.getsource(own), re.MULTILINE)]
+    assert len(defining) == 1, f"{name} must name one constant, or a test would lower another too"
     return found
 
 

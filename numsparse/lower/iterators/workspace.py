@@ -32,7 +32,7 @@ from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import BOOL, Operand
 from numsparse.plan.nests import LevelPath, WorkspaceSpec
-from numsparse.runtime.intrinsics.networks import BLOCK
+from numsparse.runtime.intrinsics.networks import BLOCK_KEYS
 
 
 class Row(ABC):
@@ -42,7 +42,7 @@ class Row(ABC):
         self.frame, self.code, self.row, self.dtype, self.owner = frame, frame.code, row, dtype, owner
         self.size = frame.scalar("hash_capacity") if row.hashed else frame.size(row.index)
         self.values = self.array("vals", self.size + 1, dtype, Contents.ZEROS)  # by coordinate or slot, and a spare
-        self.touched = self.array("crd", self.size + BLOCK, frame.plan.types.index, Contents.ANYTHING)
+        self.touched = self.array("crd", self.size + BLOCK_KEYS, frame.plan.types.index, Contents.ANYTHING)
         self.count = self.state("row_count", ZERO)
         self.is_sorted = self.state("row_sorted", TRUE if row.distinct else FALSE)
 

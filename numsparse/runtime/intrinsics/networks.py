@@ -14,7 +14,7 @@ from numba import types
 from numsparse.runtime.compat import cgutils
 from numsparse.runtime.jit.primitive import WORD, Call, hidden, primitive
 
-LANES, BLOCK = 8, 64  # a block fills half of AVX2's registers
+LANES, BLOCK_KEYS = 8, 64  # a block fills half of AVX2's registers
 PADDING = 2**31 - 1
 _KEY = ir.IntType(32)
 _KEYS = ir.VectorType(_KEY, LANES)
@@ -98,10 +98,10 @@ def _step_between_blocks(builder: ir.IRBuilder, keys: ir.Value, count: ir.Value,
     """A block past the end would hold only padding, which no step moves."""
     mask = builder.sub(builder.add(bit, bit), WORD(LANES)) if mirror else bit
     with (
-        _each(builder, bit, count, BLOCK) as start,
+        _each(builder, bit, count, BLOCK_KEYS) as start,
         builder.if_then(builder.icmp_signed("!=", builder.and_(start, bit), WORD(0))),
     ):
-        for later in _starts(builder, start, BLOCK):
+        for later in _starts(builder, start, BLOCK_KEYS):
             pair = _Vectors(builder, keys, (builder.xor(later, mask), later), columns=False)
             pair.step(2 * LANES - 1 if mirror else LANES)
             pair.store()
@@ -109,15 +109,15 @@ def _step_between_blocks(builder: ir.IRBuilder, keys: ir.Value, count: ir.Value,
 
 def _merge_blocks(builder: ir.IRBuilder, keys: ir.Value, count: ir.Value) -> None:
     """Sorted blocks into one run."""
-    last = builder.udiv(builder.sub(count, WORD(1)), WORD(BLOCK))
+    last = builder.udiv(builder.sub(count, WORD(1)), WORD(BLOCK_KEYS))
     with _each(builder, WORD(0), builder.sub(WORD(64), builder.ctlz(last, ir.IntType(1)(0))), 1) as level:
-        run = builder.shl(WORD(BLOCK), level)
+        run = builder.shl(WORD(BLOCK_KEYS), level)
         _step_between_blocks(builder, keys, count, run, mirror=True)
         with _each(builder, WORD(1), builder.add(level, WORD(1)), 1) as halvings:
             _step_between_blocks(builder, keys, count, builder.lshr(run, halvings), mirror=False)
-        with _each(builder, WORD(0), count, BLOCK) as start:
-            block = _Vectors(builder, keys, _starts(builder, start, BLOCK), columns=False)
-            for mask in _halving(BLOCK // 2):
+        with _each(builder, WORD(0), count, BLOCK_KEYS) as start:
+            block = _Vectors(builder, keys, _starts(builder, start, BLOCK_KEYS), columns=False)
+            for mask in _halving(BLOCK_KEYS // 2):
                 block.step(mask)
             block.store()
 
@@ -128,8 +128,8 @@ def _define_sort(function: ir.Function) -> None:
         with builder.if_then(builder.icmp_signed("<=", count, WORD(length))):
             _sort_block(builder, keys, WORD(0), count, length)
             builder.ret_void()
-    with _each(builder, WORD(0), count, BLOCK) as start:
-        _sort_block(builder, keys, start, count, BLOCK)
+    with _each(builder, WORD(0), count, BLOCK_KEYS) as start:
+        _sort_block(builder, keys, start, count, BLOCK_KEYS)
     _merge_blocks(builder, keys, count)
     builder.ret_void()
 
