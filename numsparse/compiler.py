@@ -5,10 +5,11 @@ function --trace--> Program --type--> Program --normalise--> Core --plan--> Plan
 The front end traces a function once. `calls/variants.py` types its program for a call, and the rest is here.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from numsparse.backend.numba.printer import PrintedModule, print_module
 from numsparse.backend.numba.spelling import RESERVED
+from numsparse.host.statements import Module
 from numsparse.host.verify import verify_module
 from numsparse.lower.host import lower
 from numsparse.notation.program import Program
@@ -16,8 +17,10 @@ from numsparse.passes.base import Pass
 from numsparse.passes.collapse import collapse_loops
 from numsparse.passes.dead_code import inline_temporaries, remove_dead
 from numsparse.passes.distribute import distribute
+from numsparse.passes.in_place import writing_in_place
 from numsparse.passes.lifetimes import drop_unused_parameters, free_arrays
 from numsparse.passes.merges import lower_merges
+from numsparse.passes.patterns import copy_while_checking
 from numsparse.passes.polling import poll_for_interrupts
 from numsparse.passes.rounds import take_rounds
 from numsparse.passes.runs import append_runs
@@ -40,12 +43,13 @@ PASSES: tuple[Pass, ...] = (
     unroll_and_jam,
     take_rounds,
     vectorise,
+    copy_while_checking,
     poll_for_interrupts,
     drop_unused_parameters,
     free_arrays,
 )
 # Without the passes that only tune, the loops read more easily.
-_TUNING = (append_runs, collapse_loops, unroll_and_jam, take_rounds, vectorise, poll_for_interrupts)
+_TUNING = PASSES[PASSES.index(append_runs) : PASSES.index(drop_unused_parameters)]
 PLAIN_PASSES = tuple(own for own in PASSES if own not in _TUNING)
 
 
@@ -65,7 +69,17 @@ def fit_to_widths(plan: Plan, widths: Mapping[str, int]) -> tuple[Plan, PrintedM
 
 
 def generate(plan: Plan, passes: Sequence[Pass] = PASSES) -> PrintedModule:
+    return print_module(verify_module(_lowered(plan, passes)))
+
+
+def generate_in_place(plan: Plan, wanted: Mapping[int, Collection[str]]) -> PrintedModule:
+    """The source for `writing_in_place`, which copies no pattern."""
+    module = _lowered(plan, [own for own in PASSES if own is not copy_while_checking])
+    return print_module(verify_module(writing_in_place(module, plan, wanted)))
+
+
+def _lowered(plan: Plan, passes: Sequence[Pass]) -> Module:
     module = lower(plan, RESERVED)
     for run in passes:
         module = run(module)
-    return print_module(verify_module(module))
+    return module

@@ -8,15 +8,14 @@ import numpy as np
 
 from numsparse.backend.numba import loader
 from numsparse.backend.numba.loader import Buffers, HostFunction
-from numsparse.backend.numba.printer import PrintedModule, print_module
+from numsparse.backend.numba.printer import PrintedModule
 from numsparse.calls.probes import PROBE_ERRORS, PROBES
 from numsparse.calls.recent import Recent
 from numsparse.calls.results import axis_sizes
+from numsparse.compiler import generate_in_place
 from numsparse.host.signature import Role
-from numsparse.host.verify import verify_module
 from numsparse.notation.expr import Operand
 from numsparse.notation.node import deep_stack
-from numsparse.passes.in_place import writing_in_place
 from numsparse.plan.plan import Assembly, Plan
 from numsparse.plan.stages.overwriting import overwritable
 from numsparse.runtime.comparing import are_equal
@@ -94,7 +93,7 @@ class Outlets:
     """How one variant's results reach a caller's arrays. A host is made for each way in which those are given."""
 
     def __init__(self, plan: Plan, source: PrintedModule, load: Callable[[PrintedModule], loader.Loaded]) -> None:
-        self.plan, self.source, self.load = plan, source, load
+        self.plan, self.load = plan, load
         fields = {n: own for n, own in enumerate(source.module.parameters) if own.role is Role.FIELD}
         self.arrays = [place for place, own in fields.items() if own.var.use]
         starts = {own.name: place for place, own in fields.items() if not own.number}
@@ -107,7 +106,7 @@ class Outlets:
 
     def _new_host(self, request: Request) -> _InPlace | None:
         with deep_stack():
-            printed = print_module(verify_module(writing_in_place(self.source.module, self.plan, dict(request))))
+            printed = generate_in_place(self.plan, dict(request))
         taken = tuple(own.number for own in printed.module.parameters if own.role is Role.OUT)
         return _InPlace(self.load(printed).host, taken) if taken else None
 

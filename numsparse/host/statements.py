@@ -230,6 +230,13 @@ class CopyStructure(Assemble):
     threads: Threads
 
 
+class TrimRows(Assemble):
+    """The entries of compressed rows, less any slack after the last."""
+
+    offsets: Var
+    entries: Values
+
+
 class Spare(HostStatement):
     """Offer an array that the host is done with to a later call."""
 

@@ -136,6 +136,12 @@ def compact(team: Team, spans: np.ndarray, pos: np.ndarray | None, buffers: Arra
     return _sparing(buffers, exact)
 
 
+def trim_rows(pos: np.ndarray, buffers: Arrays) -> Arrays:
+    """The entries of compressed rows, less any slack after the last."""
+    total = pos[-1]
+    return buffers if total == len(buffers[0]) else [buffer[:total] for buffer in buffers]
+
+
 def sort_entries(sizes: tuple[int, ...], buffers: Arrays, threads: Threads = Threads.AUTO) -> list[np.ndarray]:
     """Sort coordinate columns and their values. Gives the distinct coordinates, the values, and where runs start."""
     columns, values = sorted_entries(buffers[:-1], buffers[-1], sizes, threads)

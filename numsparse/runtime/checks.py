@@ -9,7 +9,7 @@ from numba import types
 from numsparse.runtime.compat import cgutils
 from numsparse.runtime.intrinsics.scalar import least, within
 from numsparse.runtime.jit.body import SharedBody
-from numsparse.runtime.jit.compiling import jitable
+from numsparse.runtime.jit.compiling import inlined, jitable
 from numsparse.runtime.jit.pointer import Pointer, clear, part
 from numsparse.runtime.jit.primitive import WORD, Call, primitive
 from numsparse.runtime.status import DONE, SUSPECT
@@ -33,13 +33,18 @@ def _read(builder: ir.IRBuilder, buffer: ir.Value, position: ir.Value, offset: i
 
 
 def _emit_outside(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    crd, start, stop, size, *marks = call.args
+    crd, start, stop, size = call.args[:4]
+    marks, copy, *_ = *(own for own, kind in zip(call.args[4:], call.kinds[4:], strict=True) if kind != types.none), None, None
 
     def larger(top: ir.Value, position: ir.Value) -> ir.Value:
         value = _read(builder, crd, position)
+        if copy:
+            narrower = value.type.width > copy.type.pointee.width
+            stored = (builder.trunc if narrower else builder.sext)(value, copy.type.pointee)
+            builder.store(stored, builder.gep(copy, [position], inbounds=True))
         if marks:  # a coordinate that is out of order counts as -1
             rises = builder.sext(builder.icmp_signed(">", value, _read(builder, crd, position, -1)), value.type)
-            mark = builder.sext(_read(builder, marks[0], builder.sub(position, start)), value.type)
+            mark = builder.sext(_read(builder, marks, builder.sub(position, start)), value.type)
             value = builder.or_(value, builder.not_(builder.or_(rises, mark)))
         return builder.select(builder.icmp_unsigned(">", value, top), value, top)
 
@@ -47,12 +52,17 @@ def _emit_outside(builder: ir.IRBuilder, call: Call) -> ir.Value:
     return builder.and_(builder.icmp_unsigned(">=", top, size), builder.icmp_signed("<", start, stop))
 
 
-@primitive(lambda crd, start, stop, size, *marks: (types.boolean, crd, *(types.int64,) * 3, *marks), _emit_outside)
-def any_outside(crd: np.ndarray, start: int, stop: int, size: int, marks: np.ndarray | None = None) -> bool:
+@primitive(lambda crd, start, stop, size, *rest: (types.boolean, crd, *(types.int64,) * 3, *rest), _emit_outside)
+def any_outside(
+    crd: np.ndarray, start: int, stop: int, size: int, marks: np.ndarray | None = None, copy: np.ndarray | None = None
+) -> bool:
     """Whether a coordinate in the range is negative or at least `size`.
 
     With `marks`, which has -1 or 0 for each of them, also whether one that has 0 fails to exceed the one before it.
+    Each is also written to its place in any `copy`.
     """
+    for p in range(start, stop) if copy is not None else ():
+        copy[p] = crd[p]
     stalls = marks is not None and any(not marks[p - start] and crd[p] <= crd[p - 1] for p in range(start, stop))
     return stalls or any(not 0 <= crd[p] < size for p in range(start, stop))
 
@@ -92,21 +102,37 @@ def rows_corrupt(pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: i
 
 
 @jitable
-def rows_untidy(pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: int, size: int) -> bool:
+def rows_untidy(
+    pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: int, size: int, copy: np.ndarray | None = None
+) -> bool:
     """Whether rows [lo, hi) are corrupt, or one is out of order or repeats a coordinate."""
     if offsets_corrupt(pos, lo, hi, capacity):
         return True
     done, stop, row, marks = pos[lo] + 1, pos[hi] + 0, lo + 0, _new_marks()
     is_untidy = done <= stop and not within(crd[done - 1], 0, size)
+    if copy is not None and done <= stop:
+        copy[done - 1] = crd[done - 1]
     while done < stop and not is_untidy:
         # A row may start lower than the last one ended. Marking where rows start is cheaper than reading there.
         end = least(done + _BLOCK, stop)
         clear(marks, 0, end - done + 1)
+        while row + 4 <= hi and pos[row + 3] < end:
+            for later in range(4):
+                marks[pos[row + later] - done + 1] = -1
+            row += 4
         while pos[row] < end:
             marks[pos[row] - done + 1] = -1
             row += 1
-        is_untidy, done = any_outside(crd, done, end, size, part(marks, 1)), end
+        is_untidy, done = any_outside(crd, done, end, size, part(marks, 1), copy), end
     return is_untidy
+
+
+@inlined
+def untidy_as_copied(
+    copy: np.ndarray, pos: np.ndarray, crd: np.ndarray, lo: int, hi: int, capacity: int, size: int
+) -> bool:
+    """`rows_untidy`. Unless they are, `copy` then has their coordinates."""
+    return rows_untidy(pos, crd, lo, hi, capacity, size, copy)
 
 
 @SharedBody

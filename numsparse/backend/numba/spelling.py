@@ -76,7 +76,7 @@ _HELPERS: tuple[Function, ...] = (
     *(merging.same_rows, merging.list_keys, merging.unite_keys, merging.keep_keys, merging.line_up),
     *(merging.match_keys, merging.keep_matches, merging.has_tag, merging.key_coordinate),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
-    checks.offsets_corrupt,
+    *(checks.offsets_corrupt, checks.untidy_as_copied),
     *(checks.rows_corrupt, checks.rows_untidy, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )
 INTRINSICS: dict[str, Spelling] = {helper.__name__: helper for helper in _HELPERS}
@@ -102,6 +102,7 @@ STEPS: dict[type[h.HostStatement], Function] = {
     h.Spare: spares.keep_spare,
     h.Pack: steps.pack_entries,
     h.CopyStructure: steps.copy_structure,
+    h.TrimRows: assembly.trim_rows,
 }
 
 ALLOCATORS: dict[h.Contents, Function] = {
