@@ -22,6 +22,7 @@ from numsparse.plan.plan import Assembly
 from numsparse.plan.sampling import sample
 from numsparse.plan.search.cost import CostModel
 from numsparse.runtime.assembly import compacts_in_place
+from numsparse.runtime.counting import transposed_room
 from numsparse.runtime.threads import team
 from numsparse.storage import packed
 
@@ -164,7 +165,9 @@ class DryRun:
             case h.Invert():
                 self._note(step, entries, self._stored_bytes(owner, entries), "inverse")
             case h.Convert(outputs):
-                self._note(step, entries, self._stored_bytes(owner, entries), "transposed copy")
+                turns_rows = all(map(packed.is_compressed_rows, (owner.format, owner.original.format)))
+                room = transposed_room(math.ceil(entries)) if turns_rows else entries
+                self._note(step, entries, self._stored_bytes(owner, room), "transposed copy")
                 if not owner.original.producer:
                     copy = packed.convert(self.tensors[owner.original.name], owner.format)
                     self.arrays |= {var.name: array for var, array in zip(outputs, copy.arrays, strict=False)}

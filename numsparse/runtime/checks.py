@@ -34,7 +34,8 @@ def _read(builder: ir.IRBuilder, buffer: ir.Value, position: ir.Value, offset: i
 
 def _emit_outside(builder: ir.IRBuilder, call: Call) -> ir.Value:
     crd, start, stop, size = call.args[:4]
-    marks, copy, *_ = *(own for own, kind in zip(call.args[4:], call.kinds[4:], strict=True) if kind != types.none), None, None
+    given = (own for own, kind in zip(call.args[4:], call.kinds[4:], strict=True) if isinstance(kind, Pointer))
+    marks, copy = next(given, None), next(given, None)
 
     def larger(top: ir.Value, position: ir.Value) -> ir.Value:
         value = _read(builder, crd, position)
@@ -61,8 +62,9 @@ def any_outside(
     With `marks`, which has -1 or 0 for each of them, also whether one that has 0 fails to exceed the one before it.
     Each is also written to its place in any `copy`.
     """
-    for p in range(start, stop) if copy is not None else ():
-        copy[p] = crd[p]
+    if copy is not None:
+        for p in range(start, stop):
+            copy[p] = crd[p]
     stalls = marks is not None and any(not marks[p - start] and crd[p] <= crd[p - 1] for p in range(start, stop))
     return stalls or any(not 0 <= crd[p] < size for p in range(start, stop))
 

@@ -170,6 +170,11 @@ def rows_by_key(
     return rows
 
 
+def transposed_room(count: int) -> int:
+    """The length of the arrays that `transpose_rows` makes for so many entries."""
+    return count + min(count, _ROWS_BLOCK)
+
+
 def transpose_rows(rows: Rows, size: int, index_type: DTypeLike, threads: Threads) -> tuple[Rows, bool]:
     """The `size` columns, each sorted, and whether the rows were sorted and free of duplicates."""
     old, crd, values = rows
@@ -177,7 +182,7 @@ def transpose_rows(rows: Rows, size: int, index_type: DTypeLike, threads: Thread
     if old[0] != 0 or not 0 <= count <= len(crd) or (old[1:] < old[:-1]).any():
         raise SuspectOperandError
     pos, slots, team = count_all_keys(crd[:count], size, index_type, threads)
-    new, stalls = _room(pos, count + min(count, _ROWS_BLOCK), values.dtype), zeros(team.chunks, np.bool_)
+    new, stalls = _room(pos, transposed_room(count), values.dtype), zeros(team.chunks, np.bool_)
     scratch = slots, empty(team.chunks * _ROWS_BLOCK, index_type), stalls
     launch(_PLACE_ROWS, team, count, *rows, len(old) - 1, size, count, _ROWS_BLOCK, *scratch, new.crd, new.values)
     return Rows(pos, new.crd[:count], new.values[:count]), not stalls.any()

@@ -108,7 +108,7 @@ def test_odd_arguments_fare_the_same_after_an_ordinary_call():
     A.indices = pandas.Series(A.indices)
     assert (spmv(A, M[0]) == expected).all()
     with pytest.raises(MemoryError, match=r"spmv: .* are available"):
-        spmv(sp.csr_array(M), np.broadcast_to(1.0, 2**45))
+        spmv(sp.csr_array(M), np.broadcast_to(1, 2**45))  # integers are copied
 
 
 class Rows:

@@ -45,8 +45,8 @@ def test_a_theme_matches_the_reference_on_each_of_its_paths(theme, count):
 
 
 def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
-    def trusting(index, dtype, model):
-        lanes = simd.lanes_for(index, dtype, model)
+    def trusting(body, index, model):
+        lanes = simd.lanes_for(body, index, model)
         return lanes and dataclasses.replace(lanes, trips=ExactSize(index.name, int(model.estimates.size(index))))
 
     monkeypatch.setattr(search, "lanes_for", trusting)
@@ -65,7 +65,8 @@ def test_a_case_is_read_back_from_its_text():
         if isinstance(value, ns.Tensor):
             return value.format, value.shape, value.packed.view, *map(held, (*value.packed.arrays, value.packed.values))
         if sp.issparse(value):
-            indices = value.coords if value.format == "coo" else (value.indptr, value.indices)
+            indices = [getattr(value, name) for name in ("indptr", "indices", "offsets") if hasattr(value, name)]
+            indices = indices or value.coords
             return type(value), value.shape, *map(held, (*indices, value.data))
         return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else (type(value), value)
 

@@ -39,10 +39,12 @@ from numsparse.compiler import PASSES
 from numsparse.host import statements as h
 from numsparse.host.verify import verify_module
 from numsparse.ir import statements as s
+from numsparse.ir.intrinsics import ROWS_UNTIDY
 from numsparse.ir.statements import Assign, For
-from numsparse.ir.types import FLAG, REAL
-from numsparse.ir.values import ZERO, Literal, Op, Var, all_of
+from numsparse.ir.types import FLAG, REAL, Opaque
+from numsparse.ir.values import ZERO, Literal, Op, Var, all_of, and_then
 from numsparse.lower.host import lower
+from numsparse.runtime.threads.team import Threads
 
 NOTHING = Literal(0.0, REAL)
 
@@ -121,6 +123,15 @@ def marked_for_lanes():
     return module_of(For(k, ZERO, width, (Assign(acc, NOTHING), entries, Assign(out[k], acc)), lanes=s.VectorHint(4)))
 
 
+def checked_and_copied():
+    unchecked, rows = Op(algebra.LESS, (width, ZERO), FLAG), Var("rows", Opaque.FORMAT)
+    check = s.If(and_then(unchecked, ROWS_UNTIDY(pos, crd, lo, hi, width, width)), (s.Return(s.Status.SUSPECT),))
+    outputs = *(Var(f"new_{own.name}", replace(own.type, use=out.use)) for own in (pos, crd)), out
+    copy = h.CopyStructure(outputs, None, rows, (pos, crd), out, pos.dtype, Threads.AUTO)
+    module = host_of(launch(check, For(p, pos[lo], pos[hi], (Assign(out[p], vals[p]),))), copy)
+    return replace(module, formats={rows: ns.CSR})
+
+
 def two_launches():
     between = Var("between", out.type)
     first = launch(Assign(between[lo], x[lo]), name="first", shared=(between, x))
@@ -140,6 +151,7 @@ INPUTS = {
     "unroll_and_jam": marked_for_unrolling(),
     "take_rounds": rounds_in_two_totals(),
     "vectorise": marked_for_lanes(),
+    "copy_while_checking": checked_and_copied(),
     "poll_for_interrupts": module_of(row_sums(vals[p])),
     "drop_unused_parameters": module_of(row_sums(vals[p])),
     "free_arrays": two_launches(),
@@ -156,7 +168,7 @@ def test_one_pass(run):
 
 def test_random_kernels_verify_after_lowering_and_after_each_pass():
     changed = set()
-    for case in map(draw, range(80)):
+    for case in (*map(draw, range(40)), *(draw(seed, ["tuned"]) for seed in range(60))):
         with forced(case.knobs), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             plan = None

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from support.checks import dense
+from support.forcing import forced
 from support.steps import calling_at_each_step, predicted_steps
 from support.unjitted import unjitted
 from support.workloads import call_of, operands, random_matrix
@@ -96,7 +97,8 @@ def skewed(size):
 def test_the_predicted_steps_are_within_a_factor_of_three(name, A):
     kernel, arguments, _ = call_of(*KERNELS[name], operands(A, wide=4) | {"K": np.ones((3, 3))})
     steps = itertools.count()
-    with calling_at_each_step(steps.__next__), unjitted():
+    unbatched = forced({"thresholds": {"permutes_lanes": False}})  # a batch takes its steps out of sight
+    with unbatched, calling_at_each_step(steps.__next__), unjitted():
         kernel(*arguments)
     assert 1 / 3 < predicted_steps(kernel, *arguments) / next(steps) < 3
 

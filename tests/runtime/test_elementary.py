@@ -70,6 +70,7 @@ def arguments(name, dtype, count=20_000):
     rng, info = np.random.default_rng(1), np.finfo(dtype)
     reach = 1.1 * np.log(info.max)
     any_bits = rng.integers(0, 256, count * info.bits // 8, np.uint8).view(dtype)
+    any_bits[np.isnan(any_bits)] = np.nan  # NumPy's power of a signalling one depends on the processor
     near_axes = np.pi / 2 * np.floor(2 ** rng.uniform(0, 32, count))
     x = np.concatenate([any_bits, near_axes, *(rng.uniform(-end, end, count) for end in (2, 20, 1.5 * reach))])
     if name != "power":

@@ -143,7 +143,7 @@ def test_a_containers_limit_counts(container):
     with pytest.raises(MemoryError, match=r"twice: .* need 244 MiB"):
         twice(np.ones(4000), np.ones(4000))  # each alone would fit
     with pytest.raises(MemoryError, match="need"):
-        twice(np.broadcast_to(1.0, 2**26), np.ones(0))
+        twice(np.broadcast_to(1, 2**26), np.ones(0))  # integers are copied
 
 
 def test_a_system_that_does_not_tell_its_memory(monkeypatch, tmp_path):

@@ -54,6 +54,7 @@ OUTLINES = [
     ("CSR[i, k]", "CSR[ik] * CSR[ik]"),
     ("CSR[i, k]", "CSR[ij] * CSR[jk]"),
     ("DCSR[i, k]", "DCSR[ij] * CSR[jk]"),
+    ("Dense[i]", "CSR[ik] * CSR[ij] * CSR[jk]"),
 ]
 
 

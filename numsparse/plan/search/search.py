@@ -181,10 +181,10 @@ class Search:
         tables = {part: self.stored(part, inside) for part in repeated if self.automatic}
         body, spent, apart, *_ = self.schedule(e.substitute(body, {p: t.expr for p, t in tables.items()}), inside, root)
         spent, apart = (total + sum(table.cost for table in tables.values()) for total in (spent, apart))
-        own = own if own and vectorisable(body, own) else None
         body, copying = model.transposed(body, chain, direct_nodes(body))
         body, inverting = inverted(model, body, chain, order)
         copying += inverting
+        own = own if own and vectorisable(body, own) else None  # it may now walk a temporary or an inverse
         steps = [model.step(body, setting.masks, chain[: n + 1]) for n in range(len(setting.outer), len(chain))]
         active = own or setting.lanes
         points = [0.0] * (len(setting.outer) + 1) + [step.points for step in steps]

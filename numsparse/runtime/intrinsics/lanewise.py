@@ -8,7 +8,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin
-from numba.np.numpy_support import as_dtype
 
 from numsparse.runtime.compat import Context, Signature, call_signature, cgutils, declare
 from numsparse.runtime.intrinsics import vectors as v
@@ -94,7 +93,7 @@ _ON_VECTORS |= {synonym: _ON_VECTORS[function] for synonym, function in _SYNONYM
 
 def _conversion(context: Context, given: types.Type, wanted: types.Type) -> OnVectors | None:
     """A cast of whole vectors, unless it narrows the kind of number."""
-    old, new = as_dtype(given), as_dtype(wanted)
+    old, new = np.dtype(given.name), np.dtype(wanted.name)
     if not np.can_cast(old, new, "same_kind") and {old.kind, new.kind} != {"i", "u"}:
         return None
     part = getattr(wanted, "underlying_float", wanted)
@@ -128,7 +127,7 @@ def _on_vectors(context: Context, function: types.Type, operands: Sequence[types
     elif all(other == first for other in others):
         key = getattr(function, "typing_key", None)
         by_kinds = {"f": ON_VECTORS[key]} if key in ON_VECTORS else _ON_VECTORS.get(key, {})
-        whole = next((emit for kinds, emit in by_kinds.items() if as_dtype(first).kind in kinds), None)
+        whole = next((emit for kinds, emit in by_kinds.items() if np.dtype(first.name).kind in kinds), None)
     if whole:
         return whole
     scalar = _scalar_call(function, operands)
