@@ -128,7 +128,8 @@ def bind(program: Program, formats: Mapping[str, Format], values: Sequence[objec
             scalars[name] = scalar_value(parameter, value)
         elif parameter.tensor:
             declared = formats.get(name, parameter.format)
-            lying = as_it_lies(value) if declared is Dense or declared is Sparse else None
+            # The probes take an array as it lies whatever is declared, so only a conversion may do otherwise.
+            lying = as_it_lies(value) if declared.is_dense or declared is Sparse else None
             held = tensor_value(parameter.tensor, lying or value, _as_packed)
             wanted = lying.format if lying else format_for(value, held, declared)
             if wanted.layout != held.format.layout:

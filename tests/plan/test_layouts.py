@@ -1,5 +1,7 @@
 """Dense operands and results in other layouts, and lists of coordinates that become rows."""
 
+import re
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,6 +11,9 @@ from support.unjitted import unjitted
 
 import numsparse as ns
 from numsparse.calls import probes
+from numsparse.lower import host
+from numsparse.notation.program import Definition
+from numsparse.plan.search.cost import CostModel
 from numsparse.runtime import strided as strided_copies
 from numsparse.storage import strided
 
@@ -139,3 +144,29 @@ def test_a_list_that_is_tested_in_its_loop_leaves_out_unchanged(axis, workers):
             with pytest.raises(ns.FormatError, match=rf"B.coords\[{axis}\]"):
                 matvec(B, x, out=given)
     assert (out == 7).all()
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.filterwarnings("ignore::numsparse.EfficiencyWarning")
+@pytest.mark.parametrize("declared", [ns.Format("dense", "dense"), ns.Format("dense", "dense", order=(1, 0)), ns.CSR])
+def test_later_calls_agree_with_the_first_whatever_format_is_declared(declared):
+    @ns.sparse_kernel
+    def row_sums(X: declared[i, k]) -> ns.Dense[i]:
+        return X
+
+    with unjitted():
+        for X in (*ARRAYS.values(), *ARRAYS.values()):
+            assert np.allclose(row_sums(X), X.sum(axis=1))
+
+
+def test_a_temporary_with_two_copies_is_kept_once(monkeypatch):
+    def both_ways(A: ns.CSR, Y: ns.Dense) -> ns.Dense[i, k]:
+        T = ns.let(ns.Dense[i, j, k], Y[i, j, k] + 1)
+        return A[i, j] * T[k, i, j] * T[i, k, j]
+
+    monkeypatch.setattr(CostModel, "copying", lambda *_: 0.0)
+    monkeypatch.setattr(host, "Intermediate", Definition)  # as if the planner had made T
+    with forced(AT_SCALE):
+        source = ns.sparse_kernel(both_ways).variant_for(A, np.zeros((40, 40, 40)))[0].source.text
+    kept = re.findall(r"keep_spare\((\w+)", source)
+    assert len(kept) == len(set(kept)) == 3
