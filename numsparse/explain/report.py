@@ -11,6 +11,7 @@ from numsparse.explain.forecast import forecast
 from numsparse.explain.stages import stage_blocks
 from numsparse.explain.summary import kernel_summary
 from numsparse.explain.wording import Labels
+from numsparse.lower.host import as_lowered
 from numsparse.notation.node import deep_stack, remembered
 
 
@@ -42,7 +43,7 @@ class Report:
         plan, model = self._variant.plan, self._model
         with deep_stack():
             head = kernel_summary(plan, self._labels, self._sizes)
-            blocks = [*head, *self._call, *stage_blocks(plan, self._labels, model), heading("Source")]
+            blocks = [*head, *self._call, *stage_blocks(as_lowered(plan), self._labels, model), heading("Source")]
         loops = listing("The loops, before the tuning passes", self.plain_loops, main=True)
         module = listing("The generated module", self.source, main=not self.plain_loops)
         return [*blocks, loops, module] if self.plain_loops else [*blocks, module]

@@ -207,6 +207,7 @@ class Batcher:
             inner.known.update(proven)
             self.run(expr, inner, sink, loop.branch_free)
 
+        self.cursors.frame.symbols.batched.add((self.stage.target, loop.index))
         described = self.cursors, loop, streams, self.stage.target, next(self.numbers)
         needs_all = table == 1 << (1 << len(streams)) - 1
         merge = _Loops(Intersection(*described) if needs_all else Union(*described, table), expr, scope, inside)

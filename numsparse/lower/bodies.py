@@ -1,5 +1,6 @@
 """The procedures that handle one chunk of a launch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,9 +31,9 @@ from numsparse.lower.sinks.blocked import BlockedSink
 from numsparse.lower.sinks.entries import AppendSink, CountSink, TopSink
 from numsparse.lower.sinks.stores import DenseSink, PatternSink, flags_of, fold_into
 from numsparse.lower.symbols import Frame, Symbols
-from numsparse.notation.expr import Access, IndexVar, Operand, accesses, bare
+from numsparse.notation.expr import Access, IndexVar, accesses, bare
 from numsparse.notation.show import show
-from numsparse.plan.nests import paths
+from numsparse.plan.nests import LevelPath, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Stage
 from numsparse.plan.precision import total_dtype
 from numsparse.transform.reductions import filled
@@ -43,25 +44,27 @@ def _finished(frame: Frame, name: str, body: list[Statement], summary: str) -> P
     return Procedure(name, declared[:4], declared[4:], (*frame.prologue, *body, Return(Status.DONE)), summary)
 
 
-def _check_own_rows(frame: Frame, check: Check) -> None:
+def _tests_what_it_reads(frame: Frame, launch: Launch, path: LevelPath, loops: Sequence[Statement]) -> bool:
+    """Whether nothing reads a level's coordinates but merges in lanes, which test each before it is used."""
+    elsewhere = (accesses(own.body) for own in frame.plan.stages if own not in launch.stages)
+    copied = (own.pattern_reads for own in launch.stages if own.method is Assembly.PATTERN)
+    if any(read.tensor.original is path.tensor for reads in (*elsewhere, *copied) for read in reads):
+        return False
+    coordinates = frame.arrays(path).named.get(path.level.coordinates or "")
+    readers = {id(own) for own in walk((*frame.prologue, *loops)) if coordinates in own.reads}
+    return bool(readers) and readers <= set(map(id, frame.checking))
+
+
+def _check_own_rows(frame: Frame, launch: Launch, check: Check, loops: Sequence[Statement]) -> None:
+    """Emit what must hold of a chunk's rows before `loops` run."""
     tensor = check.tensor
     path, values = paths(Access(tensor, tuple(map(bare, tensor.dims))))[-1], frame.length(frame.values(tensor))
-    faulty = path.level.faulty(frame.arrays(path), frame.lo, frame.hi, values, check.ordered)
+    arrays = frame.arrays(path)
+    if frame.checking and _tests_what_it_reads(frame, launch, path, loops):
+        faulty: Value = OFFSETS_CORRUPT(arrays[path.level.offsets or ""], frame.lo, frame.hi, values)
+    else:
+        faulty = path.level.faulty(arrays, frame.lo, frame.hi, values, check.ordered)
     frame.code.leave(Status.SUSPECT, when=and_then(negate(frame.of_tensor(tensor, "checked", FLAG)), faulty))
-
-
-def _sparing_coordinates(frame: Frame, launch: Launch, tensor: Operand, body: list[Statement]) -> list[Statement]:
-    """Check only the positions of an operand beforehand, if all that reads its coordinates checks them."""
-    path, checking = paths(Access(tensor, tuple(map(bare, tensor.dims))))[-1], set(map(id, frame.checking))
-    arrays, others = frame.arrays(path), (stage for stage in frame.plan.stages if stage not in launch.stages)
-    if any(read.tensor.original is tensor for stage in others for read in accesses(stage.body)):
-        return body
-    readers = [own for own in walk(tuple(body)) if arrays.named.get(path.level.coordinates or "") in own.reads]
-    if len(readers) < 2 or not checking.issuperset(map(id, readers[1:])):
-        return body
-    faulty = OFFSETS_CORRUPT(arrays[path.level.offsets or ""], frame.lo, frame.hi, frame.length(frame.values(tensor)))
-    check = If(and_then(negate(frame.of_tensor(tensor, "checked", FLAG)), faulty), (Return(Status.SUSPECT),))
-    return [check if statement is readers[0] else statement for statement in body]
 
 
 def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
@@ -109,18 +112,17 @@ def describe(stage: Stage) -> str:
 def loop_body(symbols: Symbols, launch: Launch, counting: bool = False) -> tuple[Procedure, dict[str, Block]]:
     """The loops of a launch, which count the entries of its target or compute them, and the host's setup for them."""
     frame = Frame(symbols, (tensor for stage in launch.stages for tensor in (stage.target, stage.flags)))
-    with frame.code.block() as body:
-        for check in launch.checks:
-            if check.fused and check.tensor is not launch.leader.tested_list:
-                _check_own_rows(frame, check)
+    with frame.code.block() as loops:
         tests = any(FINITE in stage.operations for stage in launch.stages)
         if tests:
             frame.code.set(frame.finite_test, Literal(0.0, REAL))
         for stage in launch.stages:
             _emit_stage(frame, stage, counting)
-    for check in launch.checks:
-        if check.fused and frame.checking:
-            body = _sparing_coordinates(frame, launch, check.tensor, body)
+    with frame.code.block() as body:
+        for check in launch.checks:
+            if check.fused and check.tensor is not launch.leader.tested_list:
+                _check_own_rows(frame, launch, check, loops)
+        frame.code.emit(*loops)
     if tests:
         # An infinity can also change which entries there are, so it comes before a miscount.
         stop = If(frame.finite_test.differs(Literal(0.0, REAL)), (Return(Status.NOT_FINITE),))

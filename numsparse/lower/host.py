@@ -1,6 +1,7 @@
 """The host: it checks, allocates, launches the bodies, and assembles the results."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from numsparse.host import statements as h
 from numsparse.host.signature import Parameter, Role, tensor_fields
@@ -16,8 +17,9 @@ from numsparse.lower.sinks.entries import columns_of, most_per_row, offsets_of, 
 from numsparse.lower.sinks.stores import flags_of
 from numsparse.lower.symbols import Frame, Symbols
 from numsparse.notation.expr import Access, Expr, Operand, Param, accesses, distinct
-from numsparse.plan.nests import Intermediate, Inverse, Transposed, paths
+from numsparse.plan.nests import Intermediate, Inverse, Loop, Transposed, paths
 from numsparse.plan.plan import Assembly, Check, Launch, Partition, Plan, Stage
+from numsparse.plan.planner import with_loops
 from numsparse.plan.search.cost import Chain
 from numsparse.plan.search.products import Matrices
 from numsparse.runtime.threads.team import Threads
@@ -216,10 +218,11 @@ class _Host:
         read = [[read.tensor for stage in one.stages for read in accesses(stage.body)] for one in (own, *later)]
         needed = {tensor for tensors in read[1:] for copy in tensors for tensor in (copy, copy.original)}
         needed.update(stage.pattern_reads[0].tensor for stage in self.plan.stages if stage.method is Assembly.COPY)
-        for copy in distinct(read[0]):
-            if copy.format.is_dense and isinstance(copy.producer, Transposed):
-                made = (copy, copy.original) if isinstance(copy.original.producer, Intermediate) else (copy,)
-                self.emit(*(h.Spare((), self.frame.values(tensor)) for tensor in made if tensor not in needed))
+        copies = [copy for copy in read[0] if copy.format.is_dense and isinstance(copy.producer, Transposed)]
+        originals = [copy.original for copy in copies if isinstance(copy.original.producer, Intermediate)]
+        # Several copies may have one original, which two later arrays would share if it were kept twice.
+        spares = distinct(self.frame.values(tensor) for tensor in (*copies, *originals) if tensor not in needed)
+        self.emit(*(h.Spare((), buffer) for buffer in spares))
 
     def launch(self, launch: Launch, number: int) -> None:
         frame, first = self.frame, launch.stages[0]
@@ -251,7 +254,24 @@ class _Host:
 
 def lower(plan: Plan, reserved: Iterable[str]) -> Module:
     """The IR of a plan. `reserved` are the names that the back end needs for itself."""
-    symbols = Symbols(plan, reserved)
+    return _module(Symbols(plan, reserved), reserved)
+
+
+def as_lowered(plan: Plan) -> Plan:
+    """The plan without the merges in lanes and the row groups that its loops turn out not to allow."""
+    _module(symbols := Symbols(plan, ()), ())
+
+    def followed(stage: Stage) -> Stage:
+        def own(loop: Loop, _: object) -> Loop:
+            return loop if (stage.target, loop.index) in symbols.batched else replace(loop, batches=None)
+
+        return replace(with_loops(stage, own), groups=stage.groups if stage.target in symbols.grouped else None)
+
+    return replace(plan, launches=tuple(replace(own, stages=tuple(map(followed, own.stages))) for own in plan.launches))
+
+
+def _module(symbols: Symbols, reserved: Iterable[str]) -> Module:
+    plan = symbols.plan
     name = symbols.names.claim(plan.program.name, lasting=True)
     called = filter(None, (operation.function for stage in plan.stages for operation in stage.operations))
     functions = {function: symbols.name(function, function.name) for function in called}

@@ -156,6 +156,7 @@ class NestBuilder:
         found = level_iterator(self.cursors, storage, loop.index, scope, span, storage in self.raw)
         groups = self.stage.groups
         if self.group and groups and groups.path is storage and isinstance(found, Fibre) and found.is_whole:
+            self.frame.symbols.grouped.add(self.stage.target)
             return GroupedFibre(found, self.group)
         return found
 

@@ -33,6 +33,8 @@ class Symbols:
         self.plan, self.names = plan, Names(lambda: reserved)
         self._known: dict[Hashable, str] = {}
         self.formats: dict[Var, Format] = {}
+        self.batched: set[tuple[Operand, IndexVar]] = set()  # the loops of each target that did merge in lanes
+        self.grouped: set[Operand] = set()  # the targets whose loops did walk a group of rows
 
     def name(self, key: Hashable, wish: str) -> str:
         if key not in self._known:

@@ -50,7 +50,7 @@ def _shared_folds(core: Core) -> dict[Chain, bool]:
     return {over: over in whole for (over, *_), found in uses.items() if len(found) > 1}
 
 
-def _with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loop]) -> Stage:
+def with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loop]) -> Stage:
     """Change each loop, given the fold that it belongs to."""
 
     def rule(node: e.Expr) -> e.Expr:
@@ -62,7 +62,7 @@ def _with_loops(stage: Stage, change: Callable[[Loop, ScheduledFold | None], Loo
 
 
 def _batched(stage: Stage, model: CostModel) -> Stage:
-    return _with_loops(stage, lambda loop, fold: with_batches(loop, fold, stage, model))
+    return with_loops(stage, lambda loop, fold: with_batches(loop, fold, stage, model))
 
 
 def _with_merges(stage: Stage, options: Options, program: Program, strict: bool) -> Stage:
@@ -76,7 +76,7 @@ def _with_merges(stage: Stage, options: Options, program: Program, strict: bool)
             if options.merge == "lattice" and strict:
                 fault = f'merge="lattice" would need more than {_MOST_BODIES["lattice"]} loop bodies here'
                 raise KernelError(f'{fault}; use "auto" or "guarded", which grow linearly', program.location) from None
-    return _with_loops(stage, lambda loop, _: replace(loop, guarded=bool(loop.streams)))
+    return with_loops(stage, lambda loop, _: replace(loop, guarded=bool(loop.streams)))
 
 
 def _tuned(stage: Stage, model: CostModel) -> Stage:
@@ -86,11 +86,11 @@ def _tuned(stage: Stage, model: CostModel) -> Stage:
         loop = with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
         return with_prefetches(with_lanes(loop, fold, stage, model), fold, stage, model)
 
-    return _with_loops(stage, tuned)
+    return with_loops(stage, tuned)
 
 
 def _in_rounds(launch: Launch, model: CostModel) -> Launch:
-    stages = (_with_loops(own, partial(with_rounds, launch=launch, model=model)) for own in launch.stages)
+    stages = (with_loops(own, partial(with_rounds, launch=launch, model=model)) for own in launch.stages)
     return replace(launch, stages=tuple(stages))
 
 
@@ -132,7 +132,7 @@ def with_widths(plan: Plan, widths: Mapping[str, int]) -> Plan:
         name = plan.model.size_name(loop.index)
         return replace(loop, lanes=replace(loop.lanes, trips=ExactSize(name, widths[name])))
 
-    launches = (replace(own, stages=tuple(_with_loops(s, fitted) for s in own.stages)) for own in plan.launches)
+    launches = (replace(own, stages=tuple(with_loops(s, fitted) for s in own.stages)) for own in plan.launches)
     return replace(plan, launches=tuple(launches))
 
 

@@ -170,3 +170,30 @@ def test_the_plan_takes_lanes_where_there_is_enough_to_merge(lengths, takes_lane
     A, B = (sp.random_array((512, 512), density=length / 512, format="csr", rng=0) for length in lengths)
     with forced({"thresholds": {"worth_a_batch": 96, "batch_rows": 1024}}):
         assert in_lanes(add, A, B) == takes_lanes
+
+
+@pytest.mark.parametrize("body", ["ns.select(A[i, j] + B[i, j], ns.stored(A[i, j]))", "A[i, j] * (B[i, j] + 1)"])
+def test_a_merge_into_the_pattern_of_one_operand_stores_each_value_in_its_place(body):
+    kernel, A, B = kernel_for("CSR[i, j]", body), matrix(1), matrix(2)
+    a, b = A.toarray(), B.toarray()
+    with unjitted(workers=2):
+        assert_stores(kernel(A, B), (a + b) * (a != 0) if "select" in body else a * (b + 1), a)
+
+
+@pytest.mark.parametrize(
+    ("result", "body"),
+    [
+        ("Dense[j]", "A[i, j] * B[i, j]"),
+        ("Dense[i]", "ns.sum(A[i, j] + B[i, j], over=j) + ns.argmax(A[i, j], over=j)"),
+        ("CSR[i, j]", "ns.select(A[i, j] + B[i, j], j < i)"),
+        ("CSR[i, j]", "A[i, j] + B[i, j] + ns.select(1, i == j)"),
+    ],
+)
+def test_whatever_else_reads_a_merged_operand_meets_no_bad_coordinate(result, body):
+    kernel = kernel_for(result, body)
+    with unjitted():
+        for A, B in damaged(lambda indices, position: np.add.at(indices, position, WIDTH)):
+            with pytest.raises(ns.FormatError, match=r"outside|range"):
+                kernel(A, B)
+    A, B = matrix(1), matrix(2)
+    assert ("a merge in SIMD lanes" in str(kernel.explain(A, B))) == in_lanes(kernel, A, B)

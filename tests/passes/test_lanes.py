@@ -108,3 +108,16 @@ def test_a_scattered_extreme_starts_from_its_identity():
     largest, least = columns(sp.csr_array(full), x)
     np.testing.assert_array_equal(largest, full.max(0))
     np.testing.assert_array_equal(least, np.min(full + x[:, None], 0, where=full != 0, initial=np.inf))
+
+
+def test_a_complex_product_takes_no_padding_that_would_spoil_an_infinity():
+    @sparse_kernel
+    def products(Z: Dense[i, j], A: CSR[i, j], X: Dense[j, k]) -> tuple[Dense[i], Dense[i, k]]:
+        return ns.prod(Z, over=j), ns.prod(A * X, over=j, where=ns.stored(A) & (X != 2))
+
+    Z, X = np.ones((2000, 40), complex), np.ones((40, 16), complex)
+    Z[:, -1], X[-2], X[-1] = np.inf, np.inf, 2
+    along, across = products(Z, sp.csr_array(np.ones(Z.shape)), X)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(along.view(float), Z.prod(axis=1).view(float))
+        np.testing.assert_array_equal(across[0].view(float), (1.0 * X[:-1]).prod(axis=0).view(float))

@@ -38,7 +38,12 @@ from numsparse.runtime import assembly, spares
 
 # The constants of a row are lowered together, to one of its settings.
 THRESHOLDS = {
-    "tile_bytes whole_tile_bytes any_width_bytes": [(16, 16, 16), (32, 8, 32), (32, 40, 16), (24, 16, 24)],
+    "tile_bytes whole_tile_bytes any_width_bytes worth_a_batch batch_entries batch_piece batch_rows lopsided_merge": [
+        (16, 16, 16, 0, 5, 8, 2, 99),
+        (32, 8, 32, 0, 40, 16, 9, 99),
+        (32, 40, 16, 1e30, 40, 16, 9, 99),
+        (24, 16, 24, 1e30, 40, 16, 9, 99),
+    ],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
     "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
     "cached_bytes cache_line entries_ahead": [(0, 16, 2)],

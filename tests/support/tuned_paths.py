@@ -33,6 +33,7 @@ LINES = {
     "block of rows": r"if terms\w*\[\w+\] % \d+ == 0:" + _ENTERED,
     "64-bit totals": r"out\w*_total\w*\[.*\] \+= ",
     "reading ahead": r"reading ahead" + _ENTERED,
+    "merge in lanes": r"merged in lanes" + _ENTERED,
     "gallop": r"= gallop\(",
     "gallop to a table's entries": r"_until\w* = least\(",
     "fibre checked as it is opened": r"if fibre_faulty\(",

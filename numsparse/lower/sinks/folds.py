@@ -26,9 +26,9 @@ class Accumulator(Sink):
         identity = node.operation.identity
         start = identity(node.dtype) if identity else 0
         self.starts_at_zero = start == 0
-        self.adds, self.start = adds_natively(node.operation, node.dtype), literal(start, node.dtype)
-        # Multiplying by a complex 1 would turn an infinity into NaN.
-        self.is_branch_free = self.adds or bool(identity and node.dtype.kind != "c")
+        self.adds = adds_natively(node.operation, node.dtype)
+        self.neutral = algebra.neutral_element(node.operation, node.dtype)
+        self.is_branch_free = self.neutral is not None
         self.dtype = machine_dtype(node.dtype)
         held = self.dtype if node.block else total_dtype(node.operation, self.dtype)
         self.total = self.code.variable("acc", literal(start, held))
@@ -43,7 +43,8 @@ class Accumulator(Sink):
             if self.adds:
                 self.add(point.or_zero)
             else:
-                term = select(point.present, point.value, self.start)
+                assert self.neutral is not None
+                term = select(point.present, point.value, literal(self.neutral, node.dtype))
                 code.set(self.total, combined(node.operation, self.total, term))
             code.set(self.seen, any_of(self.seen, point.present))
             return

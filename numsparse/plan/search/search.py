@@ -26,7 +26,7 @@ from numsparse.plan.search.layouts import Layout, dense_layouts, list_in_rows, t
 from numsparse.plan.search.masks import masks_of_folds, with_masks
 from numsparse.plan.search.orders import promising_orders, requested_order
 from numsparse.plan.search.products import DenseProduct, Matrices, Products
-from numsparse.plan.search.simd import lanes_for, reduces_in_lanes, vectorisable
+from numsparse.plan.search.simd import lanes_for, reduces_in_lanes, spreads_over_lanes, vectorisable
 from numsparse.plan.search.tables import worth_tabulating
 from numsparse.runtime.intrinsics.networks import PADDING
 from numsparse.transform.bounds import equalities
@@ -262,7 +262,7 @@ class Search:
     def nested(self, node: Fold, order: Chain, setting: Setting, along: IndexVar | None) -> Candidate:
         """A fold with its loops in a given order, as a scalar or as a row along one free index."""
         if along is None:
-            lanes = node.over if node.operation.identity and reduces_in_lanes(node) else ()
+            lanes = node.over if spreads_over_lanes(node) else ()
             inner = self.nest(node.body, order, setting, lanes)
             expr = ScheduledFold(node.operation, inner.expr, node.over, node.arg_index, inner.loops)
             if node.operation == FIRST:  # it meets few of its points, but needs its inner folds all the same

@@ -38,6 +38,11 @@ def reduces_in_lanes(fold: Fold) -> bool:
     return fold.operation.associative and has_lanes(fold.operation, [fold.dtype] * 2, fold.dtype)
 
 
+def spreads_over_lanes(fold: Fold) -> bool:
+    """Whether the terms of one total can be dealt out to the lanes, of which some may get none."""
+    return reduces_in_lanes(fold) and algebra.neutral_element(fold.operation, fold.dtype) is not None
+
+
 def _varying(body: e.Expr, index: e.IndexVar) -> list[e.Expr]:
     return [node for node in e.nodes(body) if index in node.free]
 

@@ -46,6 +46,8 @@ def with_batches(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Co
     is_wanted = machine.permutes_lanes and model.estimates.measured and model.options.merge == "auto"
     if not (is_wanted and 1 < len(loop.streams) <= _MOST_OPERANDS and loop.index is loops[-1].index):
         return loop
+    if not (fold or stage.target.format.is_dense) and isinstance(presence(body), e.Access):
+        return loop  # the target may copy that pattern, and a batch doesn't tell where its entries lie
     levels = [path for stream in loop.streams if (path := _plain_level(stream, loop, model))]
     if len(levels) < len(loop.streams) or loop.guarded or loop.lookups or any(own.lanes for own in stage.all_loops()):
         return loop

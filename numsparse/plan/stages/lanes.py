@@ -7,7 +7,7 @@ from numsparse.notation import expr as e
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
 from numsparse.plan.plan import Assembly, Stage
 from numsparse.plan.search.cost import CostModel
-from numsparse.plan.search.simd import lane_bytes, reduces_in_lanes, vectorisable
+from numsparse.plan.search.simd import lane_bytes, spreads_over_lanes, vectorisable
 from numsparse.plan.stages.unrolling import usual_length
 
 
@@ -20,7 +20,7 @@ def _is_innermost(loop: Loop, fold: ScheduledFold | None, stage: Stage) -> bool:
 def _takes_lanes(fold: ScheduledFold | None, stage: Stage) -> bool:
     """Whether the loop's values are reduced in any order, or stored at places that are known beforehand."""
     if fold:
-        return reduces_in_lanes(fold) and bool(fold.operation.identity) and not fold.row
+        return spreads_over_lanes(fold) and not fold.row
     return stage.method in (Assembly.DENSE, Assembly.PATTERN) and not stage.block
 
 

@@ -7,7 +7,7 @@ from numsparse.notation.presence import Or, masks_in, presence
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
 from numsparse.plan.plan import Launch
 from numsparse.plan.search.cost import CostModel
-from numsparse.plan.search.simd import reduces_in_lanes, vectorisable
+from numsparse.plan.search.simd import spreads_over_lanes, vectorisable
 from numsparse.storage.packed import is_compressed_rows
 
 
@@ -16,7 +16,7 @@ def with_rounds(loop: Loop, fold: ScheduledFold | None, launch: Launch, model: C
     guide = loop.guide
     if not (fold and guide and loop.lookups == (guide,) and loop.branch_free and model.estimates.measured):
         return loop
-    if fold.row or fold.block or not (reduces_in_lanes(fold) and fold.operation.identity):
+    if fold.row or fold.block or not spreads_over_lanes(fold):
         return loop
     (stream,), needed = loop.streams, masks_in(presence(fold.body))
     path = stream.storage
