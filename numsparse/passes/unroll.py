@@ -11,7 +11,7 @@ from numsparse.ir.statements import Assign, Block, For, If, Statement, map_value
 from numsparse.ir.types import INDEX
 from numsparse.ir.values import TRUE, WIDEN, Literal, Op, Value, Var
 from numsparse.passes.base import on_each
-from numsparse.passes.reductions import neutral, reduction_of
+from numsparse.passes.reductions import reduction_of
 
 
 def _before_widening(combine: Callable[[Sequence[Value]], Value], terms: Sequence[Value]) -> Value:
@@ -67,8 +67,14 @@ def _masked(copy: Block, keep: Value) -> Block:
     def masked(statement: Statement) -> Statement:
         if not (isinstance(statement, Assign) and (step := reduction_of(statement))) or step.operation.idempotent:
             return statement
-        operation = step.operation
-        return _with_term(statement, lambda own: v.select(keep, own[0], neutral(operation, own[0].dtype)), [step.term])
+        # A total starts at the identity, which is thus neutral for it. 0.0 takes a cheaper mask than -0.0.
+        nothing = step.operation.identity
+        assert nothing
+        return _with_term(
+            statement,
+            lambda own: v.select(keep, own[0], v.typed_literal(nothing(own[0].dtype), own[0].dtype)),
+            [step.term],
+        )
 
     return tuple(map(masked, copy))
 
