@@ -21,13 +21,14 @@ from numsparse.formats.format import (
 )  # fmt: skip
 from numsparse.frontend.elementwise import elementwise
 from numsparse.frontend.functions import (
-    all, any, argmax, argmin, binary, bitcast, cast, let, max, min, pad, prod, reduce, select, size, stored, sum, topk,
-    unary, where,
+    all, any, argmax, argmin, binary, bitcast, cast, filled, let, max, min, pad, prod, reduce, select, size, stored, sum,
+    topk, unary, where,
 )  # fmt: skip
 from numsparse.frontend.traced import Index, indices
 from numsparse.io.reading import read
 from numsparse.io.writing import write
 from numsparse.kernel import Kernel, sparse_kernel
+from numsparse.lazy.function import Jitted, jit
 from numsparse.runtime.jit.cache import clear_cache
 from numsparse.storage.tensor import Tensor, tensor
 from numsparse.tuning.comparing import compare
@@ -50,6 +51,7 @@ __all__ = [
     "Format",
     "FormatError",
     "Index",
+    "Jitted",
     "Kernel",
     "KernelError",
     "Scalar",
@@ -69,8 +71,10 @@ __all__ = [
     "compare",
     "einsum",
     "elementwise",
+    "filled",
     "foreach",
     "indices",
+    "jit",
     "let",
     "max",
     "min",

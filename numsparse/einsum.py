@@ -77,7 +77,7 @@ def _ellipsis(count: int) -> Labels:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(spec: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
+def parse_subscripts(spec: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
     """The label of each axis of each operand, and of the result."""
     given, arrow, wanted = spec.replace(" ", "").partition("->")
     terms = given.split(",")
@@ -160,7 +160,7 @@ def einsum(spec: object, /, *operands: object, format: Format | None = None) -> 
         raise ValueError('einsum needs subscripts and at least one operand, as in einsum("ij->i", A)')
     spec, values = (spec, operands) if isinstance(spec, str) else _from_sublists((spec, *operands))
     found = [_described(value, f"operand{number}") for number, value in enumerate(values)]
-    inputs, output = _parse(spec, tuple(len(operand.shape) for operand in found))
+    inputs, output = parse_subscripts(spec, tuple(len(operand.shape) for operand in found))
     on_sparse = {label for labels, operand in zip(inputs, found, strict=True) if operand.is_sparse for label in labels}
     dtype = np.result_type(*(operand.dtype for operand in found))
     kernel = _kernel(

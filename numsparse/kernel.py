@@ -49,6 +49,14 @@ class Kernel:
         self._arity = -1 if any(parameter.keyword_only for parameter in program.parameters) else len(self._names)
         self._only_out = {"out"} - self._names or None
 
+    @staticmethod
+    def quiet(function: Callable[..., object]) -> Kernel:
+        """A kernel for generated notation, whose warnings would speak of code that the user has not written."""
+        with deep_stack():
+            kernel = Kernel(trace_function(function), Options(), warn=False)
+        kernel.caller.warn = lambda message: None
+        return kernel
+
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         caller, given, out = self.caller, None, None
         if kwargs or len(args) != self._arity:

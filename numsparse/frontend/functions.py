@@ -126,6 +126,11 @@ def stored(value: object) -> Any:
     return Traced(Stored(expr_of(value)))
 
 
+def filled(value: object) -> Any:
+    """`value`, with a stored zero wherever it is absent: so it gives NaN when multiplied by an infinity."""
+    return apply(algebra.FILL, value)
+
+
 def cast(value: object, dtype: DTypeLike) -> Any:
     """`value` converted to `dtype`, as by `astype`."""
     return apply(algebra.CAST, value, dtype=_dtype(dtype))

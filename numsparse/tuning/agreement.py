@@ -43,7 +43,14 @@ def _value_difference(found: np.ndarray, expected: np.ndarray) -> str | None:
 
 
 def difference(found: object, expected: object) -> str | None:
-    """How two results, or tuples of results, differ; None if they agree. Absent entries count as zeros."""
+    """How two results, or tuples, lists or dicts of them, differ; None if they agree. Absent entries count as zeros."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        same_keys = found.keys() == expected.keys()
+        return difference(tuple(found.values()), tuple(map(expected.get, found))) if same_keys else "the keys differ"
+    if isinstance(found, list) and isinstance(expected, list):
+        return difference(tuple(found), tuple(expected))
+    if isinstance(found, str | None) or isinstance(expected, str | None):
+        return None if type(found) is type(expected) and found == expected else f"{found!r:.40} is not {expected!r:.40}"
     if isinstance(found, tuple) or isinstance(expected, tuple):
         if not (isinstance(found, tuple) and isinstance(expected, tuple) and len(found) == len(expected)):
             return "the number of results differs"

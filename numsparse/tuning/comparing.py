@@ -1,6 +1,7 @@
 """`compare`: run a kernel's variants on one call, check them against each other, and time them."""
 
 import contextlib
+import copy
 import functools
 import inspect
 import math
@@ -17,6 +18,7 @@ from numsparse.calls.variants import Signature
 from numsparse.errors import EfficiencyWarning, KernelError
 from numsparse.formats.format import Format, Host
 from numsparse.kernel import Kernel, Values
+from numsparse.lazy.function import Jitted
 from numsparse.runtime.threads.count import setting, thread_count
 from numsparse.storage.tensor import as_packed_view, format_for, tensor
 from numsparse.tuning import choices
@@ -130,8 +132,32 @@ class _Trials:
                 row[key] = first[key]
 
 
+def _compare_jitted(
+    function: Jitted, args: Values, kwargs: Mapping[str, object], baseline: object, seconds: float
+) -> Comparison:
+    # Each side gets its own arguments, as the function may write to them.
+    ours, theirs = (copy.deepcopy((function.receiver + args, dict(kwargs))) for _ in range(2))
+    calls = [
+        functools.partial(Jitted(function.function, function.strict), *ours[0], **ours[1]),
+        _baseline_call(baseline or function.function, *theirs),
+    ]
+    row, plain = _blank_row({}, "ns.jit"), _blank_row({}, "baseline" if baseline else "undecorated")
+    started = time.perf_counter()
+    result = calls[0]()
+    first_call = time.perf_counter() - started
+    found = difference(result, calls[1]())
+    for own, timing in zip((row, plain), time_calls(calls, seconds), strict=True):
+        own["seconds"], own["median"], own["upper"] = timing
+    row["compile_seconds"] = max(first_call - row["seconds"], 0)
+    row["agrees"], plain["agrees"] = not found, True
+    if found:
+        row["note"] = f'differs from "{plain["label"]}": {found}'
+        warnings.warn(f"{function.__name__}: ns.jit {row['note']}", RuntimeWarning, stacklevel=3)
+    return Comparison(function.__name__, [row], plain, thread_count())
+
+
 def compare(
-    kernel: Kernel,
+    kernel: Kernel | Jitted,
     /,
     *args: object,
     kwargs: Mapping[str, object] | None = None,
@@ -146,11 +172,17 @@ def compare(
     With no lists it tries a sensible set. `formats={"A": [CSR, CSC]}` converts outside the clock. `baseline` is a
     function of the same arguments to time beside the variants. Each plan is timed for about `seconds`; one whose call
     would take longer than `time_limit` seconds, or that fails, gets a row that says so.
+
+    A function under `@jit` is timed beside its undecorated self, on copies of the arguments.
     """
-    values = checked_call(kernel, args, kwargs)
     for name, number in (("seconds", seconds), ("time_limit", time_limit)):
         if not (isinstance(number, numbers.Real) and number > 0) or (name == "seconds" and math.isinf(number)):
             raise ValueError(f"{name} must be a positive number of seconds, not {number!r}")
+    if isinstance(kernel, Jitted):
+        if lists:
+            raise TypeError(f"a function under @ns.jit has no options to compare, but {', '.join(lists)} is given")
+        return _compare_jitted(kernel, args, kwargs or {}, baseline, seconds)
+    values = checked_call(kernel, args, kwargs)
     combinations = choices.listed(kernel, lists) if lists else choices.sensible(kernel)
     baseline_call = None if baseline is None else _baseline_call(baseline, args, kwargs or {})
     with naming(kernel.__name__):

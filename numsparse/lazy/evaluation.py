@@ -1,0 +1,142 @@
+"""Computing a node: its graph finds a list of steps, each a kernel or a few operations of NumPy or SciPy."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from numsparse.kernel import Kernel
+from numsparse.lazy.fusion import VIEW, Stage, stages
+from numsparse.lazy.kinds import PYTHON_NUMBERS, Value
+from numsparse.lazy.nodes import Entry, Graph, Node, graph_of
+from numsparse.lazy.writing import Source, kernel_source
+
+_LEAST_MAGNITUDE = """
+(i,) = ns.indices("i")
+@ns.sparse_kernel
+def fused(values: ns.Dense[i]) -> ns.Scalar:
+    return ns.min(abs(values))
+"""
+
+
+class Log(Protocol):
+    """Who is told how each node was computed."""
+
+    def ran_kernel(self, text: str, kernel: Kernel, args: list[Value], sizes: dict, nodes: list[Node]) -> None: ...
+    def ran_outside(self, node: Node, reason: str) -> None: ...
+
+
+class Target(NamedTuple):
+    """The array that a result goes into, and the operation that puts it there without a kernel."""
+
+    array: np.ndarray
+    update: Callable[..., object]
+
+
+@functools.lru_cache(1024)
+def _kernel(text: str) -> Kernel:
+    scope: dict[str, Value] = {}
+    exec("import numpy as np, numsparse as ns", scope)
+    exec(text.replace("@ns.sparse_kernel", ""), scope)
+    return Kernel.quiet(scope["fused"])
+
+
+def _value(item: Value) -> Value:
+    return item.value if type(item) is Node else item
+
+
+class _Step:
+    def __init__(self, graph: Graph, stage: Stage, last_read: tuple[int, ...]) -> None:
+        self.graph, self.stage, self.last_read = graph, stage, last_read
+        self.source = None if stage.reason else kernel_source(graph, stage, exact=False)
+        self.is_exact = False
+
+    def run(self, items: list[Value], target: Target | None, log: Log | None) -> None:
+        node = items[self.stage.position]
+        if self.source:
+            node.value = self._compiled(self.source, items, target, log)
+        else:
+            self._outside(items, target, log)
+        node.drop_operands()
+        for position in self.last_read:
+            items[position] = None
+
+    @np.errstate(all="ignore")  # as in a kernel; and the user's own `errstate` may have ended by now
+    def _outside(self, items: list[Value], target: Target | None, log: Log | None) -> None:
+        for position in self.stage.fused:
+            node = items[position]
+            if node.operands:  # else an earlier step has computed it in the same way
+                run = target.update if target and position == self.stage.position else node.form.run
+                node.value = run(*map(_value, node.operands))
+                node.drop_operands()
+                if log and self.stage.reason is not VIEW:
+                    log.ran_outside(node, self.stage.reason)
+            if position in self.last_read:
+                items[position] = None
+
+    def _compiled(self, source: Source, items: list[Value], target: Target | None, log: Log | None) -> Value:
+        node, entries, args = items[self.stage.position], self.graph.entries, []
+        for position in source.parameters:
+            value = _value(items[position])
+            if entries[position] is True:
+                value = value.T
+            elif type(value) is np.matrix:
+                value = value.A
+            elif type(value) not in PYTHON_NUMBERS and isinstance(value, np.generic):
+                value = value.item()
+            args.append(value)
+        kernel, kind = _kernel(source.text), node.kind
+        sizes = {name: 1 if axis is None else items[position].shape[axis] for name, position, axis in source.sizes}
+        options: dict[str, object] = {"sizes": sizes} if sizes else {}
+        if target and not source.may_hold_nan and "" not in node.form.formula.axes:
+            options["out"], target = np.asarray(target.array), None
+        result = kernel(*args, **options)
+        if (source.may_hold_zeros or source.may_hold_nan) and not self._mend(source, node, result):
+            self.source, self.is_exact = kernel_source(self.graph, self.stage, exact=True), True
+            del result
+            return self._compiled(self.source, items, target, log)
+        if log:
+            log.ran_kernel(source.text, kernel, args, sizes, [items[position] for position in self.stage.fused])
+        if kind.format:
+            result.__class__ = kind.cls  # an array and a matrix hold the same
+        elif not kind.ndim:
+            return kind.cls(result)
+        elif kind.cls is np.matrix or result.shape != node.shape:
+            result = np.asarray(result).reshape(node.shape).view(kind.cls)
+        if target:
+            np.copyto(target.array, result)
+        return result
+
+    def _mend(self, source: Source, node: Node, result: Value) -> bool:
+        """Drop the zeros that SciPy would have; False if it takes the exact kernel to tell what it gives."""
+        values = result.data if node.kind.format else np.ravel(result)
+        least = _kernel(_LEAST_MAGNITUDE)(values) if len(values) else 1
+        if least > 0:
+            return True
+        is_nan = math.isnan(least)
+        if is_nan and source.may_hold_nan:
+            return False
+        if source.may_hold_zeros and node.form.formula.drops_zeros:
+            result.eliminate_zeros()
+        return node.form.formula.drops_zeros or not source.may_hold_zeros
+
+
+@functools.lru_cache(4096)
+def _steps(plain: tuple[tuple, tuple[int, ...]]) -> list[_Step]:
+    graph = Graph(tuple(entry if isinstance(entry, bool) else Entry(*entry) for entry in plain[0]), plain[1])
+    found, last = stages(graph), {}
+    for stage in found:
+        for position in stage.fused:
+            last |= dict.fromkeys((position, *plain[0][position][1]), stage)
+    return [_Step(graph, stage, tuple(position for position in last if last[position] is stage)) for stage in found]
+
+
+def evaluate(node: Node, log: Log | None, target: Target | None = None) -> None:
+    """Give a node its value, and those that later code can still use theirs."""
+    graph, items = graph_of(node)
+    *earlier, last = _steps(graph)
+    for step in earlier:
+        step.run(items, None, log)
+    last.run(items, target, log)

@@ -1,0 +1,154 @@
+"""An operation in index notation, for operands of given kinds.
+
+A rule says what the operation computes. What it returns, and whether that is a view, is learnt by running it on
+specimens, so that no table of ours has to follow SciPy's releases.
+"""
+
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from numsparse.lazy.kinds import Kind, Shape, Value, buffers, is_untidy, kind_of, overlaps, specimen
+
+LABELS = "abcdefghijklmnopqrstuvwxyz"
+Subscripts = tuple[str, ...]
+
+
+class NotCompiledError(Exception):
+    """Why an operation runs in NumPy or SciPy. Unless it `is_gap`, no kernel would do better, and `strict` lets it."""
+
+    def __init__(self, reason: str, is_gap: bool = True) -> None:
+        self.reason, self.is_gap = reason, is_gap
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise NotCompiledError(otherwise)
+
+
+class Work(enum.Enum):
+    FREE = "another way to read its operand"
+    MAP = "one value from one value of each operand"
+    REDUCTION = "a reduction of values that are each read once"
+    PRODUCT = "a contraction that reads values many times"
+    GATHER = "a choice of places"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What a rule gives. In `text`, {0} is the first operand and {a} the index labelled a.
+
+    A subscript is a label, "0", or text like the formula's. The result's axis has the label "" if its length is 1.
+    """
+
+    text: str
+    axes: Subscripts
+    reads: tuple[Subscripts, ...]
+    work: Work
+    _: KW_ONLY
+    lengths: tuple[tuple[str, int], ...] = ()  # labels whose length is an operand, or that of one, by position
+    on_diagonal: str = ""  # the text where both subscripts are equal, if there is nothing elsewhere
+    keeps_diagonal: bool = False  # of operands that are all diagonal, or numbers
+    drops_zeros: bool = False  # SciPy stores none in the result
+    multiplies: bool = False  # so a stored zero differs from an absent one, beside an infinity
+    hides_nan: bool = False
+    reads_pattern: bool = False
+    samples: tuple[int, ...] = ()  # the operands of which only a few places are read
+    only_fused: bool = False  # alone, it is as fast without a kernel
+    never_fused: bool = False  # NumPy has it in lanes, and kernels don't
+    admits: Callable[[Sequence[Value]], object] | None = None  # whether it holds for the numbers among the operands
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A formula with the kinds that it is for. `run` is the operation itself, on real operands."""
+
+    name: str
+    formula: Formula
+    operands: tuple[Kind, ...]
+    result: Kind
+    run: Callable[..., Value]
+    is_view: bool
+    is_identity: bool  # it returns its first operand
+    tidies: tuple[int, ...]  # the operands that SciPy sorts in place
+    is_dense: bool  # no operand is sparse, nor the result
+    spreads: bool  # the result may be far larger than any operand
+    sources: dict[str, tuple[int, int | None]]  # the operand, and its axis unless it is a number, that sizes each label
+    equal_axes: tuple[tuple[int, int, int, int], ...]
+
+    def shape(self, operands: Sequence[Value]) -> Shape | None:
+        """The result's shape; None if those of the operands disagree."""
+        for one, its_axis, other, axis in self.equal_axes:
+            if operands[one].shape[its_axis] != operands[other].shape[axis]:
+                return None
+        lengths = []
+        for label in self.formula.axes:
+            if label:
+                position, own = self.sources[label]
+                lengths.append(int(operands[position]) if own is None else operands[position].shape[own])
+            else:
+                lengths.append(1)
+        return tuple(lengths)
+
+
+def cast(text: str, kind: Kind, dtype: np.dtype) -> str:
+    """An operand in a dtype. A number adapts to its partner by itself."""
+    return text if kind.dtype == dtype or not kind.ndim else f"ns.cast({text}, np.{dtype.name})"
+
+
+def summed(text: str, labels: Sequence[str], dtype: np.dtype) -> str:
+    """The sum over labels in the dtype of its terms, which a kernel would otherwise widen."""
+    exact = f", dtype=np.{dtype.name}" if dtype.kind in "biu" else ""
+    return f"ns.sum({text}, over={listed(labels)}{exact})" if labels else text
+
+
+def listed(labels: Sequence[str]) -> str:
+    return "(" + ", ".join(f"{{{label}}}" for label in labels) + ")"
+
+
+def new_form(
+    name: str, run: Callable[..., Value], rule: Callable[[Kind], Formula], kinds: Sequence[Kind], given: Sequence[Value]
+) -> Form:
+    """The form of an operation on operands like those `given`. What `run` raises for such operands is raised."""
+    specimens = list(map(specimen, kinds, given))
+    with np.errstate(all="ignore"):
+        outcome = run(*specimens)
+    tidied = [n for n, kind in enumerate(kinds) if kind.untidy and not is_untidy(specimens[n])]
+    result = kind_of(outcome)
+    if result is None:
+        raise NotCompiledError(f"kernels don't give its result, {getattr(outcome, 'dtype', type(outcome).__name__)}")
+    formula = rule(result)
+    require(len(formula.axes) == result.ndim, "its result has an unusual shape")
+    has_blocks = any(kind.format == "bsr" for kind in kinds)
+    require(not has_blocks or not (result.format or formula.reads_pattern), "it depends on the zeros within blocks")
+
+    sources: dict[str, tuple[int, int | None]] = {
+        label: (position, 0 if kinds[position].ndim else None) for label, position in formula.lengths
+    }
+    equal_axes = []
+    for position, read in enumerate(formula.reads):
+        for axis, label in enumerate(read):
+            if label.isalpha():
+                first, its_axis = sources.setdefault(label, (position, axis))
+                if (first, its_axis) != (position, axis) and its_axis is not None:
+                    equal_axes.append((first, its_axis, position, axis))
+    untidy = bool(result.format) and not formula.drops_zeros and is_untidy(outcome)
+    all_diagonal = all(kind.diagonal or not kind.ndim for kind in kinds)
+    diagonal = bool(result.format) and (bool(formula.on_diagonal) or (formula.keeps_diagonal and all_diagonal))
+    labelled = set(filter(None, formula.axes))
+    return Form(
+        name,
+        formula,
+        tuple(kinds),
+        result.with_shape((2,) * result.ndim, untidy, diagonal),
+        run,
+        is_view=any(overlaps(buffers(outcome), buffers(operand)) for operand in specimens),
+        is_identity=bool(result.ndim) and outcome is specimens[0],
+        tidies=tuple(tidied),
+        is_dense=not any(kind.format for kind in (result, *kinds)),
+        spreads=formula.work in (Work.MAP, Work.PRODUCT) and not any(map(labelled.issubset, formula.reads)),
+        sources=sources,
+        equal_axes=tuple(equal_axes),
+    )

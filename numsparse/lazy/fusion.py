@@ -1,0 +1,121 @@
+"""Which nodes of a graph are stored, and which are computed within the kernel that reads them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from numsparse.lazy.forms import Form, Subscripts, Work
+from numsparse.lazy.nodes import Entry, Graph
+
+_MOST_OPERATIONS = 20  # in one kernel; planning and compiling grow faster than they do
+_BLAS = "dense products stay in BLAS"
+_DENSE = "NumPy is as fast for a single dense operation, or small ones"
+VIEW = "it is a view"
+
+
+class Stage(NamedTuple):
+    """A stored node and those fused into it. With a `reason`, each of them runs in NumPy or SciPy instead."""
+
+    position: int
+    fused: tuple[int, ...]
+    reason: str
+
+
+class _Read(NamedTuple):
+    stage: int
+    subscripts: Subscripts
+    loops: tuple[str, ...]  # around the read, outermost first
+    is_sampled: bool
+    needs_storage: bool = False
+
+
+def _without_kernel(form: Form) -> str:
+    """Why a stored node is never the result of a kernel; "" if it can be."""
+    result = form.result
+    if form.is_view:
+        return VIEW
+    if form.is_dense and form.formula.work is Work.PRODUCT:
+        return _BLAS
+    if form.formula.never_fused:
+        return "NumPy has this function in SIMD lanes"
+    if result.untidy:
+        return "a kernel would sort the entries, which SciPy leaves in their order"
+    if result.format and result.format not in (("coo", "csr", "csc") if result.ndim == 2 else ("coo",)):
+        return f"the result is {result.format.upper()}"
+    return ""
+
+
+def _suits(entry: Entry, read: _Read) -> bool:
+    """Whether computing a node where it is read does no more work than storing it would."""
+    form = entry.form
+    if read.needs_storage or (form.formula.never_fused and not read.is_sampled):
+        return False
+    if form.is_dense and form.formula.work is Work.PRODUCT:
+        return read.is_sampled and entry.spreads
+    own = {index for index in read.subscripts if index != "0"}
+    return bool(form.result.format) or own == set(read.loops[: len(own)])  # else inner loops would repeat it
+
+
+def _operand_reads(position: int, entry: Entry, read: _Read) -> Iterator[tuple[int, _Read]]:
+    form, formula = entry.form, entry.form.formula
+    indices = dict(zip(formula.axes, read.subscripts, strict=True))
+    inner = {label: f"{position}{label}{read.subscripts}" for label in form.sources if label not in indices}
+    indices |= inner
+    # The loops of a reduction are not repeated for those that it doesn't depend on.
+    loops = (*(index for index in read.loops if index in read.subscripts), *inner.values()) if inner else read.loops
+    multiplies_sparse = formula.work is Work.PRODUCT and all(kind.format for kind in form.operands)
+    passes_mask = formula.work in (Work.FREE, Work.MAP) and read.is_sampled
+    for number, (operand, labels) in enumerate(zip(entry.operands, formula.reads, strict=True)):
+        subscripts = tuple(indices.get(label, label if label == "0" else f"{position}{label}") for label in labels)
+        is_whole = len(set(subscripts) - {"0"}) > 1
+        is_sampled = is_whole and passes_mask or number in formula.samples
+        if formula.work is Work.GATHER:
+            yield operand, _Read(read.stage, subscripts, subscripts, is_sampled, needs_storage=not is_sampled)
+        else:
+            yield operand, _Read(read.stage, subscripts, loops, is_sampled, multiplies_sparse)
+
+
+def _needless(entries: list[Entry]) -> str:
+    """Why a kernel for these nodes would gain nothing; "" if it would."""
+    working = [entry.form for entry in entries if entry.form.formula.work is not Work.FREE]
+    if all(entry.form.is_dense for entry in entries):
+        return "" if len(working) > 1 and any(entry.is_large for entry in entries) else _DENSE
+    return "it only copies or counts" if all(entry.form.formula.only_fused for entry in entries) else ""
+
+
+def stages(graph: Graph) -> list[Stage]:
+    """The stages that compute a graph's last node, in the order to run them."""
+    reads: dict[int, set[_Read]] = defaultdict(set)
+    members: dict[int, dict[int, Entry]] = {}
+    reasons: dict[int, str] = {}
+    stored, sizes = {len(graph.entries) - 1}, Counter[int]()
+    for position, entry in reversed(list(enumerate(graph.entries))):
+        if isinstance(entry, bool):
+            continue
+        form, own = entry.form, reads[position]
+        if form.formula.work is not Work.FREE:
+            # What masks sample is cheaper to compute for each of them than once in full.
+            is_sampled = entry.spreads and all(read.is_sampled for read in own)
+            is_reused = position in graph.shared or len({read[:2] for read in own}) > 1
+            if (is_reused and not is_sampled) or not all(_suits(entry, read) for read in own):
+                stored.add(position)
+        if any(sizes[read.stage] + len(own) > _MOST_OPERATIONS for read in own):
+            stored.add(position)
+        if position in stored:
+            members[position] = {position: entry}
+            reasons[position] = _without_kernel(form)
+            if reasons[position]:
+                stored.update(entry.operands)
+                continue
+            axes = tuple(f"{position}{label}" if label else "0" for label in form.formula.axes)
+            loops = tuple(index for index in (axes[::-1] if form.result.format == "csc" else axes) if index != "0")
+            own = {_Read(position, axes, loops, False)}
+        for read in own:
+            members[read.stage][position] = entry
+            sizes[read.stage] += 1
+            for operand, inner in _operand_reads(position, entry, read):
+                reads[operand].add(inner)
+    return [
+        Stage(position, tuple(sorted(own)), reasons[position] or _needless(list(own.values())))
+        for position, own in sorted(members.items())
+    ]

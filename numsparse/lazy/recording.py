@@ -1,0 +1,107 @@
+"""One call of a jitted function: the stand-ins that it holds, and when they get their values."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from numsparse.errors import KernelError, Location, caller_location
+from numsparse.lazy import evaluation
+from numsparse.lazy.forms import NotCompiledError, Work
+from numsparse.lazy.kinds import Value, buffers, overlaps
+from numsparse.lazy.nodes import Node
+
+
+class Log(evaluation.Log, Protocol):
+    def note(self, what: str, reason: str, location: Location) -> None: ...
+
+
+class StandIn:
+    """A result that may not be computed yet. It is only ever in a local variable, or an operand, of rewritten code."""
+
+    __slots__ = ("node", "recording")
+
+    def __init__(self, node: Node, recording: "Recording") -> None:
+        self.node, self.recording = node, recording
+        node.uses += 1
+        recording.held[id(self)] = node
+
+    def __del__(self) -> None:
+        self.recording.held.pop(id(self), None)
+        self.node.release()
+
+    def become(self, other: "StandIn") -> None:
+        """Stand for another's value from now on, as after an update in place."""
+        old = self.node
+        StandIn.__init__(self, other.node, self.recording)
+        old.release()
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it has no memory yet, and no view that could tell an update in place from a new value."""
+        node = self.node
+        return bool(node.operands) and not (node.is_viewed or node.form.is_view)
+
+    # For branches, and for whoever looks into a frame.
+
+    def __bool__(self) -> bool:
+        return bool(real(self))
+
+    def __repr__(self) -> str:
+        return repr(real(self))
+
+    def __str__(self) -> str:
+        return str(real(self))
+
+    def __array__(self, *args: Value, **kwargs: Value) -> Value:
+        return real(self).__array__(*args, **kwargs)
+
+
+def real(value: Value) -> Value:
+    """What a stand-in stands for, computed now if it has not been; anything else as it is."""
+    if type(value) is not StandIn:
+        return value
+    node = value.node
+    if node.operands:
+        evaluation.evaluate(node, value.recording.log)
+    return node.value
+
+
+class Recording:
+    """`held` has the node of each stand-in that may be without a value. Nothing is recorded once `is_stopped`."""
+
+    __slots__ = ("held", "is_stopped", "log", "package", "strict")
+
+    def __init__(self, package: str, strict: bool, log: Log | None) -> None:
+        self.package, self.strict, self.log = package, strict, log
+        self.held: dict[int, Node] = {}
+        self.is_stopped = False
+
+    def compute(self, wanted: Callable[[Node], object] | None = None) -> None:
+        """Compute what later code can still use, or some of it. Older values go first, so that newer ones reuse them."""
+        for key, node in list(self.held.items()):
+            if node.operands and (wanted is None or wanted(node)):
+                evaluation.evaluate(node, self.log)
+            if not node.operands:
+                self.held.pop(key, None)
+
+    def before_write(self, arrays: Iterable[Value]) -> None:
+        """Compute whatever still reads these real arrays."""
+        if self.held and (written := tuple([part for array in arrays for part in buffers(array)])):
+            self.compute(lambda node: any(overlaps(written, buffers(leaf)) for leaf in node.leaves(set())))
+
+    def before_step(self) -> None:
+        """Give each step of a loop the same kernels, and keep no chain of steps in memory."""
+        self.compute(lambda node: not (node.spreads or node.form.formula.work is Work.FREE))
+
+    def runs_outside(self, what: str, cause: NotCompiledError) -> None:
+        if cause.is_gap and self.strict:
+            raise KernelError(f"{what} is not compiled: {cause.reason}; without strict=True it would run outside")
+        if self.log:
+            self.log.note(what, cause.reason, caller_location())
+
+
+class _Current(threading.local):
+    recording: Recording
+
+
+current = _Current()

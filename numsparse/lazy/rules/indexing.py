@@ -1,0 +1,132 @@
+"""Slices, index arrays and Boolean masks."""
+
+import operator
+
+import numpy as np
+
+from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work
+from numsparse.lazy.kinds import Kind, Value
+from numsparse.lazy.nodes import LARGE, Node
+from numsparse.lazy.operations import Operation, kind_and_operand, reader, record, rule
+from numsparse.lazy.recording import real
+
+# What an axis is indexed by, other than a slice, which is given by its step.
+_WHOLE, _NEW, _PLACE, _ARRAY = "whole", "new", "place", "array"
+Key = tuple[str | int, ...]
+
+
+def take(array: Value, key: Key, *parts: Value) -> Value:
+    """`parts` has an index for each place and array of the key, and a start and a length for each slice."""
+    rest, items = iter(parts), list[object]()
+    for item in key:
+        if isinstance(item, int):
+            start, length = next(rest), next(rest)
+            stop = start + item * length
+            items.append(slice(start, stop if stop >= 0 else None, item))
+        else:
+            items.append(slice(None) if item == _WHOLE else None if item == _NEW else next(rest))
+    return array[tuple(items)]
+
+
+@rule(take)
+def _take(result: Kind, a: Kind, key: Key, *parts: Kind) -> Formula:
+    axes: list[str] = []
+    read: list[str] = []
+    reads: list[tuple[str, ...]] = []
+    lengths = []
+    for item, label in zip(key, LABELS[1:], strict=False):
+        position = len(reads) + 1
+        if item == _NEW:
+            axes.append("")
+        elif item == _WHOLE:
+            axes.append(label)
+            read.append(label)
+        elif item == _PLACE:
+            axes += [""] * a.is_matrix
+            read.append(f"{{{position}}}")
+            reads.append(())
+        elif item == _ARRAY:  # all of them share a label
+            axes += ["a"] * ("a" not in axes)
+            read.append(f"{{{position}}}")
+            reads.append(("a",))
+        else:
+            axes.append(label)
+            read.append(f"{'' if item == 1 else f'{item} * '}{{{label}}} + {{{position}}}")
+            reads += [(), ()]
+            lengths.append((label, position + 1))
+    is_points = key == (_ARRAY, _ARRAY)
+    axes = [""] * (is_points and a.is_matrix) + axes
+    work = Work.GATHER if parts else Work.FREE
+    return Formula("{0}", tuple(axes), (tuple(read), *reads), work, lengths=tuple(lengths), samples=(0,) * is_points)
+
+
+def _refusal(kind: Kind, reason: str) -> NotCompiledError:
+    return NotCompiledError(reason) if kind.format else NotCompiledError("", is_gap=False)
+
+
+def _places(index: Value, length: int, kind: Kind) -> np.ndarray:
+    """An index array or a mask as places from 0. What is wrong with it, NumPy and SciPy will say."""
+    places = np.asarray(index)
+    if places.ndim != 1 or places.dtype.kind not in "biu":
+        raise _refusal(kind, "an index array is not a vector of integers or truth values")
+    if places.dtype == bool:
+        if not kind.format or len(places) != length:
+            raise NotCompiledError("", is_gap=False)
+        return np.flatnonzero(places)
+    if len(places) and places.dtype.isnative and places.itemsize >= 4 and places.view(f"u{places.itemsize}").max() < length:
+        return places
+    if not len(places) or places.min() < -length or places.max() >= length:
+        raise NotCompiledError("", is_gap=False)
+    return places.astype(np.int64) % length
+
+
+@reader(operator.getitem)
+def _subscript(operation: Operation, array: Value, index: Value) -> Value:
+    kind, operand = kind_and_operand(array)
+    index = real(index)
+    items = list(index) if type(index) is tuple else [index]
+    if not kind or not kind.ndim:
+        raise NotCompiledError("", is_gap=False)
+    if kind.format not in ("", "csr", "csc"):
+        raise NotCompiledError(f"it subscripts {kind.format.upper()}")
+    if not kind.format and type(operand) is not Node:  # a view, or a gather that is worth fusing only if it is large
+        rows = items[0] if items and type(items[0]) is np.ndarray else ()
+        if np.size(rows) * operand.size < LARGE * len(operand):
+            raise NotCompiledError("", is_gap=False)
+    if kind.format and len(items) == 2 and np.shape(items[0])[1:] == (1,) and np.shape(items[1])[:-1] in ((), (1,)):
+        if type(items[1]) is np.ndarray:  # as from np.ix_
+            return _subscript(operation, _subscript(operation, array, items[0][:, 0]), (slice(None), items[1].ravel()))
+    spare = [slice(None)] * (kind.ndim - sum(item is not None and item is not ... for item in items))
+    place = next((number for number, item in enumerate(items) if item is ...), len(items))
+    items[place : place + 1] = spare
+    if sum(item is not None for item in items) != kind.ndim:
+        raise NotCompiledError("", is_gap=False)
+    key, parts, lengths = list[str | int](), list[Value](), iter(operand.shape)
+    for item in items:
+        length = 1 if item is None else next(lengths)
+        if item is None:
+            key.append(_NEW)
+        elif type(item) is slice and item.start is item.stop is item.step is None:
+            key.append(_WHOLE)
+        elif type(item) is slice:
+            if not (chosen := range(length)[item]):
+                raise NotCompiledError("the slice is empty", is_gap=False)
+            key.append(chosen.step)
+            parts += [chosen.start, len(chosen)]
+        elif isinstance(item, int | np.integer) and type(item) is not bool:
+            if not -length <= item < length:
+                raise NotCompiledError("", is_gap=False)
+            key.append(_PLACE)
+            parts.append(int(item) % length)
+        elif type(item) in (np.ndarray, list):
+            key.append(_ARRAY)
+            parts.append(_places(item, length, kind))
+        else:
+            raise _refusal(kind, f"it is subscripted by a {type(item).__name__}")
+    if set(key) == {_PLACE}:
+        raise NotCompiledError("", is_gap=False)
+    if _NEW in key and (kind.format or kind.is_matrix or _ARRAY in key):
+        raise _refusal(kind, "it adds an axis")
+    if not kind.format and (kind.is_matrix or (_ARRAY in key and len(key) > 2)):
+        raise NotCompiledError("", is_gap=False)
+    return record(take, array, tuple(key), *parts)

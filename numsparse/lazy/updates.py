@@ -1,0 +1,105 @@
+"""Writes: `+=` and its kin, assignments through a mask, and `eliminate_zeros`.
+
+A value that has no memory yet just becomes another. Else whatever still reads the array is computed first.
+"""
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from numsparse.lazy.evaluation import Target, evaluate
+from numsparse.lazy.forms import NotCompiledError
+from numsparse.lazy.kinds import NUMBERS, Value
+from numsparse.lazy.operations import attempt, kind_and_operand, reader, record
+from numsparse.lazy.recording import StandIn, current, real
+from numsparse.lazy.rules.structure import without_zeros
+
+IN_PLACE = {
+    getattr(operator, f"i{name}"): getattr(operator, f"__{name}__")
+    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul".split()
+}
+
+
+def _replace(target: Value, new: Value, update: Callable[..., Value]) -> bool:
+    """Give `target` the value of a new stand-in, whose operands `update` takes. False if it can't hold that."""
+    kind, old = kind_and_operand(target)
+    node = new.node
+    if not (kind and node.kind.cls is kind.cls and node.kind.dtype == kind.dtype and node.shape == old.shape):
+        return False
+    if type(target) is StandIn and target.is_private:
+        target.become(new)
+        return True
+    if kind.format or not (array := real(target)).flags.writeable:
+        return False
+    recording = current.recording
+    del recording.held[id(new)]
+    recording.before_write([array])
+    evaluate(node, recording.log, Target(array, update))
+    return True
+
+
+def update(function: Callable[..., Value], operands: list[Value]) -> bool:
+    """Do an operator in place if a kernel can help. Then the list holds only the target."""
+    plain, (target, value) = IN_PLACE[function], operands
+    kind = kind_and_operand(target)[0]
+    is_pending = any(type(operand) is StandIn and operand.node.operands for operand in operands)
+    if not (kind and is_pending) or plain in (operator.matmul, operator.pow) or (plain is operator.mul and kind.is_matrix and type(value) not in NUMBERS):
+        return False
+    try:
+        new = attempt(plain, operands, {})
+    except NotCompiledError:
+        return False
+    if type(new) is not StandIn:
+        return False
+    # Unless a variable holds the value too, it is now computed within the update.
+    del value, operands[1]
+    if _replace(target, new, function):
+        return True
+    last = (new.node.operands or [])[1]
+    operands.append(StandIn(last, current.recording) if hasattr(last, "form") else last)
+    return False
+
+
+def _put(mask: np.ndarray, value: Value, array: np.ndarray) -> None:
+    array[mask] = value
+
+
+def assign_masked(operands: list[Value]) -> bool:
+    """Do `array[mask] = number`, given as value, array and mask, if a kernel can help."""
+    value, target, mask = operands
+    if type(mask) is not StandIn or not mask.node.operands or type(value := real(value)) not in NUMBERS:
+        return False
+    kind, array = kind_and_operand(target)
+    if not kind or kind.cls is not np.ndarray or mask.node.kind.cls is not np.ndarray or mask.node.kind.dtype != bool:
+        return False
+    if mask.node.shape != array.shape or not np.can_cast(np.result_type(kind.dtype, value), kind.dtype):
+        return False
+    if type(target) is not StandIn and not array.flags.writeable:
+        return False
+    try:
+        new = record(np.where, mask, value, target)
+    except NotCompiledError:
+        return False
+    node = mask.node
+    del mask, operands[2]
+    if _replace(target, new, _put):
+        return True
+    operands.append(StandIn(node, current.recording))
+    return False
+
+
+@reader("eliminate_zeros")
+def _eliminate_zeros(operation: str, matrix: Value) -> None:
+    kind = kind_and_operand(matrix)[0]
+    if not kind or kind.format not in ("csr", "csc"):
+        raise NotCompiledError("", is_gap=False)
+    new = record(without_zeros, matrix)
+    if _replace(matrix, new, without_zeros):
+        return
+    matrix, pruned = real(matrix), real(new)
+    current.recording.before_write([matrix])
+    # Into the arrays that it has, as SciPy does: another matrix may share them.
+    matrix.indptr[:] = pruned.indptr
+    matrix.indices[: pruned.nnz], matrix.data[: pruned.nnz] = pruned.indices, pruned.data
+    matrix.prune()
