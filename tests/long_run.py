@@ -1,10 +1,14 @@
-"""The long run of the random tests: `python tests/long_run.py [--jitted] [--first SEED] [--count N] [--theme T]`."""
+"""The long run of the random tests: `python tests/long_run.py [--jitted] [--first SEED] [--count N] [--theme T]`.
+
+With `--programs`, it draws SciPy programs for `ns.jit` in place of kernels.
+"""
 
 import argparse
 import gc
 import sys
 import traceback
 
+from support import random_programs
 from support.random_check import check
 from support.random_kernels import THEMES, draw
 
@@ -15,13 +19,18 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, help="how many kernels must be accepted (default 20,000)")
     parser.add_argument("--theme", action="append", choices=sorted(set(THEMES)), help="draw only such kernels")
+    parser.add_argument("--programs", action="store_true", help="draw SciPy programs for ns.jit")
     options = parser.parse_args()
     gc.freeze()  # the collector would otherwise walk all of Numba again and again
     gc.set_threshold(200_000)
     count, seed, accepted, failed = options.count or (1000 if options.jitted else 20000), options.first, 0, []
     while accepted + len(failed) < count:
         try:
-            accepted += check(draw(seed, options.theme or THEMES), options.jitted)
+            if options.programs:
+                random_programs.check(random_programs.draw(seed), options.jitted)
+                accepted += 1
+            else:
+                accepted += check(draw(seed, options.theme or THEMES), options.jitted)
         except Exception as error:
             failed.append(seed)
             print(f"seed {seed}:", "".join(traceback.format_exception(error, limit=-2)), flush=True)
