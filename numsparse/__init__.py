@@ -21,8 +21,8 @@ from numsparse.formats.format import (
 )  # fmt: skip
 from numsparse.frontend.elementwise import elementwise
 from numsparse.frontend.functions import (
-    all, any, argmax, argmin, binary, bitcast, cast, filled, let, max, min, pad, prod, reduce, select, size, stored, sum,
-    topk, unary, where,
+    all, any, argmax, argmin, binary, bitcast, cast, filled, let, max, min, pad, prod, reduce, select, size, stored,
+    sum, topk, unary, where,
 )  # fmt: skip
 from numsparse.frontend.traced import Index, indices
 from numsparse.io.reading import read

@@ -51,7 +51,6 @@ class _Step:
     def __init__(self, graph: Graph, stage: Stage, last_read: tuple[int, ...]) -> None:
         self.graph, self.stage, self.last_read = graph, stage, last_read
         self.source = None if stage.reason else kernel_source(graph, stage, exact=False)
-        self.is_exact = False
 
     def run(self, items: list[Value], target: Target | None, log: Log | None) -> None:
         node = items[self.stage.position]
@@ -94,16 +93,16 @@ class _Step:
             options["out"], target = np.asarray(target.array), None
         result = kernel(*args, **options)
         if (source.may_hold_zeros or source.may_hold_nan) and not self._mend(source, node, result):
-            self.source, self.is_exact = kernel_source(self.graph, self.stage, exact=True), True
+            self.source = kernel_source(self.graph, self.stage, exact=True)
             del result
             return self._compiled(self.source, items, target, log)
         if log:
             log.ran_kernel(source.text, kernel, args, sizes, [items[position] for position in self.stage.fused])
         if kind.format:
-            result.__class__ = kind.cls  # an array and a matrix hold the same
-        elif not kind.ndim:
+            return result if type(result) is kind.cls else kind.cls(result)
+        if not kind.ndim:
             return kind.cls(result)
-        elif kind.cls is np.matrix or result.shape != node.shape:
+        if kind.cls is np.matrix or result.shape != node.shape:
             result = np.asarray(result).reshape(node.shape).view(kind.cls)
         if target:
             np.copyto(target.array, result)
@@ -126,7 +125,7 @@ class _Step:
 @functools.lru_cache(4096)
 def _steps(plain: tuple[tuple, tuple[int, ...]]) -> list[_Step]:
     graph = Graph(tuple(entry if isinstance(entry, bool) else Entry(*entry) for entry in plain[0]), plain[1])
-    found, last = stages(graph), {}
+    found, last = stages(graph), dict[int, Stage]()
     for stage in found:
         for position in stage.fused:
             last |= dict.fromkeys((position, *plain[0][position][1]), stage)

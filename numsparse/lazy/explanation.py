@@ -70,7 +70,8 @@ class Explanation:
             for (place, what, reason), count in sorted(self.outside.items(), key=lambda item: item[0][0].line)
         ]
         blocks.append(heading("Outside the kernels"))
-        return [*blocks, table(["line", "", "operation", "why", "times"], rows, numbers=1) if rows else note("Nothing.")]
+        blocks.append(table(["line", "", "operation", "why", "times"], rows, numbers=1) if rows else note("Nothing."))
+        return blocks
 
     def __str__(self) -> str:
         return as_text(self._blocks())

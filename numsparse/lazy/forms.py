@@ -28,6 +28,10 @@ def require(condition: object, otherwise: str) -> None:
         raise NotCompiledError(otherwise)
 
 
+def require_dense(*operands: object) -> None:
+    require(not any(isinstance(kind, Kind) and kind.format for kind in operands), "NumPy is given a sparse array")
+
+
 class Work(enum.Enum):
     FREE = "another way to read its operand"
     MAP = "one value from one value of each operand"

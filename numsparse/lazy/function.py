@@ -29,7 +29,7 @@ class Jitted(Traceable):
     __name__: str
     __qualname__: str
 
-    def __init__(self, function: FunctionType, strict: bool = False) -> None:
+    def __init__(self, function: Callable[..., Value], strict: bool = False) -> None:
         functools.update_wrapper(self, function)
         self.function, self.strict = function, strict
         self._package = str(function.__module__).partition(".")[0]
@@ -101,5 +101,5 @@ def jit(function: Callable[..., object] | None = None, /, *, strict: bool = Fals
     if isinstance(function, Jitted):
         return Jitted(function.function, strict).__get__(next(iter(function.receiver), None))
     if not isinstance(function, FunctionType):
-        raise TypeError(f"@ns.jit goes directly on a Python function, and strict= by name; it was given {function!r:.60}")
+        raise TypeError(f"@ns.jit goes directly on a Python function, with strict= by name, not on {function!r:.60}")
     return Jitted(function, strict)

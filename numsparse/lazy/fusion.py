@@ -68,7 +68,7 @@ def _operand_reads(position: int, entry: Entry, read: _Read) -> Iterator[tuple[i
     for number, (operand, labels) in enumerate(zip(entry.operands, formula.reads, strict=True)):
         subscripts = tuple(indices.get(label, label if label == "0" else f"{position}{label}") for label in labels)
         is_whole = len(set(subscripts) - {"0"}) > 1
-        is_sampled = is_whole and passes_mask or number in formula.samples
+        is_sampled = (is_whole and passes_mask) or number in formula.samples
         if formula.work is Work.GATHER:
             yield operand, _Read(read.stage, subscripts, subscripts, is_sampled, needs_storage=not is_sampled)
         else:

@@ -5,7 +5,7 @@ import inspect
 import math
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType
 
 import numpy as np
@@ -26,16 +26,18 @@ from numsparse.lazy.updates import IN_PLACE, assign_masked, update
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _PLAIN = NUMBERS | CONTAINERS | {str, bytes, range, type(None), np.dtype}  # their operators write to no array
-_QUIET_ITERATORS = {type(iter(example)) for example in (range(1), [], (), {}, {}.values(), {}.items(), np.empty(1))}
+_ITERABLES: list[Iterable[object]] = [range(1), [], (), {}, {}.values(), {}.items(), np.empty(1)]
+_QUIET_ITERATORS = {type(iter(example)) for example in _ITERABLES}  # they run no code of the user's
 _KNOWN = RULES.keys() | READERS.keys()
-_ATTRIBUTES = {"T": transposed, "A": as_array, "A1": as_vector, "nnz": nnz, "real": np.real, "imag": np.imag}
+_ATTRIBUTES: dict[str, Operation] = {"T": transposed, "A": as_array, "A1": as_vector, "nnz": nnz}
+_ATTRIBUTES |= {"real": np.real, "imag": np.imag}
 _WRITE = NotCompiledError("", is_gap=False)
 
 
 class Traceable:
     """A callable whose work is a plain `function`, as a jitted one's is."""
 
-    function: FunctionType
+    function: Callable[..., Value]
     receiver: tuple[object, ...] = ()  # the object whose method it is
 
 
@@ -70,10 +72,11 @@ def _described(function: Value, args: Sequence[Value]) -> Value:
         return node.shape[0]
     if function is isinstance and len(args) == 2:
         return issubclass(node.kind.cls, args[1])
-    if len(args) == 1:
-        if function is sp.issparse or function is type or function is np.shape:
-            return bool(node.kind.format) if function is sp.issparse else node.kind.cls if function is type else node.shape
-    return None
+    if len(args) != 1:
+        return None
+    if function is sp.issparse:
+        return bool(node.kind.format)
+    return node.kind.cls if function is type else node.shape if function is np.shape else None
 
 
 def _in_frame(function: Value, args: Sequence[Value], frame: FrameType) -> Value:
@@ -126,7 +129,7 @@ def _rewritten(code: CodeType, file: str) -> CodeType:
     return rewritten(code, _HOOKS)
 
 
-def enter(function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+def enter(function: Callable[..., Value], args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     """Run one of the user's functions with hooks."""
     code = function.__code__
     if code.co_flags & _SUSPENDS:

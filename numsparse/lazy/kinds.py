@@ -1,6 +1,7 @@
 """What decides how an operation treats a value, and tiny values on which NumPy and SciPy show what they would do."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -35,6 +36,7 @@ class Kind:
     format: str  # SciPy's name for it; "" unless it is sparse
     untidy: bool  # its entries may be out of order, or repeated
     diagonal: bool  # it is square, and has entries only on its diagonal
+    wide: bool  # its indices have 64 bits, and so have some of SciPy's counts
 
     @property
     def ndim(self) -> int:
@@ -51,19 +53,21 @@ class Kind:
 
     def with_shape(self, shape: Shape, untidy: bool | None = None, diagonal: bool | None = None) -> "Kind":
         flags = self.untidy if untidy is None else untidy, self.diagonal if diagonal is None else diagonal
-        return _kind(self.cls, self.dtype, _units(shape), *flags)
+        return _kind(self.cls, self.dtype, _units(shape), *flags, self.wide)
 
 
-@functools.cache
-def _kind(cls: type, dtype: np.dtype, units: tuple[bool, ...], untidy: bool, diagonal: bool) -> Kind:
-    return Kind(cls, dtype, units, SPARSE.get(cls, ""), untidy, diagonal)
+def _new_kind(cls: type, dtype: np.dtype, units: tuple[bool, ...], untidy: bool, diagonal: bool, wide: bool) -> Kind:
+    return Kind(cls, dtype, units, SPARSE.get(cls, ""), untidy, diagonal, wide)
+
+
+_kind: Callable[..., Kind] = functools.cache(_new_kind)
 
 
 def _units(shape: Shape) -> tuple[bool, ...]:
     return tuple([length == 1 for length in shape]) if 1 in shape else (False,) * len(shape)
 
 
-_NUMBER_KINDS = {cls: _kind(cls, np.dtype(cls), (), False, False) for cls in NUMBERS}
+_NUMBER_KINDS = {cls: _kind(cls, np.dtype(cls), (), False, False, False) for cls in NUMBERS}
 
 
 def kind_of(value: Value) -> Kind | None:
@@ -71,7 +75,7 @@ def kind_of(value: Value) -> Kind | None:
     cls = type(value)
     if cls in NUMBERS:
         return _NUMBER_KINDS[cls]
-    untidy = diagonal = False
+    untidy = diagonal = wide = False
     if cls in DENSE:
         shape, dtype = value.shape, value.dtype
     elif (format := SPARSE.get(cls, "lil")) in ("lil", "dok"):
@@ -84,7 +88,10 @@ def kind_of(value: Value) -> Kind | None:
             return None
         else:
             untidy = not value.has_canonical_format
-    return _kind(cls, dtype, _units(shape), untidy, diagonal) if shape and 0 not in shape and dtype in _DTYPES else None
+            wide = (value.coords[0] if format == "coo" else value.indptr).itemsize == 8
+    if not shape or 0 in shape or dtype not in _DTYPES:
+        return None
+    return _kind(cls, dtype, _units(shape), untidy, diagonal, wide)
 
 
 def specimen(kind: Kind, example: Value) -> Value:
@@ -94,13 +101,17 @@ def specimen(kind: Kind, example: Value) -> Value:
     dense = np.ones([1 if unit else _SPECIMEN_LENGTH for unit in kind.units], kind.dtype)
     if not kind.format:
         return dense.view(kind.cls)
-    if not kind.untidy:
-        return kind.cls(dense)
-    tidy = kind.cls(dense)
-    data = np.repeat(tidy.data, 2, axis=0)
+    found = kind.cls(dense)
+    if kind.format == "dia":
+        return found
+    times, index = 1 + kind.untidy, np.int64 if kind.wide else np.int32
+    found.data = np.repeat(found.data, times, axis=0)
     if kind.format == "coo":
-        return kind.cls((data, tuple(np.repeat(axis, 2) for axis in tidy.coords)), shape=dense.shape)
-    return kind.cls((data, np.repeat(tidy.indices, 2), 2 * tidy.indptr), shape=dense.shape)
+        found.coords = tuple(np.repeat(axis, times).astype(index) for axis in found.coords)
+    else:
+        found.indices, found.indptr = np.repeat(found.indices, times).astype(index), times * found.indptr.astype(index)
+    found.has_canonical_format = not kind.untidy
+    return found
 
 
 def is_untidy(matrix: Value) -> bool:

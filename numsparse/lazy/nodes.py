@@ -37,7 +37,8 @@ class Node:
                 spreads |= operand.spreads and form.formula.work in (Work.FREE, Work.MAP) and len(shape) > 1
             elif not is_large and type(operand) is np.ndarray:
                 is_large = operand.size >= LARGE
-        self.depth, self.is_large = depth + 1, is_large
+        self.depth: int = depth + 1
+        self.is_large: bool = is_large
         self.spreads: bool = spreads and len(shape) > 1
 
     def release(self) -> None:

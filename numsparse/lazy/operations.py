@@ -48,7 +48,8 @@ def reader(*operations: Operation) -> Callable[[Reader], Reader]:
 
 
 def name_of(operation: object) -> str:
-    return operation if isinstance(operation, str) else getattr(operation, "__name__", type(operation).__name__)
+    name = operation if isinstance(operation, str) else getattr(operation, "__name__", type(operation).__name__)
+    return name.strip("_")
 
 
 def perform(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
@@ -80,7 +81,7 @@ def _form(operation: Operation, described: list[object], keywords: tuple[str, ..
     except TypeError as error:
         raise NotCompiledError(f"it {error}".replace("got an unexpected", "is given the")) from None
     kinds = [part for part in described if isinstance(part, Kind)]
-    return new_form(name_of(operation).strip("_"), run, lambda result: function(result, *args, **kwargs), kinds, given)
+    return new_form(name_of(operation), run, lambda result: function(result, *args, **kwargs), kinds, given)
 
 
 def _stays_in_numpy(operation: Operation, args: Sequence[Value]) -> bool:

@@ -3,25 +3,25 @@
 import collections
 import functools
 import math
-import operator
 import os
 import sysconfig
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from types import BuiltinFunctionType, CodeType, FunctionType
+from collections.abc import Iterable, Mapping, Sequence
+from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
 import scipy.sparse as sp
 
 from numsparse.kernel import Kernel
 from numsparse.lazy.forms import NotCompiledError
-from numsparse.lazy.kinds import ARRAYS, NUMBERS, SPARSE, Value
+from numsparse.lazy.kinds import ARRAYS, NUMBERS, Value
 from numsparse.lazy.operations import READERS, RULES, Operation, name_of, perform
 from numsparse.lazy.recording import current, real
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 _INERT = NUMBERS | {str, bytes, type(None), type(...), slice, range}
 CONTAINERS = frozenset((list, tuple, dict, set, frozenset, collections.deque))
+_BUILT_IN = CONTAINERS | NUMBERS | {str, bytes, range}
 # They write to no argument but `out`, and there is nothing in them for a kernel to do.
 _TRIVIAL: set[object] = {
     *(len, isinstance, issubclass, type, id, range, slice, print, repr, str, format, divmod, round, enumerate, zip),
@@ -39,7 +39,8 @@ _RAISING = ("raise", "call", "log")
 def is_library(function: FunctionType) -> bool:
     """Whether a function is neither the user's own, nor of the same package as the jitted one."""
     package = str(function.__module__).partition(".")[0]
-    return package == "numsparse" or (_is_installed(function.__code__.co_filename) and package != current.recording.package)
+    is_foreign = package != current.recording.package and _is_installed(function.__code__.co_filename)
+    return is_foreign or package == "numsparse"
 
 
 @functools.cache
@@ -76,13 +77,9 @@ def _only_reads(operation: Operation) -> bool:
 def _reaches_only_arguments(operation: Operation) -> bool:
     if isinstance(operation, str | np.ufunc | Kernel) or type(getattr(operation, "__self__", None)) is np.ufunc:
         return True
-    return str(getattr(operation, "__module__", "")).partition(".")[0] in ("numpy", "scipy", "builtins", "_operator") and (
-        not hasattr(operation, "__self__") or type(operation) is BuiltinFunctionType
-    )
-
-
-def _name(operation: Operation) -> str:
-    return f"{name_of(operation).strip('_')}"
+    package = str(getattr(operation, "__module__", "")).partition(".")[0]
+    is_function = type(operation) is BuiltinFunctionType or not hasattr(operation, "__self__")
+    return is_function and package in ("numpy", "scipy", "builtins", "_operator")
 
 
 def run_outside(
@@ -103,7 +100,7 @@ def _prepare(
     operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], cause: NotCompiledError | None
 ) -> None:
     recording, arrays = current.recording, list[Value]()
-    if type(getattr(operation, "__self__", None)) in CONTAINERS | _INERT - {type(None)} and name_of(operation) != "sort":
+    if type(getattr(operation, "__self__", None)) in _BUILT_IN and name_of(operation) != "sort":
         return  # such as `append`
     is_plain = _arrays_in([*args, *kwargs.values()], arrays)
     only_reads = _only_reads(operation) or isinstance(operation, Kernel)
@@ -111,7 +108,7 @@ def _prepare(
     if cause is None and arrays and not is_trivial:
         cause = NotCompiledError("it is not among the operations that are understood")
     if cause and cause.reason and arrays:
-        recording.runs_outside(_name(operation), cause)
+        recording.runs_outside(name_of(operation), cause)
     # A known operation writes only to an `out`, which may come by position, or sorts a matrix in place.
     if is_trivial and "out" not in kwargs:
         return

@@ -77,7 +77,7 @@ class Recording:
         self.is_stopped = False
 
     def compute(self, wanted: Callable[[Node], object] | None = None) -> None:
-        """Compute what later code can still use, or some of it. Older values go first, so that newer ones reuse them."""
+        """Compute what later code can still use, or some of it. Older values go first, for newer ones to reuse."""
         for key, node in list(self.held.items()):
             if node.operands and (wanted is None or wanted(node)):
                 evaluation.evaluate(node, self.log)

@@ -4,6 +4,7 @@ It works on bytecode, as a function may have no source. A hook is a constant tha
 in every version of Python. A call gets its hook in the slot that Python keeps for a method.
 """
 
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -85,10 +86,10 @@ def _simple(code: Sequence[object]) -> Iterator[object]:
         yield from [Instr(*part, location=item.location) for part in parts or [(name, item.arg)]]
 
 
-def _operator_name(instruction: Instr) -> str:
-    if instruction.name == "COMPARE_OP":
-        return Compare(instruction.arg).name[:2].lower()
-    name = BinaryOp(instruction.arg).name
+def _operator_name(instruction: str, number: int) -> str:
+    if instruction == "COMPARE_OP":
+        return Compare(number).name[:2].lower()
+    name = BinaryOp(number).name
     plain = name.removeprefix("INPLACE_")
     return "i" * (plain != name) + _ARITHMETIC.get(plain, plain.lower())
 
@@ -112,9 +113,9 @@ def _hooked(instruction: Instr, hooks: Hooks) -> list[tuple]:
             return _on_top(hooks.attribute(attribute))
         case "CALL_FUNCTION_EX", _:
             return _on_list(_call_unpacked, 3 if argument == 0 else 4)
-        case "BINARY_OP" | "COMPARE_OP", _:
+        case "BINARY_OP" | "COMPARE_OP", int(number):
             to_bool = isinstance(argument, Compare) and argument.name.endswith("CAST")
-            return operation(_operator_name(instruction), 2) + [("TO_BOOL",)] * to_bool
+            return operation(_operator_name(name, number), 2) + [("TO_BOOL",)] * to_bool
         case "IS_OP", _:
             return _on_list(hooks.operator(operator.is_not if argument else operator.is_), 2)
         case "STORE_SUBSCR", _:
@@ -123,8 +124,8 @@ def _hooked(instruction: Instr, hooks: Hooks) -> list[tuple]:
             return [("LOAD_CONST", argument), *_on_list(hooks.set_attribute, 3), ("POP_TOP",)]
         case "FOR_ITER", _:
             return [*_on_top(hooks.iterate), (name, argument)]
-        case "LOAD_CONST", CodeType(co_name=inner) if inner in _COMPREHENSIONS:
-            return [(name, rewritten(argument, hooks))]  # type: ignore[arg-type]
+    if isinstance(argument, CodeType) and argument.co_name in _COMPREHENSIONS:
+        return [(name, rewritten(argument, hooks))]
     if name in _OPERATORS:
         return operation(*_OPERATORS[name])
     if name in _CONSUMERS and (count := _CONSUMERS[name](argument if isinstance(argument, int) else 0)):
@@ -137,8 +138,8 @@ def rewritten(code: CodeType, hooks: Hooks) -> CodeType:
     listing = Bytecode.from_code(code)
     items = list(_simple(list(listing)))
     unused = last_uses(items) if FRAME_READERS.isdisjoint(code.co_names) else {}
-    for_loops = {label for label, item in zip(items, items[1:], strict=False) if getattr(item, "name", "") == "FOR_ITER"
-                 and isinstance(label, Label)}  # fmt: skip
+    pairs = itertools.pairwise(items)
+    for_loops = {label for label, item in pairs if isinstance(label, Label) and getattr(item, "name", "") == "FOR_ITER"}
     listing.clear()
     for number, item in enumerate(items):
         if not isinstance(item, Instr):

@@ -11,6 +11,7 @@ import numpy as np
 from numsparse.lazy.evaluation import Target, evaluate
 from numsparse.lazy.forms import NotCompiledError
 from numsparse.lazy.kinds import NUMBERS, Value
+from numsparse.lazy.nodes import Node
 from numsparse.lazy.operations import attempt, kind_and_operand, reader, record
 from numsparse.lazy.recording import StandIn, current, real
 from numsparse.lazy.rules.structure import without_zeros
@@ -44,7 +45,9 @@ def update(function: Callable[..., Value], operands: list[Value]) -> bool:
     plain, (target, value) = IN_PLACE[function], operands
     kind = kind_and_operand(target)[0]
     is_pending = any(type(operand) is StandIn and operand.node.operands for operand in operands)
-    if not (kind and is_pending) or plain in (operator.matmul, operator.pow) or (plain is operator.mul and kind.is_matrix and type(value) not in NUMBERS):
+    if not (kind and is_pending) or plain in (operator.matmul, operator.pow):
+        return False
+    if plain is operator.mul and kind.is_matrix and type(value) not in NUMBERS:  # a matrix product
         return False
     try:
         new = attempt(plain, operands, {})
@@ -57,7 +60,7 @@ def update(function: Callable[..., Value], operands: list[Value]) -> bool:
     if _replace(target, new, function):
         return True
     last = (new.node.operands or [])[1]
-    operands.append(StandIn(last, current.recording) if hasattr(last, "form") else last)
+    operands.append(StandIn(last, current.recording) if type(last) is Node else last)
     return False
 
 

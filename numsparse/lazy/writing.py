@@ -1,8 +1,8 @@
 """A stage as the source of a kernel.
 
-SciPy drops the zeros that a sum or product gives, and a kernel keeps them. Dropping them all would stop the planner from
-regrouping, and they rarely matter: only as stored zeros of the result, or as the NaN that they give beside an infinity.
-So a kernel keeps them wherever its result would show that, and is written again, `exact`, if it does.
+SciPy drops the zeros that a sum or product gives, and a kernel keeps them. Dropping them all would stop the planner
+from regrouping, and they rarely matter: only as stored zeros of the result, or as the NaN that they give beside an
+infinity. So a kernel keeps them wherever its result would show that, and is written again, `exact`, if it does.
 """
 
 import ast

@@ -133,11 +133,15 @@ class _Trials:
 
 
 def _compare_jitted(
-    function: Jitted, args: Values, kwargs: Mapping[str, object], baseline: object, seconds: float
+    function: Jitted,
+    args: Values,
+    kwargs: Mapping[str, object],
+    baseline: Callable[..., object] | None,
+    seconds: float,
 ) -> Comparison:
     # Each side gets its own arguments, as the function may write to them.
     ours, theirs = (copy.deepcopy((function.receiver + args, dict(kwargs))) for _ in range(2))
-    calls = [
+    calls: list[Callable[[], object]] = [
         functools.partial(Jitted(function.function, function.strict), *ours[0], **ours[1]),
         _baseline_call(baseline or function.function, *theirs),
     ]

@@ -14,7 +14,6 @@ from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
-import scipy.sparse.linalg
 
 import numsparse as ns
 from numsparse.lazy import nodes, operations
@@ -30,7 +29,7 @@ S.power(3); S > 1; S < -1; S != 0; S >= C; S == 2; S.maximum(0); S.minimum(1); S
 S.T; S.transpose(); S.tocsr(); S.tocsc(); S.tocoo(); S.copy(); S.astype(T); S.toarray(); S.todense(); S.asformat("csc")
 sp.csr_array(S); sp.csr_matrix(S); sp.csc_array(S); sp.coo_array(S); sp.csr_array(D); S.todia(); S.tolil(); S.tobsr()
 S.sum(); S.sum(axis=X); S.sum(X); np.sum(S, axis=X); S.max(); S.min(); S.max(axis=X); S.min(axis=X).toarray()
-S.count_nonzero(); S.count_nonzero(axis=X); S.diagonal(); S.diagonal(1); S.diagonal(k=-2); S.trace(); S.trace(1)
+S.count_nonzero(); S.count_nonzero(axis=X).astype(int); S.diagonal(); S.diagonal(1); S.diagonal(k=-2); S.trace(); S.trace(1)
 np.asarray(S.sum(axis=X)).ravel(); np.array(S.sum(X)).flatten(); S.sum(axis=1).A1; S.sum(axis=X).reshape(-1, 1)
 sp.tril(S); sp.triu(S, 1); sp.tril(S, k=-1, format="csr"); sp.diags_array(V * 1.0); sp.diags(V * 1.0) @ S
 S @ sp.diags_array(V * 1.0); S + sp.eye_array(S.shape[0]); sp.identity(S.shape[0], format="csr") - S
@@ -55,7 +54,7 @@ np.linalg.norm(D, axis=X); np.linalg.norm(D, ord=1); np.tanh(V); np.arctan(D); V
 AFTER_ROUNDING = "S @ V; S @ D; C * S; S.T; S.tocsr(); S.toarray(); S.sum(axis=X); V + V; C * V; D * V[:, None]; S.multiply(V); V.sum(); S[I]"
 WRITES = """
 V += V; V -= C * V; V *= C; D += V; D *= D; V[L] = C; V[V > 0] = C; D[D < 0] = 0; V[I] += 1; D[1] = C; V[:] = V; D.T[0] += C
-S *= 2; S += S; S.data *= 2; S.data = S.data * 2; S.data[S.data < 0] = 0; S.eliminate_zeros(); S.data[:] = 1; S.setdiag(1)
+S *= 2; S += S; S.data *= 2; S.data = @.data * 2; S.data[@.data < 0] = 0; S.eliminate_zeros(); S.data[:] = 1; S.setdiag(1)
 V.sort(); np.add(V, 1, out=V); np.negative(V, V); V.fill(1); np.fill_diagonal(D, 0); S.sort_indices(); D += S @ D; V += S @ V
 """.replace("\n", ";")
 _HOLE = re.compile(r"\b[SDVCXILT]\b(?<!\.T)")
@@ -78,15 +77,23 @@ def _arguments(rng):
     numbers, n = np.random.default_rng(rng.randrange(2**32)), rng.choice((3, 4, 5, 5))
     usual, family = rng.choice(_DTYPES), rng.choice(("array", "array", "matrix"))
 
+    non_finite = rng.choice((0, 0, 0, 0.4))
+
     def values(*shape, density=1.0):
         dtype = usual if rng.random() < 0.8 else rng.choice(_DTYPES)
         drawn = numbers.integers(-3, 4, shape) * (numbers.random(shape) < density)
-        return (drawn * (1 + 1j) if dtype == "complex128" else drawn).astype(dtype)
+        drawn = (drawn * (1 + 1j) if dtype == "complex128" else drawn).astype(dtype)
+        if drawn.dtype.kind == "f" and rng.random() < non_finite:
+            drawn.flat[rng.randrange(drawn.size)] = rng.choice((np.inf, np.nan))
+        return drawn
 
     def sparse(columns):
         matrix = getattr(sp, f"{rng.choice(('csr', 'csr', 'csr', 'csc', 'coo'))}_{family}")(values(n, columns, density=0.5))
         if matrix.nnz and matrix.dtype != bool and rng.random() < 0.2:
             matrix.data[0] = 0
+        if matrix.format != "coo" and rng.random() < 0.1:
+            matrix.indices = numbers.integers(0, matrix.shape[matrix.format == "csr"], matrix.nnz, dtype=np.int32)
+            return type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
         return matrix
 
     found = {"A": sparse(n), "B": sparse(rng.choice((n, n, n, n + 1, 1))), "x": values(n), "y": values(n)}
@@ -113,11 +120,16 @@ def _filled(template, rng, scope, rounded):
         choices |= {"L": ("1:", ":2", "::2", "::-1", "1:3"), "T": ("float", "np.float32", "int", "bool", "complex")}
         return rng.choice(choices[hole])
 
-    return _HOLE.sub(fill, template)
+    line = _HOLE.sub(fill, template)
+    return line.replace("@.", line.partition(".")[0] + ".")  # the same matrix again
 
 
 def _dense(value):
     return value.toarray() if sp.issparse(value) else np.asarray(value)
+
+
+def _largest(values):
+    return np.abs(values[np.isfinite(values)] * 1).max(initial=1)
 
 
 def draw(seed):
@@ -135,7 +147,7 @@ def draw(seed):
         try:
             with warnings.catch_warnings(action="ignore"):
                 exec("\n".join([*lines, line]), dict(_SCOPE), trial)
-                is_modest = all(np.abs(_dense(value) * 1).max(initial=0) < 1000 for value in trial.values())
+                is_modest = all(_largest(_dense(value)) < 1000 for value in trial.values())
         except Exception:
             continue
         if is_modest:
@@ -163,8 +175,7 @@ def assert_alike(found, expected):
     else:
         ours, theirs = _dense(found), _dense(expected)
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        scale = np.abs(theirs[np.isfinite(theirs)] * 1).max(initial=1)
-        np.testing.assert_allclose(ours * 1, theirs * 1, rtol=0, atol=2e-5 * scale * (theirs.dtype.kind in "fc"))
+        np.testing.assert_allclose(ours * 1, theirs * 1, rtol=0, atol=2e-5 * _largest(theirs) * (theirs.dtype.kind in "fc"))
         assert not sp.issparse(expected) or found.nnz <= expected.nnz, f"{found.nnz} entries for {expected.nnz}"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from numsparse import algebra
 from numsparse.errors import user_code
-from numsparse.lazy.forms import LABELS, Formula, Subscripts, Work, cast, require
+from numsparse.lazy.forms import LABELS, Formula, Subscripts, Work, cast, require, require_dense
 from numsparse.lazy.kinds import PYTHON_NUMBERS, Kind, Value
 from numsparse.lazy.operations import ELEMENTWISE, RULES, Operation, kind_and_operand, reader, record, rule
 from numsparse.lazy.rules.products import product
@@ -127,7 +127,8 @@ def _keeps_zero(ufunc: np.ufunc, zeros: list[int | None], number: complex) -> bo
 
 
 def _by_numpy(ufunc: np.ufunc, result: Kind, *operands: Kind) -> Formula:
-    require(ufunc.nin == 1 or not any(getattr(kind, "format", "") for kind in operands), "NumPy is given a sparse array")
+    if ufunc.nin > 1:
+        require_dense(*operands)
     return _elementwise(ufunc, result, *operands)
 
 
@@ -159,13 +160,14 @@ def _literal_power(result: Kind, base: Kind, literal: float) -> Formula:
 @reader(operator.pow, np.power, "power")
 def _power(operation: Operation, base: Value, *rest: Value, **options: Value) -> Value:
     kind, exponent = kind_and_operand(base)[0], rest[0] if len(rest) == 1 and not options else None
-    if kind and kind.ndim and (operation == "power") <= bool(kind.format) and (operation is not np.power or not kind.format):
+    if kind and kind.ndim and operation != (np.power if kind.format else "power"):  # those would raise
         if operation is operator.pow and kind.is_matrix:
             require(type(exponent) is int and exponent == 2, "it is a matrix power other than the square")
             return record(operator.matmul, base, base)
         # An exponent that is written in the function can't change, so it is worth its own kernel.
         is_cheap = type(exponent) in (int, float) and exponent in _LITERAL_EXPONENTS and kind.dtype.kind in "iuf"
-        if is_cheap and (kind.is_inexact or (type(exponent) is int and exponent > 0)) and exponent in user_code().co_consts:
+        is_cheap = is_cheap and (kind.is_inexact or (type(exponent) is int and exponent > 0))
+        if is_cheap and exponent in user_code().co_consts:
             return record(power_of, base, exponent)
     return record(operation, base, *rest, **options)
 
@@ -177,7 +179,8 @@ def _exactly(position: int, kind: Kind, dtype: np.dtype) -> str:
 @rule(np.where)
 def _where(result: Kind, condition: Kind, yes: Kind, no: Kind) -> Formula:
     operands = condition, yes, no
-    require(condition.ndim and not any(kind.format for kind in operands), "NumPy is given a sparse array")
+    require_dense(*operands)
+    require(condition.ndim, "its condition is a number")
     test = "{0}" if condition.dtype == bool else "{0} != 0"
     text = f"np.where({test}, {_exactly(1, yes, result.dtype)}, {_exactly(2, no, result.dtype)})"
     admits = _all_of(_fitting(operands, [result.dtype] * 3))
@@ -187,7 +190,8 @@ def _where(result: Kind, condition: Kind, yes: Kind, no: Kind) -> Formula:
 @rule(np.clip, "clip")
 def _clip(result: Kind, a: Kind, min: Kind | None = None, max: Kind | None = None) -> Formula:
     operands = [kind for kind in (a, min, max) if kind]
-    require(a.ndim and result.dtype.kind in "iuf" and not any(kind.format for kind in operands), "it clips no real array")
+    require_dense(*operands)
+    require(a.ndim and result.dtype.kind in "iuf", "it clips no real array")
     text = cast("{0}", a, result.dtype)
     limits = [name for name, kind in (("maximum", min), ("minimum", max)) if kind]
     for position, name in enumerate(limits, 1):
@@ -202,8 +206,10 @@ def _part(name: str, result: Kind, a: Kind) -> Formula:
 
 
 def _outer(ufunc: np.ufunc, result: Kind, first: Kind, second: Kind) -> Formula:
-    require(first.ndim == second.ndim == 1 and not (first.format or second.format), "its operands are not dense vectors")
-    return replace(_elementwise(ufunc, result, first.with_shape((2, 1)), second), axes=("a", "b"), reads=(("a",), ("b",)))
+    require_dense(first, second)
+    require(first.ndim == second.ndim == 1, "its operands are not vectors")
+    formula = _elementwise(ufunc, result, first.with_shape((2, 1)), second)
+    return replace(formula, axes=("a", "b"), reads=(("a",), ("b",)))
 
 
 RULES.update({function: functools.partial(_part, function.__name__) for function in (np.real, np.imag)})

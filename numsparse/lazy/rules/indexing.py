@@ -73,11 +73,18 @@ def _places(index: Value, length: int, kind: Kind) -> np.ndarray:
         if not kind.format or len(places) != length:
             raise NotCompiledError("", is_gap=False)
         return np.flatnonzero(places)
-    if len(places) and places.dtype.isnative and places.itemsize >= 4 and places.view(f"u{places.itemsize}").max() < length:
+    is_usual = len(places) and places.dtype.isnative and places.itemsize >= 4
+    if is_usual and places.view(f"u{places.itemsize}").max() < length:  # one pass tests both ends
         return places
     if not len(places) or places.min() < -length or places.max() >= length:
         raise NotCompiledError("", is_gap=False)
     return places.astype(np.int64) % length
+
+
+def _is_mesh(items: list[Value]) -> bool:
+    """Whether they are a column and a row of places, as from `np.ix_`."""
+    is_pair = len(items) == 2 and all(type(item) is np.ndarray for item in items)
+    return is_pair and items[0].shape[1:] == (1,) and items[1].shape[:-1] in ((), (1,))
 
 
 @reader(operator.getitem)
@@ -93,9 +100,8 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
         rows = items[0] if items and type(items[0]) is np.ndarray else ()
         if np.size(rows) * operand.size < LARGE * len(operand):
             raise NotCompiledError("", is_gap=False)
-    if kind.format and len(items) == 2 and np.shape(items[0])[1:] == (1,) and np.shape(items[1])[:-1] in ((), (1,)):
-        if type(items[1]) is np.ndarray:  # as from np.ix_
-            return _subscript(operation, _subscript(operation, array, items[0][:, 0]), (slice(None), items[1].ravel()))
+    if kind.format and _is_mesh(items):
+        return _subscript(operation, _subscript(operation, array, items[0][:, 0]), (slice(None), items[1].ravel()))
     spare = [slice(None)] * (kind.ndim - sum(item is not None and item is not ... for item in items))
     place = next((number for number, item in enumerate(items) if item is ...), len(items))
     items[place : place + 1] = spare

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from numsparse.einsum import parse_subscripts
-from numsparse.lazy.forms import LABELS, Formula, Work, cast, require, summed
+from numsparse.lazy.forms import LABELS, Formula, Work, cast, require, require_dense, summed
 from numsparse.lazy.kinds import Kind
 from numsparse.lazy.operations import rule
 
@@ -45,7 +45,7 @@ def product(result: Kind, first: Kind, second: Kind) -> Formula:
 
 @rule(np.matmul, np.dot)
 def _dense_product(result: Kind, first: Kind, second: Kind) -> Formula:
-    require(not (first.format or second.format), "NumPy is given a sparse array")
+    require_dense(first, second)
     return product(result, first, second)
 
 

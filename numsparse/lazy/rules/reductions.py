@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse.linalg
 
-from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work, cast, listed, require, summed
+from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work, cast, listed, require, require_dense, summed
 from numsparse.lazy.kinds import Kind, Value
 from numsparse.lazy.operations import RULES, rule
 
@@ -60,11 +60,12 @@ RULES.update({np.amax: RULES["max"], np.amin: RULES["min"]})
 
 
 def _by_ufunc(name: str, result: Kind, a: Kind, axis: Axis = 0, *, keepdims: bool = False) -> Formula:
-    require(not a.format, "NumPy is given a sparse array")
+    require_dense(a)
     return RULES[name](result, a, axis)
 
 
-_UFUNCS = dict(sum=np.add, prod=np.multiply, max=np.maximum, min=np.minimum, any=np.logical_or, all=np.logical_and)
+_UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_UFUNCS |= {"any": np.logical_or, "all": np.logical_and}
 RULES.update({ufunc.reduce: functools.partial(_by_ufunc, name) for name, ufunc in _UFUNCS.items()})
 
 
@@ -83,7 +84,7 @@ def _count_nonzero(result: Kind, a: Kind, axis: Axis = None) -> Formula:
 
 @rule(np.count_nonzero)
 def _count_dense(result: Kind, a: Kind, axis: Axis = None, *, keepdims: bool = False) -> Formula:
-    require(not a.format, "NumPy is given a sparse array")
+    require_dense(a)
     return _count_nonzero(result, a, axis)
 
 
@@ -99,7 +100,9 @@ def _stored(result: Kind, a: Kind, axis: Axis = None) -> Formula:
     return _count(result, a, axis, "ns.stored({0})", reads_pattern=True, only_fused=is_known)
 
 
-def _norm(is_sparse: bool, result: Kind, a: Kind, ord: object = None, axis: Axis = None, keepdims: bool = False) -> Formula:
+def _norm(
+    is_sparse: bool, result: Kind, a: Kind, ord: object = None, axis: Axis = None, keepdims: bool = False
+) -> Formula:
     require(bool(a.format) == is_sparse, "NumPy is given a sparse array")
     require(a.is_inexact or not (is_sparse and (axis is not None or ord not in (None, "fro"))), "SciPy keeps integers")
     value = "{0}" if a.is_inexact else cast("{0}", a, result.dtype)

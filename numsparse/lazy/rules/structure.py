@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work, cast, require
 from numsparse.lazy.kinds import SPARSE, Kind, Shape, Value
 from numsparse.lazy.operations import Operation, kind_and_operand, perform, reader, record, rule
-from numsparse.lazy.recording import StandIn, current, real
+from numsparse.lazy.recording import StandIn, real
 from numsparse.lazy.rules.elementwise import broadcast
 
 transposed = operator.attrgetter("T")
@@ -86,7 +86,7 @@ def reshape(operation: Operation, array: Value, *args: Value, **kwargs: Value) -
     if not (kind and type(array) is StandIn and array.node.operands):
         raise NotCompiledError("", is_gap=False)
     # An array of that shape, which has no memory, shows what comes of it.
-    blank = np.broadcast_to(np.False_, node.shape).view(kind.cls)
+    blank: np.ndarray = np.broadcast_to(np.False_, node.shape).view(kind.cls)
     long = [length for length in node.shape if length != 1]
     if len(long) > 1 and operation in ("ravel", "flatten", "reshape", np.reshape, np.ravel, as_vector):
         raise NotCompiledError("", is_gap=False)
@@ -136,8 +136,10 @@ def _eye(make: Operation, *sizes: Value, dtype: Value = float, format: Value = N
     return record(identity, make, int(sizes[0]), dtype, format)
 
 
-def _triangle(test: str, is_sparse: bool, result: Kind, a: Kind, k: Kind | None = None, format: object = None) -> Formula:
-    require(a.ndim == 2 and bool(a.format) == is_sparse, f"its operand is no {'sparse' if is_sparse else 'dense'} matrix")
+def _triangle(
+    test: str, is_sparse: bool, result: Kind, a: Kind, k: Kind | None = None, format: object = None
+) -> Formula:
+    require(a.ndim == 2 and bool(a.format) == is_sparse, f"it is given no {'sparse' if is_sparse else 'dense'} matrix")
     require(not k or k.dtype.kind in "iu", "its offset is no integer")
     text = f"ns.select({{0}}, {{b}} {test} {{a}}{' + {1}' if k else ''})"
     reads = (("a", "b"), ())[: 2 if k else 1]
