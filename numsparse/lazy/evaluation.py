@@ -1,5 +1,6 @@
 """Computing a node: its graph finds a list of steps, each a kernel or a few operations of NumPy or SciPy."""
 
+import cmath
 import functools
 import math
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import numpy as np
 
 from numsparse.kernel import Kernel
 from numsparse.lazy.fusion import VIEW, Stage, stages
-from numsparse.lazy.kinds import PYTHON_NUMBERS, Value
+from numsparse.lazy.kinds import PYTHON_NUMBERS, SPARSE, Value
 from numsparse.lazy.nodes import Entry, Graph, Node, graph_of
 from numsparse.lazy.writing import Source, kernel_source
 
@@ -19,6 +20,7 @@ _LEAST_MAGNITUDE = """
 def fused(values: ns.Dense[i]) -> ns.Scalar:
     return ns.min(abs(values))
 """
+_TOTAL = _LEAST_MAGNITUDE.replace("ns.min(abs(values))", "ns.sum(values)")
 
 
 class Log(Protocol):
@@ -47,6 +49,11 @@ def _value(item: Value) -> Value:
     return item.value if type(item) is Node else item
 
 
+def _is_finite(value: Value) -> bool:
+    values = np.ravel(value.data if type(value) in SPARSE else value, "K")
+    return cmath.isfinite(_kernel(_TOTAL)(values))
+
+
 class _Step:
     def __init__(self, graph: Graph, stage: Stage, last_read: tuple[int, ...]) -> None:
         self.graph, self.stage, self.last_read = graph, stage, last_read
@@ -54,24 +61,26 @@ class _Step:
 
     def run(self, items: list[Value], target: Target | None, log: Log | None) -> None:
         node = items[self.stage.position]
-        if self.source:
+        if not self.source:
+            self._outside(self.stage.reason, items, target, log)
+        elif all(_is_finite(_value(items[position])) for position in self.source.finite):
             node.value = self._compiled(self.source, items, target, log)
         else:
-            self._outside(items, target, log)
+            self._outside("SciPy multiplies a NaN or infinity by absent entries too", items, target, log)
         node.drop_operands()
         for position in self.last_read:
             items[position] = None
 
     @np.errstate(all="ignore")  # as in a kernel; and the user's own `errstate` may have ended by now
-    def _outside(self, items: list[Value], target: Target | None, log: Log | None) -> None:
+    def _outside(self, reason: str, items: list[Value], target: Target | None, log: Log | None) -> None:
         for position in self.stage.fused:
             node = items[position]
             if node.operands:  # else an earlier step has computed it in the same way
                 run = target.update if target and position == self.stage.position else node.form.run
                 node.value = run(*map(_value, node.operands))
                 node.drop_operands()
-                if log and self.stage.reason is not VIEW:
-                    log.ran_outside(node, self.stage.reason)
+                if log and reason is not VIEW:
+                    log.ran_outside(node, reason)
             if position in self.last_read:
                 items[position] = None
 

@@ -57,6 +57,7 @@ class Formula:
     keeps_diagonal: bool = False  # of operands that are all diagonal, or numbers
     drops_zeros: bool = False  # SciPy stores none in the result
     multiplies: bool = False  # so a stored zero differs from an absent one, beside an infinity
+    multiplies_absent: bool = False  # SciPy does, and so gives NaN for an infinity that a kernel would pass over
     hides_nan: bool = False
     reads_pattern: bool = False
     samples: tuple[int, ...] = ()  # the operands of which only a few places are read
@@ -127,6 +128,9 @@ def new_form(
     require(len(formula.axes) == result.ndim, "its result has an unusual shape")
     has_blocks = any(kind.format == "bsr" for kind in kinds)
     require(not has_blocks or not (result.format or formula.reads_pattern), "it depends on the zeros within blocks")
+
+    if any(kind.untidy and kind.dtype == bool for n, kind in enumerate(kinds) if n not in tidied):
+        raise NotCompiledError("SciPy has several ways to add up repeated truth values", is_gap=False)
 
     sources: dict[str, tuple[int, int | None]] = {
         label: (position, 0 if kinds[position].ndim else None) for label, position in formula.lengths

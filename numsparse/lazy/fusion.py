@@ -40,6 +40,8 @@ def _without_kernel(form: Form) -> str:
         return "NumPy has this function in SIMD lanes"
     if result.untidy:
         return "a kernel would sort the entries, which SciPy leaves in their order"
+    if result.format and result.dtype == bool and not form.formula.drops_zeros and form.operands[0].format:
+        return "a kernel would store no False, which SciPy does here"
     if result.format and result.format not in (("coo", "csr", "csc") if result.ndim == 2 else ("coo",)):
         return f"the result is {result.format.upper()}"
     return ""

@@ -27,6 +27,7 @@ class Source(NamedTuple):
     sizes: tuple[tuple[str, int, int | None], ...]  # an index, and the node and axis of that length; None for length 1
     may_hold_zeros: bool  # that SciPy would have dropped
     may_hold_nan: bool  # where SciPy had dropped a zero
+    finite: tuple[int, ...]  # the parameters that must be, for it to give what SciPy does
 
 
 def _annotation(kind: Kind) -> str:
@@ -44,6 +45,7 @@ class _Care(NamedTuple):
     shows_nan: bool  # a NaN here reaches the result
     is_multiplied: bool = False
     is_result: bool = False  # its pattern is the result's
+    is_finite: bool = False  # it must be
 
 
 class _Writer:
@@ -56,6 +58,7 @@ class _Writer:
         self.parameters: dict[int, tuple[str, Kind]] = {}
         self.indices: dict[str, tuple[int, int | None]] = {}
         self.sized: set[str] = set()
+        self.finite: set[int] = set()
         self.temporaries: dict[str, str] = {}
         self.values: dict[tuple[int, Subscripts], str] = {}
         self.has_compound = self.may_hold_zeros = self.may_hold_nan = False
@@ -92,6 +95,8 @@ class _Writer:
     def read(self, position: int, kind: Kind, subscripts: Subscripts, care: _Care) -> str:
         entry = self.graph.entries[position]
         if isinstance(entry, bool) or position not in self.stage.fused:
+            if care.is_finite and kind.is_inexact:
+                self.finite.add(position)
             return self.parameter(position, kind, subscripts)
         form, formula, is_root = entry.form, entry.form.formula, position == self.stage.position
         indices = {label: f"({index})" for label, index in zip(formula.axes, subscripts, strict=True) if label}
@@ -111,6 +116,7 @@ class _Writer:
             shows_nan,
             multiplies or (keeps_pattern and care.is_multiplied),
             keeps_pattern and care.is_result,
+            formula.multiplies_absent or (care.is_finite and not hides_nan),
         )
         value = self.named(text.format(*self.operands(entry, indices, text, inner), **indices))
         if drops and form.result.dtype == bool:
@@ -151,7 +157,7 @@ def kernel_source(graph: Graph, stage: Stage, exact: bool) -> Source:
         for axis, label in enumerate(labels)
     )
     is_sparse = bool(kind.format)
-    needs_pattern = is_sparse and not root.form.formula.drops_zeros and (exact or kind.dtype == bool)
+    needs_pattern = is_sparse and exact and not root.form.formula.drops_zeros
     care = _Care(needs_pattern, shows_nan=not exact, is_result=is_sparse)
     body = writer.body(writer.read(stage.position, kind, axes, care))
     format = (kind.format.upper() if kind.ndim == 2 else "SparseVector") if is_sparse else "Dense"
@@ -166,4 +172,4 @@ def kernel_source(graph: Graph, stage: Stage, exact: bool) -> Source:
     sized = set() if writer.has_compound else writer.sized
     sizes = tuple((name, *source) for name, source in writer.indices.items() if name not in sized)
     text = "\n".join(lines if writer.indices else lines[1:])
-    return Source(text, tuple(writer.parameters), sizes, writer.may_hold_zeros, writer.may_hold_nan)
+    return Source(text, tuple(writer.parameters), sizes, writer.may_hold_zeros, writer.may_hold_nan, tuple(writer.finite))

@@ -81,6 +81,7 @@ def _elementwise(ufunc: np.ufunc, result: Kind, *operands: Kind, copy: bool = Tr
     dtypes = _loop_dtypes(ufunc, result, operands)
     parts = [cast(f"{{{n}}}", kind, dtype) for n, (kind, dtype) in enumerate(zip(operands, dtypes, strict=True))]
     text = f" {row.symbol} ".join(parts) if row.symbol and parts[1:] else f"np.{row.name}({', '.join(parts)})"
+    text = parts[0] if ufunc is np.conjugate and result.dtype.kind != "c" else text
     tests, sparse = _fitting(operands, dtypes), [kind for kind in operands if kind.format]
     numbers = [position for position, kind in enumerate(operands) if not kind.ndim]
     selects = row in (*algebra.COMPARISONS, algebra.MAXIMUM, algebra.MINIMUM)
@@ -114,6 +115,7 @@ def _elementwise(ufunc: np.ufunc, result: Kind, *operands: Kind, copy: bool = Tr
         keeps_diagonal=True,
         drops_zeros=len(sparse) == 2 or selects,
         multiplies=row in (algebra.MULTIPLY, algebra.DIVIDE) and bool(sparse),
+        multiplies_absent=row is algebra.MULTIPLY and len(sparse) == 2 and result.is_inexact,
         hides_nan=ufunc.nin > 1 and ufunc not in _KEEPS_NAN,
         reads_pattern=reads_pattern,
         samples=tuple(n for n in range(2) if row is algebra.MULTIPLY and operands[1 - n].format),
