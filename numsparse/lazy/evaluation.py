@@ -10,7 +10,7 @@ import numpy as np
 
 from numsparse.kernel import Kernel
 from numsparse.lazy.fusion import VIEW, Stage, stages
-from numsparse.lazy.kinds import PYTHON_NUMBERS, SPARSE, Value
+from numsparse.lazy.kinds import NUMBERS, PYTHON_NUMBERS, SPARSE, Value
 from numsparse.lazy.nodes import Entry, Graph, Node, graph_of
 from numsparse.lazy.writing import Source, kernel_source
 
@@ -21,6 +21,9 @@ def fused(values: ns.Dense[i]) -> ns.Scalar:
     return ns.min(abs(values))
 """
 _TOTAL = _LEAST_MAGNITUDE.replace("ns.min(abs(values))", "ns.sum(values)")
+# To what a kernel takes. A NumPy number has had its say in the dtypes already.
+_CONVERSIONS: dict[type, Callable[..., Value]] = {cls: np.generic.item for cls in NUMBERS - PYTHON_NUMBERS}
+_CONVERSIONS[np.matrix] = np.asarray
 
 
 class Log(Protocol):
@@ -63,7 +66,7 @@ class _Step:
         node = items[self.stage.position]
         if not self.source:
             self._outside(self.stage.reason, items, target, log)
-        elif all(_is_finite(_value(items[position])) for position in self.source.finite):
+        elif not self.source.finite or all(_is_finite(_value(items[position])) for position in self.source.finite):
             node.value = self._compiled(self.source, items, target, log)
         else:
             self._outside("SciPy multiplies a NaN or infinity by absent entries too", items, target, log)
@@ -87,16 +90,17 @@ class _Step:
     def _compiled(self, source: Source, items: list[Value], target: Target | None, log: Log | None) -> Value:
         node, entries, args = items[self.stage.position], self.graph.entries, []
         for position in source.parameters:
-            value = _value(items[position])
+            value = items[position]
+            if type(value) is Node:
+                value = value.value
             if entries[position] is True:
                 value = value.T
-            elif type(value) is np.matrix:
-                value = value.A
-            elif type(value) not in PYTHON_NUMBERS and isinstance(value, np.generic):
-                value = value.item()
+            elif type(value) in _CONVERSIONS:
+                value = _CONVERSIONS[type(value)](value)
             args.append(value)
-        kernel, kind = _kernel(source.text), node.kind
-        sizes = {name: 1 if axis is None else items[position].shape[axis] for name, position, axis in source.sizes}
+        kernel, kind, sizes = _kernel(source.text), node.kind, {}
+        for name, position, axis in source.sizes:
+            sizes[name] = 1 if axis is None else items[position].shape[axis]
         options: dict[str, object] = {"sizes": sizes} if sizes else {}
         if target and not source.may_hold_nan and "" not in node.form.formula.axes:
             options["out"], target = np.asarray(target.array), None
@@ -144,7 +148,6 @@ def _steps(plain: tuple[tuple, tuple[int, ...]]) -> list[_Step]:
 def evaluate(node: Node, log: Log | None, target: Target | None = None) -> None:
     """Give a node its value, and those that later code can still use theirs."""
     graph, items = graph_of(node)
-    *earlier, last = _steps(graph)
-    for step in earlier:
-        step.run(items, None, log)
-    last.run(items, target, log)
+    steps = _steps(graph)
+    for step in steps:
+        step.run(items, target if step is steps[-1] else None, log)

@@ -81,21 +81,8 @@ class Form:
     is_dense: bool  # no operand is sparse, nor the result
     spreads: bool  # the result may be far larger than any operand
     sources: dict[str, tuple[int, int | None]]  # the operand, and its axis unless it is a number, that sizes each label
-    equal_axes: tuple[tuple[int, int, int, int], ...]
-
-    def shape(self, operands: Sequence[Value]) -> Shape | None:
-        """The result's shape; None if those of the operands disagree."""
-        for one, its_axis, other, axis in self.equal_axes:
-            if operands[one].shape[its_axis] != operands[other].shape[axis]:
-                return None
-        lengths = []
-        for label in self.formula.axes:
-            if label:
-                position, own = self.sources[label]
-                lengths.append(int(operands[position]) if own is None else operands[position].shape[own])
-            else:
-                lengths.append(1)
-        return tuple(lengths)
+    shape: Callable[[Sequence[Value]], Shape | None]  # the result's; None if those of the operands disagree
+    passes_spread: bool  # the result is as large as an operand that spreads
 
 
 def cast(text: str, kind: Kind, dtype: np.dtype) -> str:
@@ -111,6 +98,10 @@ def summed(text: str, labels: Sequence[str], dtype: np.dtype) -> str:
 
 def listed(labels: Sequence[str]) -> str:
     return "(" + ", ".join(f"{{{label}}}" for label in labels) + ")"
+
+
+def _length(position: int, axis: int | None) -> str:
+    return f"int(operands[{position}])" if axis is None else f"operands[{position}].shape[{axis}]"
 
 
 def new_form(
@@ -135,17 +126,19 @@ def new_form(
     sources: dict[str, tuple[int, int | None]] = {
         label: (position, 0 if kinds[position].ndim else None) for label, position in formula.lengths
     }
-    equal_axes = []
+    tests = ["True"]
     for position, read in enumerate(formula.reads):
         for axis, label in enumerate(read):
             if label.isalpha():
                 first, its_axis = sources.setdefault(label, (position, axis))
                 if (first, its_axis) != (position, axis) and its_axis is not None:
-                    equal_axes.append((first, its_axis, position, axis))
+                    tests.append(f"{_length(first, its_axis)} == {_length(position, axis)}")
+    lengths = "".join(f"{_length(*sources[label]) if label else 1}, " for label in formula.axes)
     untidy = bool(result.format) and not formula.drops_zeros and is_untidy(outcome)
     all_diagonal = all(kind.diagonal or not kind.ndim for kind in kinds)
     diagonal = bool(result.format) and (bool(formula.on_diagonal) or (formula.keeps_diagonal and all_diagonal))
     labelled = set(filter(None, formula.axes))
+    spreads = formula.work in (Work.MAP, Work.PRODUCT) and not any(map(labelled.issubset, formula.reads))
     return Form(
         name,
         formula,
@@ -156,7 +149,8 @@ def new_form(
         is_identity=bool(result.ndim) and outcome is specimens[0],
         tidies=tuple(tidied),
         is_dense=not any(kind.format for kind in (result, *kinds)),
-        spreads=formula.work in (Work.MAP, Work.PRODUCT) and not any(map(labelled.issubset, formula.reads)),
+        spreads=spreads and result.ndim > 1,
         sources=sources,
-        equal_axes=tuple(equal_axes),
+        shape=eval(f"lambda operands: ({lengths}) if {' and '.join(tests)} else None"),  # a loop takes thrice as long
+        passes_spread=formula.work in (Work.FREE, Work.MAP) and result.ndim > 1,
     )

@@ -150,9 +150,13 @@ def _settled(operands: list[Value]) -> bool:
     """Compute the numbers among the operands; whether any array is left."""
     has_array = False
     for position, value in enumerate(operands):
-        if type(value) is StandIn and not (value.node.shape and value.node.operands):
+        if type(value) is StandIn:
+            if value.node.shape and value.node.operands:
+                has_array = True
+                continue
             value = operands[position] = real(value)
-        has_array |= type(value) is StandIn or type(value) in ARRAYS
+        if type(value) in ARRAYS:
+            has_array = True
     return has_array
 
 
@@ -268,7 +272,7 @@ _HOOKS = Hooks(
     attribute=_attribute,
     set_attribute=_set_attribute,
     set_item=_set_item,
-    consume=lambda operands: [real(value) for value in operands][::-1],
+    consume=lambda operands: [*map(real, operands)][::-1],
     iterate=_iterate,
     forget=lambda value: None if type(value) is StandIn else value,
 )

@@ -70,28 +70,29 @@ def _units(shape: Shape) -> tuple[bool, ...]:
 _NUMBER_KINDS = {cls: _kind(cls, np.dtype(cls), (), False, False, False) for cls in NUMBERS}
 
 
+def _usable_kind(cls: type, dtype: np.dtype, shape: Shape, *flags: bool) -> Kind | None:
+    is_usable = shape and 0 not in shape and dtype in _DTYPES and (len(shape) <= 2 or cls in DENSE)
+    return _kind(cls, dtype, _units(shape), *flags) if is_usable else None
+
+
+_array_kind: Callable[..., Kind | None] = functools.lru_cache(256)(_usable_kind)
+
+
 def kind_of(value: Value) -> Kind | None:
     """None for what kernels are not given, such as an empty array, a subclass, float16 or LIL."""
     cls = type(value)
+    if cls in DENSE:
+        return _array_kind(cls, value.dtype, value.shape, False, False, False)
     if cls in NUMBERS:
         return _NUMBER_KINDS[cls]
-    untidy = diagonal = wide = False
-    if cls in DENSE:
-        shape, dtype = value.shape, value.dtype
-    elif (format := SPARSE.get(cls, "lil")) in ("lil", "dok"):
+    if (format := SPARSE.get(cls, "lil")) in ("lil", "dok"):
         return None
-    else:
-        shape, dtype = shape_of(value), value.data.dtype
-        if format == "dia":
-            diagonal = shape[0] == shape[1] == value.data.shape[1] and value.offsets.tolist() == [0]
-        elif len(shape) > 2:
-            return None
-        else:
-            untidy = not value.has_canonical_format
-            wide = (value.coords[0] if format == "coo" else value.indptr).itemsize == 8
-    if not shape or 0 in shape or dtype not in _DTYPES:
-        return None
-    return _kind(cls, dtype, _units(shape), untidy, diagonal, wide)
+    shape, data = shape_of(value), value.data
+    if format == "dia":
+        diagonal = shape[0] == shape[1] == data.shape[1] and value.offsets.tolist() == [0]
+        return _array_kind(cls, data.dtype, shape, False, diagonal, False)
+    wide = (value.coords[0] if format == "coo" else value.indptr).itemsize == 8
+    return _array_kind(cls, data.dtype, shape, not value.has_canonical_format, False, wide)
 
 
 def specimen(kind: Kind, example: Value) -> Value:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from numsparse.errors import Location
-from numsparse.lazy.forms import Form, Work
+from numsparse.lazy.forms import Form
 from numsparse.lazy.kinds import NUMBERS, Shape, Value
 
-LARGE = 4096  # elements, from which a kernel for dense arrays alone gains more than it costs to call
+LARGE = 2**16  # elements, from which a kernel for dense arrays alone gains more than it costs to call
 
 
 class Node:
@@ -31,15 +31,17 @@ class Node:
         for operand in operands:
             if type(operand) is Node:
                 operand.uses += 1
-                operand.is_viewed |= form.is_view
-                depth = max(depth, operand.depth)
-                is_large |= operand.is_large
-                spreads |= operand.spreads and form.formula.work in (Work.FREE, Work.MAP) and len(shape) > 1
+                if form.is_view:
+                    operand.is_viewed = True
+                if operand.depth > depth:
+                    depth = operand.depth
+                is_large = is_large or operand.is_large
+                spreads = spreads or (operand.spreads and form.passes_spread)
             elif not is_large and type(operand) is np.ndarray:
                 is_large = operand.size >= LARGE
         self.depth: int = depth + 1
         self.is_large: bool = is_large
-        self.spreads: bool = spreads and len(shape) > 1
+        self.spreads: bool = spreads
 
     def release(self) -> None:
         self.uses -= 1

@@ -23,6 +23,7 @@ READERS: dict[Hashable, Callable[..., Value]] = {}
 ELEMENTWISE: set[Hashable] = set()
 # Numbers for these parameters are part of the formula. All others are parameters of the kernel.
 _FIXED = frozenset(("axis", "keepdims", "copy", "ord", "explicit", "offsets", "optimize", "key", "shape", "literal"))
+_OPTIONS = type(None), str, type, np.dtype
 _DEEPEST = 16
 _forms: Recent[Hashable, Form | NotCompiledError] = Recent()
 
@@ -59,10 +60,10 @@ def perform(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Va
 
 
 @functools.cache
-def _fixed_arguments(operation: Operation, count: int, keywords: tuple[str, ...]) -> tuple[bool, ...]:
+def _fixed_arguments(operation: Operation, count: int, keywords: tuple[str, ...]) -> tuple[tuple[int, bool], ...]:
     parameters = list(inspect.signature(RULES[operation]).parameters.values())[1:]
     names = [parameter.name for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
-    return tuple(name in _FIXED for name in (*(names + names[-1:] * count)[:count], *keywords))
+    return tuple(enumerate(name in _FIXED for name in (*(names + names[-1:] * count)[:count], *keywords)))
 
 
 def _form(operation: Operation, described: list[object], keywords: tuple[str, ...], given: list[Value]) -> Form:
@@ -84,10 +85,8 @@ def _form(operation: Operation, described: list[object], keywords: tuple[str, ..
     return new_form(name_of(operation), run, lambda result: function(result, *args, **kwargs), kinds, given)
 
 
-def _stays_in_numpy(operation: Operation, args: Sequence[Value]) -> bool:
-    """Whether it is element-wise on numbers and small dense arrays of one shape, and so not worth recording."""
-    if operation not in ELEMENTWISE:
-        return False
+def _stays_in_numpy(args: Sequence[Value]) -> bool:
+    """Whether they are numbers and small dense arrays of one shape, for which a map is not worth recording."""
     shape = None
     for value in args:
         if type(value) is np.ndarray:
@@ -118,32 +117,45 @@ def _unusable(value: Value) -> NotCompiledError:
 
 def record(operation: Operation, /, *args: Value, **kwargs: Value) -> Value:
     """A stand-in for the result, or the result itself if it costs nothing; `NotCompiledError` if there is no form."""
-    keywords, given = tuple(kwargs), (*args, *kwargs.values()) if kwargs else args
-    described: list[object] = []
+    return _record(operation, args, kwargs)
+
+
+def _record(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    keywords, given = (tuple(kwargs), (*args, *kwargs.values())) if kwargs else ((), args)
+    described: list[object] = [operation, keywords]
     operands: list[Value] = []
     is_pending = False
-    for value, is_fixed in zip(given, _fixed_arguments(operation, len(args), keywords), strict=True):
-        if not is_fixed and value is not None and not isinstance(value, str | type | np.dtype):
-            value, operand = kind_and_operand(value)
-            if value is None:
-                raise _unusable(operand)
-            operands.append(operand)
-            is_pending |= type(operand) is Node
-        described.append(value if type(value) is not StandIn else real(value))
+    for position, is_fixed in _fixed_arguments(operation, len(args), keywords):
+        value = given[position]
+        if type(value) is StandIn:
+            node = value.node
+            if node.operands and node.shape and node.depth < _DEEPEST and not is_fixed:
+                described.append(node.kind)
+                operands.append(node)
+                is_pending = True
+                continue
+            value = real(value)
+        if not is_fixed and (kind := kind_of(value)):
+            described.append(kind)
+            operands.append(value)
+        elif is_fixed or isinstance(value, _OPTIONS):
+            described.append(value)
+        else:
+            raise _unusable(value)
     try:
-        key = operation, keywords, *described
-        form = _forms[key]
+        form = _forms[key := tuple(described)]
     except TypeError:
         raise NotCompiledError("an option is a list or an array") from None
     except KeyError:
         try:
-            form = _form(operation, described, keywords, operands)
+            form = _form(operation, described[2:], keywords, operands)
         except NotCompiledError as cause:
             form = cause.with_traceback(None)
         except Exception as error:  # it may depend on the numbers, so it is not kept
             raise NotCompiledError(f"it may raise {type(error).__name__}", is_gap=False) from None
         _forms.keep(key, form)
-    if isinstance(form, NotCompiledError):
+    if type(form) is not Form:
+        assert isinstance(form, NotCompiledError)
         raise NotCompiledError(form.reason, form.is_gap)
     if form.is_identity:
         return given[0]
@@ -153,9 +165,9 @@ def record(operation: Operation, /, *args: Value, **kwargs: Value) -> Value:
         raise NotCompiledError("its number is out of range, or makes the result dense")
     if form.tidies:
         _tidy([value for value in map(real, given) if (kind := kind_of(value)) and kind.untidy])
-        return record(operation, *args, **kwargs)
+        return _record(operation, args, kwargs)
     if form.is_dense and not is_pending and (form.is_view or not shape):
-        return form.run(*operands)
+        return perform(operation, list(map(real, args)), kwargs and {name: real(kwargs[name]) for name in keywords})
     recording = current.recording
     return StandIn(Node(form, operands, shape, caller_location() if recording.log else None), recording)
 
@@ -169,8 +181,8 @@ def _tidy(matrices: list[Value]) -> None:
 
 def attempt(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     """`record`, by way of the operation's reader if it has one."""
-    if not kwargs and _stays_in_numpy(operation, args):
+    if operation in ELEMENTWISE and not kwargs and _stays_in_numpy(args):
         return perform(operation, args, kwargs)
     if operation in READERS:
         return READERS[operation](operation, *args, **kwargs)
-    return record(operation, *args, **kwargs)
+    return _record(operation, args, kwargs)
