@@ -27,6 +27,7 @@ class _Read(NamedTuple):
     loops: tuple[str, ...]  # around the read, outermost first
     is_sampled: bool
     needs_storage: bool = False
+    beside: frozenset[int] = frozenset()  # the sparse arrays that its readers read by other ways
 
 
 def _without_kernel(form: Form) -> str:
@@ -47,7 +48,19 @@ def _without_kernel(form: Form) -> str:
     return ""
 
 
-def _suits(entry: Entry, read: _Read) -> bool:
+def _sparse_sources(graph: Graph) -> list[frozenset[int]]:
+    """For each position, the sparse arrays that it is, or is computed from."""
+    found = [frozenset[int]()] * len(graph.entries)
+    for position, entry in enumerate(graph.entries):
+        if not isinstance(entry, bool):
+            for operand, kind in zip(entry.operands, entry.form.operands, strict=True):
+                if kind.format and isinstance(graph.entries[operand], bool):
+                    found[operand] = frozenset([operand])
+                found[position] |= found[operand]
+    return found
+
+
+def _suits(entry: Entry, read: _Read, sources: frozenset[int]) -> bool:
     """Whether computing a node where it is read does no more work than storing it would."""
     form = entry.form
     if read.needs_storage or (form.formula.never_fused and not read.is_sampled):
@@ -55,10 +68,14 @@ def _suits(entry: Entry, read: _Read) -> bool:
     if form.is_dense and form.formula.work is Work.PRODUCT:
         return read.is_sampled and entry.spreads
     own = {index for index in read.subscripts if index != "0"}
+    if len(own) == 1 and sources & read.beside and not form.is_dense and form.formula.work is not Work.GATHER:
+        return True  # the planner may then pass over the matrix once
     return bool(form.result.format) or own == set(read.loops[: len(own)])  # else inner loops would repeat it
 
 
-def _operand_reads(position: int, entry: Entry, read: _Read) -> Iterator[tuple[int, _Read]]:
+def _operand_reads(
+    position: int, entry: Entry, read: _Read, sources: list[frozenset[int]]
+) -> Iterator[tuple[int, _Read]]:
     form, formula = entry.form, entry.form.formula
     indices = dict(zip(formula.axes, read.subscripts, strict=True))
     inner = {label: f"{position}{label}{read.subscripts}" for label in form.sources if label not in indices}
@@ -74,7 +91,8 @@ def _operand_reads(position: int, entry: Entry, read: _Read) -> Iterator[tuple[i
         if formula.work is Work.GATHER:
             yield operand, _Read(read.stage, subscripts, subscripts, is_sampled, needs_storage=not is_sampled)
         else:
-            yield operand, _Read(read.stage, subscripts, loops, is_sampled, multiplies_sparse)
+            beside = read.beside.union(*(sources[other] for other in entry.operands if other != operand))
+            yield operand, _Read(read.stage, subscripts, loops, is_sampled, multiplies_sparse, beside)
 
 
 def _needless(entries: list[Entry]) -> str:
@@ -90,7 +108,7 @@ def stages(graph: Graph) -> list[Stage]:
     reads: dict[int, set[_Read]] = defaultdict(set)
     members: dict[int, dict[int, Entry]] = {}
     reasons: dict[int, str] = {}
-    stored, sizes = {len(graph.entries) - 1}, Counter[int]()
+    stored, sizes, sources = {len(graph.entries) - 1}, Counter[int](), _sparse_sources(graph)
     for position, entry in reversed(list(enumerate(graph.entries))):
         if isinstance(entry, bool):
             continue
@@ -99,7 +117,7 @@ def stages(graph: Graph) -> list[Stage]:
             # What masks sample is cheaper to compute for each of them than once in full.
             is_sampled = entry.spreads and all(read.is_sampled for read in own)
             is_reused = position in graph.shared or len({read[:2] for read in own}) > 1
-            if (is_reused and not is_sampled) or not all(_suits(entry, read) for read in own):
+            if (is_reused and not is_sampled) or not all(_suits(entry, read, sources[position]) for read in own):
                 stored.add(position)
         if any(sizes[read.stage] + len(own) > _MOST_OPERATIONS for read in own):
             stored.add(position)
@@ -115,7 +133,7 @@ def stages(graph: Graph) -> list[Stage]:
         for read in own:
             members[read.stage][position] = entry
             sizes[read.stage] += 1
-            for operand, inner in _operand_reads(position, entry, read):
+            for operand, inner in _operand_reads(position, entry, read, sources):
                 reads[operand].add(inner)
     return [
         Stage(position, tuple(sorted(own)), reasons[position] or _needless(list(own.values())))

@@ -40,8 +40,24 @@ def _scans(adder: Adder, term: Term, indices: set[IndexVar]) -> bool:
     return bool(wide) and not confined and all(presence(part) is ALWAYS or _scanned(adder, part) for part in wide)
 
 
+def _spares_a_merge(adder: Adder, body: Expr) -> bool:
+    """Whether the body is linear in several rare values. A plain difference of two stays, as it may be exact."""
+    if all(sum(isinstance(part, e.Access) for part in group) < 2 for group in adder.rare_groups(body)):
+        return False
+    signs: dict[frozenset[Expr], bool] = {}
+    terms = [term for term in adder.expanded(body) if term.times and not term.conditions]
+    for term in terms:
+        rare = [factor for factor in term.factors if adder.rare_groups(factor)]
+        is_negative = term.times < 0
+        if len(rare) != 1 or signs.setdefault(frozenset(term.factors) - {*rare}, is_negative) != is_negative:
+            return False
+    return len(terms) > 1
+
+
 def _is_worthwhile(adder: Adder, body: Expr) -> bool:
-    """Whether the loops would be spared the points that a rare value lacks, or a dense sum could come apart."""
+    """Whether the loops would be spared a merge or the points that a rare value lacks, or a dense sum comes apart."""
+    if _spares_a_merge(adder, body):
+        return True
     if adder.rare_groups(body):
         scanned = _scanned(adder, body)
         widest = [own for own in scanned if len(own) == max(map(len, scanned))]
