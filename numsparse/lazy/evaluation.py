@@ -1,6 +1,5 @@
 """Computing a node: its graph finds a list of steps, each a kernel or a few operations of NumPy or SciPy."""
 
-import cmath
 import functools
 import math
 from collections.abc import Callable
@@ -10,19 +9,13 @@ import numpy as np
 
 from numsparse.kernel import Kernel
 from numsparse.lazy.fusion import VIEW, Stage, stages
+from numsparse.lazy.kernels import is_finite, kernel_of, least_magnitude
 from numsparse.lazy.kinds import NUMBERS, PYTHON_NUMBERS, SPARSE, Value
 from numsparse.lazy.nodes import Entry, Graph, Node, graph_of
 from numsparse.lazy.writing import Source, kernel_source
 
-_LEAST_MAGNITUDE = """
-(i,) = ns.indices("i")
-@ns.sparse_kernel
-def fused(values: ns.Dense[i]) -> ns.Scalar:
-    return ns.min(abs(values))
-"""
-_TOTAL = _LEAST_MAGNITUDE.replace("ns.min(abs(values))", "ns.sum(values)")
 # To what a kernel takes. A NumPy number has had its say in the dtypes already.
-_CONVERSIONS: dict[type, Callable[..., Value]] = {cls: np.generic.item for cls in NUMBERS - PYTHON_NUMBERS}
+_CONVERSIONS: dict[type, Callable[..., Value]] = dict.fromkeys(NUMBERS - PYTHON_NUMBERS, np.generic.item)
 _CONVERSIONS[np.matrix] = np.asarray
 
 
@@ -40,21 +33,12 @@ class Target(NamedTuple):
     update: Callable[..., object]
 
 
-@functools.lru_cache(1024)
-def _kernel(text: str) -> Kernel:
-    scope: dict[str, Value] = {}
-    exec("import numpy as np, numsparse as ns", scope)
-    exec(text.replace("@ns.sparse_kernel", ""), scope)
-    return Kernel.quiet(scope["fused"])
-
-
 def _value(item: Value) -> Value:
     return item.value if type(item) is Node else item
 
 
 def _is_finite(value: Value) -> bool:
-    values = np.ravel(value.data if type(value) in SPARSE else value, "K")
-    return cmath.isfinite(_kernel(_TOTAL)(values))
+    return is_finite(np.ravel(value.data if type(value) in SPARSE else value, "K"))
 
 
 class _Step:
@@ -98,7 +82,7 @@ class _Step:
             elif type(value) in _CONVERSIONS:
                 value = _CONVERSIONS[type(value)](value)
             args.append(value)
-        kernel, kind, sizes = _kernel(source.text), node.kind, {}
+        kernel, kind, sizes = kernel_of(source.text), node.kind, {}
         for name, position, axis in source.sizes:
             sizes[name] = 1 if axis is None else items[position].shape[axis]
         options: dict[str, object] = {"sizes": sizes} if sizes else {}
@@ -123,8 +107,7 @@ class _Step:
 
     def _mend(self, source: Source, node: Node, result: Value) -> bool:
         """Drop the zeros that SciPy would have; False if it takes the exact kernel to tell what it gives."""
-        values = result.data if node.kind.format else np.ravel(result)
-        least = _kernel(_LEAST_MAGNITUDE)(values) if len(values) else 1
+        least = least_magnitude(result.data if node.kind.format else np.ravel(result))
         if least > 0:
             return True
         is_nan = math.isnan(least)

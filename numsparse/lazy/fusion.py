@@ -99,7 +99,8 @@ def _needless(entries: list[Entry]) -> str:
     """Why a kernel for these nodes would gain nothing; "" if it would."""
     working = [entry.form for entry in entries if entry.form.formula.work is not Work.FREE]
     if all(entry.form.is_dense for entry in entries):
-        return "" if len(working) > 1 and any(entry.is_large for entry in entries) else _DENSE
+        gains = len(working) > 1 or any(form.formula.is_dot for form in working)
+        return "" if gains and any(entry.is_large for entry in entries) else _DENSE
     return "it only copies or counts" if all(entry.form.formula.only_fused for entry in entries) else ""
 
 

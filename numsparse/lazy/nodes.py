@@ -1,7 +1,7 @@
 """A recorded operation, and the graph of those that a value depends on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,15 @@ import numpy as np
 from numsparse.errors import Location
 from numsparse.lazy.forms import Form
 from numsparse.lazy.kinds import NUMBERS, Shape, Value
+from numsparse.runtime.threads.count import thread_count
 
 LARGE = 2**16  # elements, from which a kernel for dense arrays alone gains more than it costs to call
+_THREADED_DOT = 10_000  # elements, above which OpenBLAS uses its threads
+
+
+def wakes_blas(form: Form, operands: Sequence[Value]) -> bool:
+    """Whether NumPy would wake threads that then spin, for some milliseconds, on the cores that kernels need."""
+    return form.formula.is_dot and math.prod(operands[0].shape) > _THREADED_DOT and thread_count() > 1
 
 
 class Node:
@@ -27,7 +34,7 @@ class Node:
         self.value: Value = None
         self.uses = depth = 0  # stand-ins, and nodes without a value
         self.is_viewed = False
-        spreads, is_large = form.spreads, math.prod(shape) >= LARGE
+        spreads, is_large = form.spreads, math.prod(shape) >= LARGE if shape else wakes_blas(form, operands)
         for operand in operands:
             if type(operand) is Node:
                 operand.uses += 1

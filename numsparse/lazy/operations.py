@@ -11,7 +11,7 @@ from numsparse.calls.recent import Recent
 from numsparse.errors import caller_location
 from numsparse.lazy.forms import Form, Formula, NotCompiledError, new_form
 from numsparse.lazy.kinds import ARRAYS, NUMBERS, Kind, Value, kind_of
-from numsparse.lazy.nodes import LARGE, Node
+from numsparse.lazy.nodes import LARGE, Node, wakes_blas
 from numsparse.lazy.recording import StandIn, current, real
 
 Operation = Callable[..., Value] | str  # a function, or the name of a method
@@ -166,7 +166,7 @@ def _record(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Va
     if form.tidies:
         _tidy([value for value in map(real, given) if (kind := kind_of(value)) and kind.untidy])
         return _record(operation, args, kwargs)
-    if form.is_dense and not is_pending and (form.is_view or not shape):
+    if form.is_dense and not is_pending and (form.is_view or not (shape or wakes_blas(form, operands))):
         return perform(operation, list(map(real, args)), kwargs and {name: real(kwargs[name]) for name in keywords})
     recording = current.recording
     return StandIn(Node(form, operands, shape, caller_location() if recording.log else None), recording)

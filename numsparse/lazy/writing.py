@@ -172,4 +172,5 @@ def kernel_source(graph: Graph, stage: Stage, exact: bool) -> Source:
     sized = set() if writer.has_compound else writer.sized
     sizes = tuple((name, *source) for name, source in writer.indices.items() if name not in sized)
     text = "\n".join(lines if writer.indices else lines[1:])
-    return Source(text, tuple(writer.parameters), sizes, writer.may_hold_zeros, writer.may_hold_nan, tuple(writer.finite))
+    doubts = writer.may_hold_zeros, writer.may_hold_nan, tuple(writer.finite)
+    return Source(text, tuple(writer.parameters), sizes, *doubts)

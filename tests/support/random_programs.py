@@ -34,7 +34,7 @@ np.asarray(S.sum(axis=X)).ravel(); np.array(S.sum(X)).flatten(); S.sum(axis=1).A
 sp.tril(S); sp.triu(S, 1); sp.tril(S, k=-1, format="csr"); sp.diags_array(V * 1.0); sp.diags(V * 1.0) @ S
 S @ sp.diags_array(V * 1.0); S + sp.eye_array(S.shape[0]); sp.identity(S.shape[0], format="csr") - S
 sp.diags_array(V * 1.0) - S; sp.eye(S.shape[0], dtype=T) @ S; sp.diags_array(V * 1.0, format="csr").power(2) @ V
-S[I]; S[:, I]; S[I][:, I]; S[I, I]; S[np.ix_(I, I)]; S[L]; S[L, L]; S[:, L]; S[I, L]; S[V > 0]; S[:, V > 0]; S[1]; S[:, -1]; S[1, 0]
+S[I]; S[:, I]; S[I][:, I]; S[I, I]; S[np.ix_(I, I)]; S[L]; S[L, L]; S[:, L]; S[I, L]; S[V > 0]; S[:, V > 0]; S[V > 0, :]; S[1]; S[:, -1]; S[1, 0]
 sp.hstack([S, S]); (S @ S).multiply(S); S.multiply(D @ D.T); S.multiply(D @ D); (S @ S.T).diagonal(); (D @ D.T)[I, I]
 V + V; V * V; V - C; C * V; D + V; D * D; D * V[:, None]; D @ V; V @ V; D @ D.T; D.T @ D; V[:, None] - V; np.outer(V, V); D.dot(V)
 np.maximum(V, C); np.minimum(D, V); np.where(V > 0, V, C); np.where(D, 1, D); np.clip(D, -1, 2); V > V; D == C; V // 2; D % 3

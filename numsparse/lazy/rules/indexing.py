@@ -5,7 +5,8 @@ import operator
 import numpy as np
 
 from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work
-from numsparse.lazy.kinds import Kind, Value
+from numsparse.lazy.kernels import renumber
+from numsparse.lazy.kinds import Kind, Shape, Value
 from numsparse.lazy.nodes import LARGE, Node
 from numsparse.lazy.operations import Operation, kind_and_operand, reader, record, rule
 from numsparse.lazy.recording import real
@@ -60,6 +61,39 @@ def _take(result: Kind, a: Kind, key: Key, *parts: Kind) -> Formula:
     return Formula("{0}", tuple(axes), (tuple(read), *reads), work, lengths=tuple(lengths), samples=(0,) * is_points)
 
 
+def masked(matrix: Value, mask: np.ndarray) -> Value:
+    """The entries of CSR in some columns, or those of CSC in some rows, where they are."""
+    kept = mask[matrix.indices]
+    positions = np.append(0, np.cumsum(kept))[matrix.indptr].astype(matrix.indptr.dtype)
+    return type(matrix)((matrix.data[kept], matrix.indices[kept], positions), shape=matrix.shape)
+
+
+@rule(masked)
+def _masked(result: Kind, a: Kind, mask: Kind) -> Formula:
+    return Formula("ns.select({0}, {1})", ("a", "b"), (("a", "b"), ("b" if a.format == "csr" else "a",)), Work.MAP)
+
+
+def _masks_fibres(kind: Kind, shape: Shape, items: list[Value]) -> bool:
+    """Whether a subscript keeps every fibre of a tidy matrix, and some coordinates in each."""
+    if kind.format not in ("csr", "csc") or kind.ndim != 2 or kind.untidy or len(items) != 2:
+        return False
+    minor = int(kind.format == "csr")
+    mask, whole = items[minor], items[1 - minor]
+    is_mask = type(mask) is np.ndarray and mask.dtype == bool and mask.shape == (shape[minor],) and mask.any()
+    return bool(is_mask) and type(whole) is slice and whole == slice(None)
+
+
+def _compressed(array: Value, mask: np.ndarray) -> Value:
+    """Selecting and renumbering takes half as long as a gather, which must be ready to sort and to repeat."""
+    kept = real(record(masked, array, mask))
+    places = np.cumsum(mask, dtype=kept.indices.dtype) - 1
+    shape = (kept.shape[0], places[-1] + 1) if kept.format == "csr" else (places[-1] + 1, kept.shape[1])
+    renumber(kept.indices, places)
+    result = type(kept)((kept.data, kept.indices, kept.indptr), shape=shape)
+    result.has_canonical_format = True
+    return result
+
+
 def _refusal(kind: Kind, reason: str) -> NotCompiledError:
     return NotCompiledError(reason) if kind.format else NotCompiledError("", is_gap=False)
 
@@ -102,6 +136,8 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
             raise NotCompiledError("", is_gap=False)
     if kind.format and _is_mesh(items):
         return _subscript(operation, _subscript(operation, array, items[0][:, 0]), (slice(None), items[1].ravel()))
+    if _masks_fibres(kind, operand.shape, items):
+        return _compressed(array, items[kind.format == "csr"])
     spare = [slice(None)] * (kind.ndim - sum(item is not None and item is not ... for item in items))
     place = next((number for number, item in enumerate(items) if item is ...), len(items))
     items[place : place + 1] = spare

@@ -1,6 +1,7 @@
 """Matrix products and `np.einsum`."""
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,7 +41,8 @@ def product(result: Kind, first: Kind, second: Kind) -> Formula:
             reads[1] = ("a", "c")
     if result.ndim > len(axes):  # np.matrix makes a row of a vector
         axes = ("", *axes)
-    return _contraction(result, [first, second], reads, axes)
+    formula = _contraction(result, [first, second], reads, axes)
+    return replace(formula, is_dot=not axes and result.is_inexact)
 
 
 @rule(np.matmul, np.dot)

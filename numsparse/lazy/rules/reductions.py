@@ -117,7 +117,7 @@ def _norm(
         along, across = inner if ord == 1 else inner[::-1]
         return f"ns.max(ns.sum(abs({value}), over={{{along}}}), over={{{across}}})"
 
-    return _reduction(result, a, axis, spell)
+    return _reduction(result, a, axis, spell, is_dot=not result.ndim and ord in (None, "fro", 2))
 
 
 rule(np.linalg.norm)(functools.partial(_norm, False))
