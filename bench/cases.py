@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy import ndimage
 
 import numsparse as ns
-from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels
+from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels, programs
 from bench.data import banded
 from bench.jobs_scipy import Array, Matrix
 from bench.measure import OURS, SCIPY, Case, Way, busy_process, unchanged
@@ -202,6 +202,13 @@ def _formulas() -> Iterator[Case]:
     yield Case("formulas", "SpMV on new shapes", "matrices/cage11", formulas.minibatches, ways, np.concatenate)
 
 
+def _programs() -> Iterator[Case]:
+    sources = _matrices("bcsstk16 cage11 email-Enron usroads")
+    for title, function, operands in programs.PROGRAMS:
+        ways = {OURS: Way(ns.jit(function)), SCIPY: Way(function)}
+        yield from (Case("programs", title, source, _from_positive(operands), ways, _projected) for source in sources)
+
+
 def _banded() -> Iterator[Case]:
     sizes = [f"banded/{10**power}" for power in (6, 7, 8)]
     huge = ["banded/40000000"]  # half a gigabyte, far more than a processor's caches hold
@@ -270,6 +277,7 @@ CASES = [
     *_float32(),
     *_contention(),
     *_formulas(),
+    *_programs(),
     *_banded(),
     *_convolutions(),
     *_files(),

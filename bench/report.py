@@ -39,6 +39,7 @@ SECTIONS = {
     "float32": Section(sections.float32, cases_of("float32")),
     "contention": Section(sections.contention, cases_of("contention")),
     "formulas": Section(sections.formulas, cases_of("formulas")),
+    "programs": Section(sections.programs, cases_of("programs")),
     "peers": Section(sections.peers, cases_of("race")),
     "bandwidth": Section(sections.bandwidth, cases_of("bandwidth")),
     "scaling": Section(sections.scaling, cases_of("scaling")),

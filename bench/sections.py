@@ -22,10 +22,11 @@ from bench.isolated import isolated
 from bench.measure import OURS, SCIPY, Case, Settings, first_calls, on_threads, peak_bytes, seconds_once
 from bench.operands import with_block, with_vector
 from bench.peers import PEERS
+from bench.programs import recording_only
 from bench.publish import markdown_table, threads_text
 from numsparse.storage.tensor import as_packed_view
 from numsparse.tuning import chart
-from numsparse.tuning.timing import show_seconds
+from numsparse.tuning.timing import show_seconds, time_calls
 
 CHART = "performance.svg"
 _INK = "#7b848f"  # an image can't take the page's text colour, so this one suits light and dark
@@ -139,6 +140,26 @@ def float32(cases: list[Case], settings: Settings) -> Findings:
 def formulas(cases: list[Case], settings: Settings) -> Findings:
     """Textbook formulas against an expert's SciPy."""
     return _speedups(cases, settings)[0]
+
+
+def programs(cases: list[Case], settings: Settings) -> Findings:
+    """SciPy programs under `ns.jit` against their undecorated selves."""
+    found, means = _speedups(cases, settings)
+    shares = []
+    for case in cases:
+        calls = case.calls(settings.data)
+        shares.append((peak_bytes(calls[OURS]) / peak_bytes(calls[SCIPY]), case.title))
+    steps, operands = 100, with_vector(sp.eye_array(10, format="csr"))
+    (recording,) = time_calls([functools.partial(ns.jit(recording_only), *operands, steps)], _BRIEF)
+    speeds = zip(_means(means.values()), settings.thread_counts, strict=True)
+    mean = " and ".join(f"{ratio:.1f} on {threads_text(count)}" for ratio, count in speeds)
+    found.headline = f"`@ns.jit` makes {len(means)} plain SciPy programs faster by a mean factor of {mean}.\n"
+    found.text += (
+        f"\n{found.headline}Peak memory is {geometric_mean(share for share, _ in shares):.2f} of SciPy's in the mean, "
+        f"and at most {max(shares)[0]:.2f} ({max(shares)[1]}). "
+        f"Recording an operation takes {show_seconds(recording.best / (4 * steps))}.\n"
+    )
+    return found
 
 
 def contention(cases: list[Case], settings: Settings) -> Findings:

@@ -17,13 +17,14 @@ Everything that `import numsparse as ns` gives. [language.md](language.md) expla
 """
 SECTIONS = {
     "Kernels": "sparse_kernel Kernel indices Index einsum",
+    "Plain SciPy functions": "jit Jitted",
     "Formats and tensors": "Format tensor Tensor foreach read write",
-    "Inside a kernel": "where select stored unary binary cast bitcast size pad let elementwise",
+    "Inside a kernel": "where select stored filled unary binary cast bitcast size pad let elementwise",
     "Reductions": "sum prod max min any all argmax argmin reduce topk",
     "Tuning and the cache": "compare tune clear_cache",
     "Errors and warnings": "KernelError ShapeError FormatError EfficiencyWarning",
 }
-MADE_BY_FUNCTIONS = (ns.Kernel, ns.Tensor)
+MADE_BY_FUNCTIONS = (ns.Kernel, ns.Jitted, ns.Tensor)
 INTERNAL = ("_", "split_call", "variant_for", "render_html")
 
 

@@ -140,13 +140,14 @@ def new_form(
     diagonal = bool(result.format) and (bool(formula.on_diagonal) or (formula.keeps_diagonal and all_diagonal))
     labelled = set(filter(None, formula.axes))
     spreads = formula.work in (Work.MAP, Work.PRODUCT) and not any(map(labelled.issubset, formula.reads))
+    values = buffers(outcome.data if result.format else outcome)  # shared coordinates make no view
     return Form(
         name,
         formula,
         tuple(kinds),
         result.with_shape((2,) * result.ndim, untidy, diagonal),
         run,
-        is_view=any(overlaps(buffers(outcome), buffers(operand)) for operand in specimens),
+        is_view=any(overlaps(values, buffers(operand)) for operand in specimens),
         is_identity=bool(result.ndim) and outcome is specimens[0],
         tidies=tuple(tidied),
         is_dense=not any(kind.format for kind in (result, *kinds)),

@@ -25,7 +25,7 @@ _BUILT_IN = CONTAINERS | NUMBERS | {str, bytes, range}
 # They write to no argument but `out`, and there is nothing in them for a kernel to do.
 _TRIVIAL: set[object] = {
     *(len, isinstance, issubclass, type, id, range, slice, print, repr, str, format, divmod, round, enumerate, zip),
-    *(bool, int, float, complex, hasattr, time.time, time.perf_counter, sp.issparse, sp.isspmatrix, sp.spdiags),
+    *(functools.partial, hasattr, time.time, time.perf_counter, sp.issparse, sp.isspmatrix, sp.spdiags),
     *(getattr(np, name) for name in "zeros ones empty full zeros_like ones_like empty_like full_like arange".split()),
     *(getattr(np, name) for name in "eye linspace diff repeat flatnonzero nonzero ix_ shape ndim size finfo".split()),
     *(getattr(np, name) for name in "iinfo dtype result_type issubdtype isscalar iscomplexobj atleast_1d".split()),

@@ -26,7 +26,7 @@ def test_the_wheel_holds_the_typed_package_and_needs_five_libraries(backend, tmp
         metadata = email.message_from_bytes(wheel.read(f"numsparse-{ns.__version__}.dist-info/METADATA"))
     required = [line for line in metadata.get_all("Requires-Dist") if "extra" not in line]
     bounded = {re.fullmatch(r"(\w+)>=[\d.]+", line)[1] for line in required}
-    assert bounded == {"numba", "numpy", "scipy", "platformdirs", "cloudpickle"}
+    assert bounded == {"numba", "numpy", "scipy", "platformdirs", "cloudpickle", "bytecode"}
 
 
 def test_the_source_distribution_can_build_the_wheel(backend, tmp_path):

@@ -6,6 +6,7 @@ rounds them; nothing that could magnify that rounding is drawn after it.
 
 import contextlib
 import copy
+import inspect
 import random
 import re
 import warnings
@@ -202,3 +203,31 @@ def check(program, jitted=False):
         used = {name: kind for name, kind in kinds.items() if re.search(rf"\b{name}\b", program.source.partition(":")[2])}
         error.add_note(f"{program.source}{used}")
         raise
+
+
+def operands(family=sp.csr_array, n=6):
+    """Some arguments, by the names that the tests of `ns.jit` give their parameters."""
+    rng = np.random.default_rng(0)
+    A, B = (family(rng.integers(-4, 5, (n, n)) * (rng.random((n, n)) < 0.5) * 1.0) for _ in "AB")
+    return {"A": A, "B": B, "x": rng.random(n), "y": rng.random(n), "U": rng.random((n, 3)), "rows": np.array([4, 0, 4])}
+
+
+def function_of(body):
+    scope = dict(_SCOPE)
+    *statements, last = body.split("; ")
+    exec(f"def program(A, B, x, y, U, rows): {'; '.join([*statements, f'return {last}'])}", scope)
+    return scope["program"]
+
+
+def assert_same(function, strict=False, **changed):
+    """Two jitted calls give what the plain ones do, and leave the same arguments. Returns the first's explanation."""
+    given = operands() | changed
+    args = [given[name] for name in inspect.signature(function).parameters if name in given]
+    fast = ns.jit(function, strict=strict)
+    for _ in range(2):
+        ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+        with np.errstate(all="ignore"):
+            assert_alike(fast(*ours), function(*theirs))
+        assert_alike(ours, theirs)
+    with np.errstate(all="ignore"):
+        return fast.explain(*args)
