@@ -10,8 +10,8 @@ import numsparse as ns
 
 COMPILED = """
 A @ x | x @ A | A.dot(U) | A.T @ B | A + B | A - 2 * B | A / 3 | A > B | A != 0 | A.multiply(B)
-A.multiply(x[:, None])
-A.power(2) | A.maximum(B) | A.minimum(0) | np.sin(A) | abs(A).sqrt() | A.astype(np.float32) | A.sum() | A.sum(axis=0)
+A.multiply(x[:, None]) | A.power(2) | A.maximum(B) | A.minimum(0) | np.sin(A) | abs(A).sqrt()
+A.astype(np.float32) | A.sum() | A.sum(axis=0)
 A.mean(axis=1) | A.max(axis=1) | A.min() | A.argmax(axis=1) | A.count_nonzero() | sp.linalg.norm(A, axis=1) | A.diagonal(1)
 A.trace() | sp.diags_array(x) @ A | sp.eye_array(6) - A | sp.tril(A, -1) | sp.triu(A) | A.tocsc() | (A + B).toarray()
 A[1:5, ::2] | A[rows] | A[:, rows] | A[x > 0.5] | A[:, x > 0.5] | A[np.ix_(rows, rows)] | A.nonzero()
