@@ -7,7 +7,7 @@ from dataclasses import replace
 from numsparse.ir import statements as s
 from numsparse.ir.names import Names
 from numsparse.ir.types import INDEX, Type
-from numsparse.ir.values import FALSE, TRUE, Literal, Load, Value, Var, as_term, lift
+from numsparse.ir.values import FALSE, ONE, TRUE, ZERO, Literal, Load, Value, Var, as_term, lift
 
 
 class Builder:
@@ -75,12 +75,13 @@ class Builder:
         note: str = "",
         unrolling: s.Unrolling = s.Unrolling(),
         lanes: s.VectorHint | None = None,
+        safe_stop: Value = ZERO,
     ) -> Iterator[Var]:
         """A `for` loop."""
         with self.block() as body:
             var = self.fresh(name)
             yield var
-        self.emit(s.For(var, lift(start), stop, tuple(body), note=note, lanes=lanes, unrolling=unrolling))
+        self.emit(s.For(var, lift(start), stop, tuple(body), ONE, note, lanes, unrolling, safe_stop))
 
     @contextlib.contextmanager
     def repeat(self, condition: Value, note: str = "") -> Iterator[None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self, TypeVar, dataclass_transform
 
 from numsparse.algebra import Operation, ScalarFunction
-from numsparse.ir.values import ONE, Load, Op, Value, Var, subvalues, variables
+from numsparse.ir.values import ONE, ZERO, Load, Op, Value, Var, subvalues, variables
 
 
 @dataclass_transform(frozen_default=True)
@@ -108,6 +108,7 @@ class Unrolling:
     short: bool = False  # it takes a few steps, and how many can't be predicted, so nothing else may unroll it
     seldom: bool = False  # the loop mostly has no steps, once its first is taken apart and without a branch
     lanes: int = 0  # in place of a jam, so many steps run in SIMD lanes, and those left over as one masked tile
+    overruns: bool = False  # that tile may run on into the next fibres, and drop what it computes there
     rounds: int = 0  # the loop has just so many steps, which run in lanes
     joined_lanes: int = 0  # the lanes of the loop that its fibres may be joined into
     appends: bool = False  # if each step adds an entry to the target, all may be added at once
@@ -122,7 +123,8 @@ class For(Statement):
     note: str = ""
     lanes: VectorHint | None = None
     unrolling: Unrolling = Unrolling()
-    evaluates, nests = ("start", "stop", "step"), ("body",)
+    safe_stop: Value = ZERO  # if the loop only reduces, steps from `stop` up to here are harmless too
+    evaluates, nests = ("start", "stop", "step", "safe_stop"), ("body",)
 
     @property
     def sets(self) -> tuple[Var, ...]:

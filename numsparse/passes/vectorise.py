@@ -14,7 +14,7 @@ from numsparse import algebra
 from numsparse.ir import values as v
 from numsparse.ir.names import Names
 from numsparse.ir.statements import Assign, Block, For, If, Statement, Unrolling, VectorHint, map_blocks
-from numsparse.ir.types import number
+from numsparse.ir.types import INDEX, number
 from numsparse.ir.values import Literal, Op, Value, Var
 from numsparse.passes.base import on_bodies
 from numsparse.passes.reductions import neutral
@@ -40,15 +40,15 @@ def end_totals(tile: Tile) -> Block:
     return tuple(_fold(own, into, Op(own, (lanes,), number(lanes.dtype))) for into, (own, lanes) in totals)
 
 
-def _as_tail(loop: For, start: Value, tail: Tile, whole: Tile) -> Statement:
-    """One tile, whose totals join those of the whole tiles before it, lane by lane."""
+def _as_tail(loop: For, start: Value, tail: Tile, whole: Tile, active: Value) -> Block:
+    """One tile, whose `active` totals join those of the whole tiles before it, lane by lane."""
     body = [Assign(loop.variable, start), *start_totals(tail), *tail.body]
     for target, (operation, lanes) in tail.totals.items():
-        into, active = whole.totals[target][1], tail.active or Literal(tail.count)
+        into = whole.totals[target][1]
         body.append(
             _fold(operation, into, Op(v.FIRST_LANES, (lanes, active, neutral(operation, into.dtype)), into.type))
         )
-    return If(start < loop.stop, tuple(body), note="the tail")
+    return tuple(body)
 
 
 def _tiled(loop: For, lanes: VectorHint, masks_tail: bool, outer: Set[Var], names: Names) -> Block:
@@ -67,6 +67,14 @@ def _tiled(loop: For, lanes: VectorHint, masks_tail: bool, outer: Set[Var], name
     if (loop.stop - loop.start) == Literal(lanes.count) or (lanes.trips and lanes.trips.value == lanes.count):
         return *start_totals(whole), tiles, *end_totals(whole)
     edge = Var(names.claim(f"{loop.variable.name}_tiled", lasting=True))
+    if loop.safe_stop != v.ZERO:
+        # The last tile always runs, and loads whole vectors, so a short fibre takes no branch on its length.
+        left = loop.stop - edge
+        whole_tail, masked = (_as_tail(loop, edge, tile(lanes.width, own), whole, left) for own in (None, left))
+        last = If(edge + lanes.width <= loop.safe_stop, whole_tail, masked, note="the tail runs on")
+        start = Assign(edge, loop.start + Op(algebra.AND, (loop.stop - 1 - loop.start, Literal(-lanes.width)), INDEX))
+        steps = start, *start_totals(whole), replace(tiles, stop=loop.stop - lanes.width), last, *end_totals(whole)
+        return (If(loop.start < loop.stop, steps),)
     known = lanes.trips.value % lanes.width if lanes.trips else None
     trips = loop.stop if loop.start == v.ZERO else v.greatest(loop.stop - loop.start, v.ZERO)
     rest = trips % lanes.width if known is None else Literal(known)
@@ -81,7 +89,8 @@ def _tiled(loop: For, lanes: VectorHint, masks_tail: bool, outer: Set[Var], name
         return *block, *end_totals(whole)
     # A single lane would be a plain number, which no product is fused with.
     tail = tile(max(known, 2), v.ONE if known == 1 else None) if known else tile(lanes.width, loop.stop - edge)
-    return *block, _as_tail(loop, edge, tail, whole), *end_totals(whole)
+    rest_in_lanes = _as_tail(loop, edge, tail, whole, tail.active or Literal(tail.count))
+    return *block, If(edge < loop.stop, rest_in_lanes, note="the tail"), *end_totals(whole)
 
 
 def _vectorised(block: Block, defined: Set[Var], names: Names) -> Block:

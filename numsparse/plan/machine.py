@@ -77,6 +77,7 @@ class Machine:
     group_bytes: int = 128  # lanes across rows, where a level leaves their number open
     flat_tile_bytes: int = 128  # of a long loop with no loop inside
     short_tile_bytes: int = 32  # of a costly function on a short fibre
+    row_in_lanes: float = 1.25  # the mean length from which a row's sum runs in lanes
     any_width_bytes: int = 64  # the tile of a plan that serves all small calls
 
     # Prefetching

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from support.forcing import forced
+from support.guard_pages import guarded
+from support.unjitted import unjitted
 
 import numsparse as ns
 from numsparse import CSR, Dense, Scalar, sparse_kernel
@@ -121,3 +124,37 @@ def test_a_complex_product_takes_no_padding_that_would_spoil_an_infinity():
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(along.view(float), Z.prod(axis=1).view(float))
         np.testing.assert_array_equal(across[0].view(float), (1.0 * X[:-1]).prod(axis=0).view(float))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "i2"])
+def test_the_last_tile_of_a_row_drops_what_it_reads_of_the_next(dtype):
+    @sparse_kernel
+    def totals(A: CSR[i, j], x: Dense[j]) -> tuple[Dense[i], Dense[i]]:
+        return A * x, ns.max(abs(A + x), over=j, where=ns.stored(A))
+
+    A, x = guarded(matrix(dtype)), numbers((400,), dtype)
+    if dtype != "i2":
+        A.data[A.indptr[1:-1:2]] = np.nan
+    with forced({"measured": True}, jitted=True):
+        assert totals.variant_for(A, x)[0].source.text.count("the tail runs on") == 2
+        sums, maxima = totals(A, x)
+    np.testing.assert_array_equal(sums, A @ x)
+    np.testing.assert_allclose(maxima, np.maximum.reduceat(abs(A.data + x[A.indices]), A.indptr[:-1]))
+
+
+def test_a_last_tile_reads_no_row_that_another_chunk_has_yet_to_check():
+    @sparse_kernel
+    def spmv(A: CSR[i, j], x: Dense[j]) -> Dense[i]:
+        return A * x
+
+    A, x = PATTERN[:24], RNG.random(400)
+    with forced({"measured": True}):
+        with unjitted():
+            alone = spmv(A, x)
+        with unjitted(workers=3):
+            np.testing.assert_array_equal(spmv(A, x), alone)
+            for first in A.indptr[:-1]:
+                damaged = A.copy()
+                damaged.indices[first] = 400
+                with pytest.raises(ns.FormatError, match="400"):
+                    spmv(damaged, x)

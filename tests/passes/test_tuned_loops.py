@@ -48,7 +48,7 @@ def test_tiles_stay_in_registers_across_two_sparse_loops():
 def test_unroll_and_jam():
     @sparse_kernel
     def spmv(A: CSR[i, j], x: Dense[j]) -> Dense[i]:
-        return A * x
+        return A * ns.pad(x)[j]  # a read that has no form in lanes
 
     @sparse_kernel(loop_order=(i, j, k))
     def spmm(A: CSR[i, j], X: Dense[j, k]) -> Dense[i, k]:

@@ -45,7 +45,12 @@ THRESHOLDS = {
         (24, 16, 24, 1e30, 40, 16, 9, 99),
     ],
     "EXACT_SIZES": [(0,), (4,), (8,), (16,), (16,)],
-    "tiny_fibre medium_fibre long_fibre": [(0, 0, 0), (2, 3, 4), (0, 99, 1), (99, 99, 99)],
+    "tiny_fibre medium_fibre long_fibre row_in_lanes": [
+        (0, 0, 0, 0),
+        (2, 3, 4, 1e30),
+        (0, 99, 1, 0),
+        (99, 99, 99, 1e30),
+    ],
     "cached_bytes cache_line entries_ahead": [(0, 16, 2)],
     "BLOCK": [(1,), (2,), (2,)],
     "flat_tile_bytes short_tile_bytes": [(32, 16), (64, 32)],

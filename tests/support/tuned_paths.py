@@ -23,6 +23,7 @@ LINES = {
     "store of a tail of any size": r"store_lanes\(.* - \w+_tiled\)\n",
     "sum of a tail of any size": r"first_lanes\(.* - \w+_tiled, .*, \d+\)",
     "sum of a tail of a known size": r"first_lanes\(\w+, \d+, .*, \d+\)",
+    "tail that runs on": r"# the tail runs on" + _ENTERED,
     "scalar tail": r"\(\w+_tiled, \w+\):  # the tail" + _ENTERED,
     "jam of 2": r", 2 at a time" + _ENTERED,
     "jam of 4": r", 4 at a time" + _ENTERED,

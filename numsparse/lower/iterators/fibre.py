@@ -72,15 +72,26 @@ class Fibre(Iterator):
         self.restrict(start + 1, stop)
         return self.coordinate(position)
 
+    def _checked_stop(self, scope: Scope) -> Value:
+        """The end of the last row that this chunk can trust. There is none if each row is checked as it is opened."""
+        rows = self.path.parent
+        assert rows and rows.subscript.bare
+        if self.path.tensor in self.cursors.tests:
+            return ZERO
+        size = self.cursors.frame.size(rows.dim)
+        _, high = scope.limits.get(rows.subscript.bare, (ZERO, size))
+        return self.level.positions(self.arrays, ZERO, least(high, size))[1]
+
     @contextlib.contextmanager
     def walk(self, scope: Scope, note: str, unrolling: Unrolling) -> Generator[Value, None, None]:
-        if self.is_whole:
+        safe_stop = self._checked_stop(scope) if unrolling.overruns else ZERO
+        if self.is_whole and safe_stop == ZERO:
             with self.level.walk(self.code, self.arrays, self.name("p"), self.parent.start, note, unrolling) as found:
                 scope.cursors[self.path] = self.cursors.at(self.name("at"), found[0])
                 yield found[1]
         else:
             name = self.name("q" if hasattr(self, "position") else "p")
-            with self.code.count(name, self.start, self.stop, note, unrolling) as at:
+            with self.code.count(name, self.start, self.stop, note, unrolling, None, safe_stop) as at:
                 scope.cursors[self.path] = self.cursors.standing(self.path, self.parent, at)
                 yield self.coordinate(at)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from numsparse.algebra import ADD
 from numsparse.ir.statements import Unrolling, VectorHint
 from numsparse.notation import expr as e
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
@@ -9,6 +10,9 @@ from numsparse.plan.plan import Assembly, Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.plan.search.simd import lane_bytes, spreads_over_lanes, vectorisable
 from numsparse.plan.stages.unrolling import usual_length
+from numsparse.storage.packed import is_compressed_rows
+
+_ROW_LANES = 4  # in any dtype; eight waste too many on short rows
 
 
 def _is_innermost(loop: Loop, fold: ScheduledFold | None, stage: Stage) -> bool:
@@ -24,8 +28,15 @@ def _takes_lanes(fold: ScheduledFold | None, stage: Stage) -> bool:
     return stage.method in (Assembly.DENSE, Assembly.PATTERN) and not stage.block
 
 
+def _can_overrun(path: LevelPath, varying: list[e.Expr], model: CostModel) -> bool:
+    """Whether a matrix's rows are taken by an index of their own, and any of its columns is safe to read at."""
+    rows = path.parent if is_compressed_rows(path.tensor.format) else None
+    reads = (own for node in varying if isinstance(node, e.Access) for own in paths(node))
+    return bool(rows and rows.whole_index(model.size_name)) and all(own.whole_index(model.size_name) for own in reads)
+
+
 def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: CostModel) -> Loop:
-    """A costly function pays for lanes on any loop. Cheap work does on a long one, if it needs no gather or scatter."""
+    """A costly function pays for lanes on any loop. Cheap work does in a row's total, or if it needs no gather."""
     body, machine = fold.body if fold else stage.body, model.machine
     is_plain = len(loop.streams) < 2 and not (loop.guarded or loop.solved or loop.lookups or loop.unrolling.seldom)
     if not (is_plain and model.estimates.measured and _is_innermost(loop, fold, stage) and _takes_lanes(fold, stage)):
@@ -45,6 +56,10 @@ def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Cost
         return replace(loop, lanes=VectorHint(flat)) if is_costly and is_long else loop
     gathers = any(isinstance(node, e.Access) and paths(node)[-1] is not path for node in varying)
     length = usual_length(path, model.estimates)
+    if fold and not is_costly and (gathers or length < machine.long_fibre) and _can_overrun(path, varying, model):
+        is_real_sum = fold.operation == ADD and fold.dtype.kind != "c"  # other totals take longer to join their lanes
+        if length > machine.row_in_lanes * (1 if is_real_sum else 3):
+            return replace(loop, unrolling=Unrolling(short=True, lanes=_ROW_LANES, overruns=True, joined_lanes=flat))
     if fold and fold.dtype.kind == "c" and length >= machine.tiny_fibre:  # only lanes work on both parts at once
         return replace(loop, unrolling=Unrolling(short=True, lanes=short, joined_lanes=flat))
     if not is_costly and (gathers or not (fold or stage.method is Assembly.PATTERN)):

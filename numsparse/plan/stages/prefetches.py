@@ -31,7 +31,8 @@ def with_prefetches(loop: Loop, fold: ScheduledFold | None, stage: Stage, model:
         return loop
     if estimates.measured and path.level.contiguous and not (loop.guarded or path.level.block):
         loop = replace(loop, later_fibres=tuple(_fibres_into_row(loop, fold, model)))
-    is_plain = not (loop.guarded or loop.lookups or loop.unrolling.jam > 1 or stage.counts_first or stage.groups)
+    is_unrolled = loop.unrolling.jam > 1 or loop.unrolling.overruns
+    is_plain = not (loop.guarded or loop.lookups or is_unrolled or stage.counts_first or stage.groups)
     if not (is_plain and estimates.measured and path.parent and usual_length(path, estimates) < machine.medium_fibre):
         return loop
     found = {}
