@@ -22,6 +22,8 @@ from numsparse.frontend.traced import Traced
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import NoDefault, Program
 from numsparse.plan.options import Options
+from numsparse.transform.gradients import programs as gradients
+from numsparse.transform.gradients.programs import Names
 
 if TYPE_CHECKING:
     from numsparse.explain.report import Report
@@ -129,7 +131,28 @@ class Kernel:
 
     def with_options(self, **options: object) -> Kernel:
         """A new kernel with some options changed."""
-        return Kernel(self.program, self.options.updated(options), warn=False)
+        return type(self)(self.program, self.options.updated(options), warn=False)
+
+    def vjp(self, wrt: Names) -> Kernel:
+        """The kernel for the gradient with respect to a parameter, or for a tuple of them with respect to several.
+
+        It has one more last parameter for each result: the cotangent, in that result's format.
+        """
+        return self._derived(Kernel, gradients.vjp, wrt)
+
+    def grad(self, wrt: Names) -> Kernel:
+        """As `vjp` for a `Scalar` result, without the cotangent."""
+        return self._derived(Kernel, gradients.grad, wrt)
+
+    def value_and_grad(self, wrt: Names) -> Kernel:
+        """The kernel for the pair of the value and what `grad` gives, as `scipy.optimize.minimize(jac=True)` takes."""
+        return self._derived(Kernel if isinstance(wrt, str) else _ValueAndGradients, gradients.value_and_grad, wrt)
+
+    def _derived(self, cls: type[Kernel], transform: Callable[[Program, Names], Program], wrt: Names) -> Kernel:
+        # The other options are about the loops of this kernel.
+        options = Options(parallel="none" if self.options.parallel == "none" else "auto", formats=self.options.formats)
+        with deep_stack():
+            return cls(transform(self.program, wrt), options, warn=False)
 
     def reference(self, /, *args: object, **kwargs: object) -> Any:
         """The result by plain dense NumPy, for small inputs."""
@@ -164,7 +187,7 @@ class Kernel:
         parameters = self.program.parameters
         defaults = {p.name: inspect.Parameter.empty if p.default is NoDefault else p.default for p in parameters}
         listed = [inspect.Parameter(p.name, kinds[p.keyword_only], default=defaults[p.name]) for p in parameters]
-        return inspect.Signature(listed)
+        return inspect.Signature(listed, __validate_parameters__=False)  # a cotangent may follow a default
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.as_keywords().items())
@@ -172,12 +195,25 @@ class Kernel:
 
     def __reduce__(self) -> tuple[object, ...]:
         with deep_stack():
-            return _restore_kernel, (dump_program(self.program), self.options.as_keywords())
+            stored = dump_program(self.program), self.options.as_keywords()
+        return _restore_kernel, (*stored, isinstance(self, _ValueAndGradients))
 
 
-def _restore_kernel(stored: tuple[int, object], options: dict[str, object]) -> Kernel:
+class _ValueAndGradients(Kernel):
+    """Its results after the first come as a tuple of their own."""
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        value, *rest = super().__call__(*args, **kwargs)
+        return value, tuple(rest)
+
+    def reference(self, /, *args: object, **kwargs: object) -> Any:
+        value, *rest = super().reference(*args, **kwargs)
+        return value, tuple(rest)
+
+
+def _restore_kernel(stored: tuple[int, object], options: dict[str, object], is_pair: bool = False) -> Kernel:
     with deep_stack():
-        return Kernel(load_program(stored), Options().updated(options), warn=False)
+        return (_ValueAndGradients if is_pair else Kernel)(load_program(stored), Options().updated(options), warn=False)
 
 
 @overload

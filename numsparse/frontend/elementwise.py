@@ -17,7 +17,7 @@ import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
-from numsparse.algebra import user_operation
+from numsparse.algebra import Slope, Symbol, user_operation
 from numsparse.errors import FormatError, KernelError, Location
 from numsparse.frontend.freezing import UserFunction, describe, holds_loops, names_wide_floats, with_values
 from numsparse.frontend.traced import Traced, apply
@@ -27,6 +27,7 @@ from numsparse.runtime.jit import cache
 from numsparse.runtime.jit.compiling import compiling, dispatcher_of, renamed
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+Derivatives = tuple[Callable[..., object] | None, ...]
 
 
 class UncompilableError(TypeError):
@@ -42,25 +43,31 @@ class UncompilableError(TypeError):
 
 def _frozen(value: object) -> object:
     if isinstance(value, Elementwise):
-        return value.as_of_now()
+        return value.as_of_now(with_derivatives=False)  # which may call the function that is being frozen
     return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _chained(derivative: Callable[..., Symbol], g: Symbol, y: Symbol, *operands: Symbol) -> Symbol:
+    return g * derivative(*operands)
 
 
 class Elementwise(UserFunction):
     """A scalar function for use in kernels. On plain numbers it runs as written."""
 
-    def __init__(self, function: Callable[..., object], dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., object], dtype: DTypeLike | None = None, derivatives: Derivatives = ()
+    ) -> None:
         function = getattr(function, "py_func", function)
         if not isinstance(function, types.FunctionType):
             raise KernelError(f"{function!r} is not a Python function; wrap it in one, under @ns.elementwise")
         functools.update_wrapper(self, function, updated=())
         self.name, self.dtype = function.__name__.strip("<>"), None if dtype is None else np.dtype(dtype)
-        self.original = function
+        self.original, self.derivatives = function, derivatives
         self.location = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._snapshot: Elementwise | None = None
         self._result_types: dict[tuple[np.dtype, ...], np.dtype] = {}
 
-    def as_of_now(self) -> Elementwise:
+    def as_of_now(self, with_derivatives: bool = True) -> Elementwise:
         """The function with today's values of its globals and closure, which a kernel keeps for good."""
         if self._snapshot is self:
             return self
@@ -68,10 +75,21 @@ class Elementwise(UserFunction):
             function = with_values(self.original, _frozen)
         except (RecursionError, ValueError):
             raise KernelError(f"{self.name} calls itself, or uses a name that is not set yet", self.location) from None
-        fresh = Elementwise(function, self.dtype)
-        if not (self._snapshot and fresh.fingerprint and fresh.fingerprint == self._snapshot.fingerprint):
-            fresh._snapshot = self._snapshot = fresh
-        return self._snapshot
+        wanted = self.derivatives if with_derivatives else ()
+        derivatives = tuple(own.as_of_now() if isinstance(own, Elementwise) else own for own in wanted)
+        fresh = Elementwise(function, self.dtype, derivatives)
+        fresh._snapshot = fresh
+        if len(fresh.derivatives) < len(self.derivatives):
+            return fresh
+        old = self._snapshot
+        if not (old and fresh.fingerprint and fresh.fingerprint == old.fingerprint and derivatives == old.derivatives):
+            old = self._snapshot = fresh
+        return old
+
+    @property
+    def slopes(self) -> tuple[Slope | None, ...]:
+        """The derivatives as the table of operations has them."""
+        return tuple(own and functools.partial(_chained, own) for own in self.derivatives)
 
     @remembered
     def fingerprint(self) -> str | None:
@@ -153,23 +171,44 @@ class Elementwise(UserFunction):
     def __reduce__(self) -> tuple[object, ...]:
         return restore_elementwise, self.stored()
 
-    def stored(self) -> tuple[str, str, bytes, np.dtype | None]:
+    def stored(self) -> tuple[str, str, bytes, np.dtype | None, Derivatives]:
         """The arguments of `restore_elementwise`."""
-        return self.name, _PYTHON, cloudpickle.dumps(self.as_of_now().original), self.dtype
+        frozen = self.as_of_now()
+        return self.name, _PYTHON, cloudpickle.dumps(frozen.original), self.dtype, frozen.derivatives
 
 
-def restore_elementwise(name: str, python: str, function: bytes, dtype: np.dtype | None) -> Elementwise:
+def restore_elementwise(
+    name: str, python: str, function: bytes, dtype: np.dtype | None, derivatives: Derivatives = ()
+) -> Elementwise:
     """A stored function. It is bytecode, which would crash another version of Python."""
     if python != _PYTHON:
         raise FormatError(
             f"the function {name} was pickled by Python {python}, and {_PYTHON} can't run it; define it again"
         )
-    return Elementwise(cloudpickle.loads(function), dtype).as_of_now()
+    return Elementwise(cloudpickle.loads(function), dtype, derivatives).as_of_now()
 
 
-def elementwise(function: Callable[..., object] | None = None, *, dtype: DTypeLike | None = None) -> Any:
+def _derivatives(function: Elementwise, given: object) -> Derivatives:
+    listed = given if isinstance(given, tuple | list) else (given,)
+    count = len(inspect.signature(function.original).parameters)
+    if len(listed) != count:
+        raise KernelError(
+            f"{function.name} has {count} arguments, so derivative= takes a tuple of {count} functions, not "
+            f"{len(listed)}; each gets all the arguments, and None stands for zero"
+        )
+    return tuple(own if own is None or isinstance(own, Elementwise | np.ufunc) else Elementwise(own) for own in listed)
+
+
+def elementwise(
+    function: Callable[..., object] | None = None, *, dtype: DTypeLike | None = None, derivative: object = None
+) -> Any:
     """Let kernels call a scalar Python function, with any control flow that Numba compiles.
 
     It is called with zeros to learn whether it keeps absence; an exception means no. `dtype` fixes its result type.
+    `derivative` is a scalar function of the same arguments, or a tuple with one for each argument.
     """
-    return functools.partial(elementwise, dtype=dtype) if function is None else Elementwise(function, dtype)
+    if function is None:
+        return functools.partial(elementwise, dtype=dtype, derivative=derivative)
+    made = Elementwise(function, dtype)
+    made.derivatives = () if derivative is None else _derivatives(made, derivative)
+    return made

@@ -147,6 +147,7 @@ def call_inside_kernel(
         return accesses(localised(Definition(Dense, (), read)).expr)[-1]
 
     trace.declared += map(localised_read, callee.declared)
+    trace.primal += map(localised, callee.primal)
     for axis, subscript in callee.extents:
         carrier = Access(Operand("", (axis,), Dense), (subscript,))
         trace.extents.append((names.get(axis), localised_read(carrier).subscripts[0]))

@@ -11,10 +11,10 @@ from numsparse.notation import expr as e
 from numsparse.notation.node import field_defaults
 from numsparse.notation.program import Definition, NoDefault, Parameter, Program
 
-VERSION = 1
+VERSION = 2
 
 # Each tag's class, and the stored names of its fields in their order. These never change, whatever the code calls
-# them. A later release may add a field that has a default.
+# them. A later version may add a field that has a default.
 _KINDS: dict[str, tuple[type, str]] = {
     "IndexVar": (e.IndexVar, "name tag"),
     "Const": (e.Const, "value dtype"),
@@ -30,8 +30,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Reduce": (e.Reduce, "operation body over where initial dtype"),
     "TopK": (e.TopK, "value count over"),
     "Definition": (Definition, "format axes expr fusible"),
-    "Parameter": (Parameter, "name format tensor scalar default keyword_only"),
-    "Program": (Program, "name parameters results returns_tuple declared extents fixed location doc"),
+    "Parameter": (Parameter, "name format tensor scalar default keyword_only is_cotangent"),
+    "Program": (Program, "name parameters results returns_tuple declared extents fixed location doc primal"),
     "Location": (Location, "file line columns"),
 }
 _TAGS = {kind: tag for tag, (kind, _) in _KINDS.items()}
@@ -72,7 +72,7 @@ def dump_program(program: Program) -> tuple[int, list[tuple[str, object]]]:
 
 def load_program(stored: tuple[int, Any]) -> Program:
     version, rows = stored
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise FormatError(f"this kernel was pickled in format {version}, by a newer numsparse; upgrade to read it")
     built: list[Any] = []
     for kind, content in rows:

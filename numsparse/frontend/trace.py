@@ -134,7 +134,8 @@ def _program(function: FunctionType, trace: Trace, location: Location) -> Progra
         parameters.append(Parameter(name, format, tensor, scalar, default, spec.kind is spec.KEYWORD_ONLY))
     name, fixed = function.__name__.strip("<>"), tuple(trace.fixed.items())
     declared, extents = distinct(trace.declared), tuple(trace.extents)
-    return Program(name, tuple(parameters), results, several, declared, extents, fixed, location, function.__doc__)
+    doc, primal = function.__doc__, tuple(trace.primal)
+    return Program(name, tuple(parameters), results, several, declared, extents, fixed, location, doc, primal)
 
 
 def trace_function(function: object) -> Program:

@@ -40,6 +40,7 @@ class Trace:
     fixed: dict[str, int] = field(default_factory=dict)
     declared: list[Access] = field(default_factory=list)
     extents: list[tuple[IndexVar, Affine]] = field(default_factory=list)
+    primal: list[Definition] = field(default_factory=list)
     serial: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def fix(self, name: str, size: int) -> None:

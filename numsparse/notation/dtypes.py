@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from numsparse import algebra
-from numsparse.formats.format import Format
+from numsparse.formats.format import Dense, Format
 from numsparse.notation import expr as e
 from numsparse.notation.constants import at_zeros, compute, gives_zero
 from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr
@@ -98,7 +98,12 @@ class Typing:
         return replace(program, parameters=parameters, results=tuple(map(self.definition, program.results)))
 
     def definition(self, definition: Definition) -> Definition:
-        return replace(definition, format=self.format_of(definition), expr=self.visit(definition.expr))
+        expr, format = self.visit(definition.expr), self.format_of(definition)
+        match definition.expr:
+            case Apply(algebra.GRADIENT, (_, e.Access() as operand)) if not (format.is_dense or definition.fusible):
+                held = self._access(operand).tensor.format
+                format = Dense.of_rank(len(definition.axes)) if held.is_dense else held
+        return replace(definition, format=format, expr=expr)
 
     def visit(self, node: Expr) -> Expr:
         if node not in self._done:
@@ -107,6 +112,10 @@ class Typing:
 
     def _typed(self, node: Expr) -> Expr:
         match node:
+            case Apply(algebra.DETACH, (value,)):
+                return self.visit(value)
+            case Apply(algebra.GRADIENT, (value, operand)):
+                return self._gradient(self.visit(value), self.visit(operand))
             case Apply():
                 return self._apply(node)
             case e.Access():
@@ -126,6 +135,17 @@ class Typing:
                 return self._topk(node)
         return node.mapped(self.visit)
 
+    @staticmethod
+    def _gradient(value: Expr, operand: Expr) -> Expr:
+        name = operand.tensor.name if isinstance(operand, e.Access) else show(operand)
+        if operand.dtype.kind == "c" or value.dtype.kind == "c":
+            what = f"{name} is complex" if operand.dtype.kind == "c" else f"{name} meets complex values"
+            raise TypeError(f"{what}, so it has no gradient; pass real and imaginary parts as separate operands")
+        if operand.dtype.kind != "f":
+            cure = f"{name}.astype(float)" if operand.free else f"float({name})"
+            raise TypeError(f"{name} is {operand.dtype}, so it has no gradient; pass {cure}, or leave it out of wrt")
+        return cast(value, operand.dtype)
+
     def _const(self, node: Const) -> Expr:
         if isinstance(node.value, np.generic):
             return Const(node.value.item(), node.value.dtype)
@@ -134,7 +154,7 @@ class Typing:
             return Const(float(node.value), np.dtype(float))
         return Const(node.value, np.asarray(node.value).dtype)
 
-    def _access(self, node: e.Access) -> Expr:
+    def _access(self, node: e.Access) -> e.Access:
         def as_index(atom: Expr) -> Expr:
             typed = self.visit(atom)
             if typed.dtype.kind not in "iu":

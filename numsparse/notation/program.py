@@ -27,6 +27,7 @@ class Parameter:
     scalar: type | None = None
     default: object = NoDefault
     keyword_only: bool = False
+    is_cotangent: bool = False  # so it must have its result's shape, and doesn't decide that
 
 
 class Definition(Node):
@@ -45,7 +46,8 @@ class Program:
     """A traced kernel.
 
     `declared` are the reads that annotations spell out. `extents` give the sizes of result axes with compound
-    subscripts, and `fixed` the sizes written as `Index(size=)`.
+    subscripts, and `fixed` the sizes written as `Index(size=)`. `primal` are results that have been differentiated:
+    they are not computed, but their reads still decide the sizes.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Program:
     fixed: tuple[tuple[str, int], ...]
     location: Location
     doc: str | None = None
+    primal: tuple[Definition, ...] = ()
 
     @property
     def tensors(self) -> tuple[Operand, ...]:

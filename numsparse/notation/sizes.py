@@ -1,6 +1,7 @@
 """Finding the size of each index from the arguments, and refusing reads that could leave their array."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class SizeRules:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        definitions = program.definitions()
+        definitions = replace(program, results=(*program.primal, *program.results)).definitions()
         everything = e.distinct(node for definition in definitions for node in e.nodes(definition.expr))
         body = [node for node in everything if isinstance(node, e.Access)]
         padded = {e.Access(read.tensor, read.subscripts) for read in body if read.padded} - set(body)
@@ -49,6 +50,8 @@ class SizeRules:
         plain = [read for read in reads if read.subscript.bare]
         loose = [read for read in plain if read.access.padded or (read.access.tensor, read.subscript.bare) in shifted]
         self.ties = [read for read in plain if read not in loose or read.access in declared]
+        cotangents = {parameter.tensor for parameter in program.parameters if parameter.is_cotangent}
+        self.first_ties = [read for read in self.ties if read.access.tensor not in cotangents]
         temporaries = [read.tensor for read in body if read.tensor.producer]
         self.owners = {dim: f"{tensor.name}'s" for tensor in temporaries for dim in tensor.dims}
         self.hints = [read for read in plain if read.access.padded]
@@ -85,8 +88,9 @@ class SizeRules:
             if not (isinstance(size, int | np.integer) and 0 <= size <= _LARGEST):
                 raise ShapeError(f"sizes= must give {name} a non-negative integer up to 2**62, not {size!r}")
             solver.settle(name, int(size), "in sizes=")
-        while solver.tie(self.ties) or solver.extend() or solver.widen() or solver.last_resort():
-            pass
+        for ties in (self.first_ties, self.ties):
+            while solver.tie(ties) or solver.extend() or solver.widen() or solver.last_resort():
+                pass
         missing = [name for name in self.names if name not in solver.sizes]
         if missing and suggested and missing[0] in suggested:
             return self.solve(shapes, scalars, {**given, missing[0]: suggested[missing[0]]}, suggested)

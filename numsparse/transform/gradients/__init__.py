@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation, from one traced program to another."""

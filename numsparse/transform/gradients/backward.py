@@ -1,0 +1,111 @@
+"""The backward pass: the cotangent of each node, as an expression in that node's own indices.
+
+A cotangent is absent wherever its node doesn't count, and is only ever multiplied, divided or masked. So the masks of
+the forward kernel prune its loops too, and a branch that was not taken gives no NaN.
+"""
+
+import collections
+import functools
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.affine import as_expr
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Param, Reduce, Select, Stored, bare
+from numsparse.notation.origin import result_axis
+from numsparse.notation.program import Definition, Program
+from numsparse.notation.sizes import SizeRules
+from numsparse.transform.gradients.forward import is_plain, moved
+from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
+from numsparse.transform.gradients.sharing import stored_if_worthwhile
+
+
+def _summed(value: Expr, over: Iterable[IndexVar]) -> Expr:
+    return Reduce(algebra.ADD, value, own) if (own := e.distinct(over)) else value
+
+
+def _total(parts: Sequence[Expr]) -> Expr | None:
+    return functools.reduce(lambda *pair: Apply(algebra.ADD, pair), parts) if parts else None
+
+
+def _temporaries(results: Iterable[Definition]) -> tuple[Operand, ...]:
+    """Each after those that it reads."""
+
+    @functools.cache
+    def read_by(definition: Definition) -> tuple[Operand, ...]:
+        own = (read.tensor for read in e.accesses(definition.expr) if read.tensor.producer)
+        return e.distinct(found for tensor in own for found in (*read_by(tensor.definition), tensor))
+
+    return e.distinct(itertools.chain(*map(read_by, results)))
+
+
+class Backward:
+    """`declared` collects the reads that size the indices which it makes up."""
+
+    def __init__(self, program: Program, wrt: Collection[str]) -> None:
+        self.program, self.wrt = program, wrt
+        self.declared: list[Access] = []
+        self._leaves: dict[Operand | Param, list[tuple[Expr, Expr]]] = collections.defaultdict(list)
+        self._varies = functools.cache(self._depends_on_wrt)
+        taken = SizeRules(program).names
+        self._fresh: Iterator[str] = (name for name in map(result_axis, itertools.count(1)) if name not in taken)
+
+    def _depends_on_wrt(self, node: Expr) -> bool:
+        if isinstance(node, Access):
+            tensor = node.tensor
+            return self._varies(tensor.definition.expr) if tensor.producer else tensor.name in self.wrt
+        return node.name in self.wrt if isinstance(node, Param) else any(map(self._varies, varying_children(node)))
+
+    def run(self, results: Sequence[Definition], cotangents: Sequence[Expr]) -> None:
+        for result, cotangent in zip(results, cotangents, strict=True):
+            self._propagate(result, cotangent)
+        for tensor in reversed(_temporaries(results)):
+            read, found = self.of_tensor(tensor)
+            if found:
+                found = found if tensor.format.is_dense else Select(found, Stored(read))
+                self._propagate(tensor.definition, moved(found, read.free, tensor.definition.axes))
+
+    def _propagate(self, definition: Definition, cotangent: Expr) -> None:
+        parts: dict[Expr, list[Expr]] = collections.defaultdict(list)
+
+        def add(child: Expr, value: Expr, indices: Iterable[IndexVar]) -> None:
+            parts[child].append(_summed(value, (index for index in indices if index not in child.free)))
+
+        add(definition.expr, cotangent, definition.axes)
+        for node in reversed(e.nodes(definition.expr)):
+            if not (self._varies(node) and (total := _total(parts[node]))):
+                continue
+            if isinstance(node, Access | Param):
+                self._leaves[node.tensor if isinstance(node, Access) else node].append((node, total))
+                continue
+            if sum(map(self._varies, varying_children(node))) > 1:
+                total = stored_if_worthwhile(total, node)
+            for child, value, over in cotangents_of_children(node, total, self._varies):
+                add(child, value, (*node.free, *over))
+
+    def of_scalar(self, scalar: Param) -> Expr | None:
+        return _total([value for _, value in self._leaves[scalar]])
+
+    def of_tensor(self, tensor: Operand) -> tuple[Access, Expr | None]:
+        """A read of each place of a tensor, and the cotangent there."""
+        found = [(read, value) for read, value in self._leaves[tensor] if isinstance(read, Access)]
+        reads = [read for read, _ in found] or [read for read in self.program.declared if read.tensor is tensor]
+        if reads and all(map(is_plain, reads)):
+            whole = reads[-1]
+        else:
+            whole = Access(tensor, tuple(bare(IndexVar(next(self._fresh))) for _ in tensor.dims))
+            self.declared.append(whole)
+        return whole, _total([_scattered(read, value, whole.free) for read, value in found])
+
+
+def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...]) -> Expr:
+    """The sum of a read's cotangents at each place of its tensor. The planner solves the equalities."""
+    if any(subscript.gathers for subscript in read.subscripts):
+        cotangent = Select(cotangent, Stored(read))  # which also refuses a subscript that is out of range
+    pairs = zip(read.subscripts, axes, strict=True)
+    kept = {} if read.padded else {subscript.bare: axis for subscript, axis in pairs if subscript.bare}
+    for subscript, axis in zip(read.subscripts, axes, strict=True):
+        if not (subscript.bare and kept.get(subscript.bare) is axis):
+            cotangent = Select(cotangent, Apply(algebra.EQUAL, (axis, as_expr(subscript))))
+    return moved(_summed(cotangent, (x for x in read.free if x not in kept)), tuple(kept), tuple(kept.values()))

@@ -1,0 +1,49 @@
+"""A program's results, rewritten so that a backward pass can read their parts at little cost."""
+
+import collections
+from dataclasses import replace
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar
+from numsparse.notation.program import Definition, Program, rewriter
+from numsparse.notation.sizes import SizeRules
+
+
+def moved(expr: Expr, old: tuple[IndexVar, ...], new: tuple[IndexVar, ...]) -> Expr:
+    """An expression at other indices of the same sizes. Those that it binds take the names that come free."""
+    names, back = dict(zip(old, new, strict=True)), dict(zip(new, old, strict=True))
+    for index in set(new) - set(old):
+        first = index
+        while first in back:
+            first = back[first]
+        names[index] = first
+    return e.rename(expr, names)
+
+
+def is_plain(read: Access) -> bool:
+    """Whether it reads each place of its tensor once."""
+    return not read.padded and tuple(subscript.bare for subscript in read.subscripts) == read.free
+
+
+def prepared(program: Program) -> tuple[Definition, ...]:
+    counts = collections.Counter(read.tensor.name for read in program.reads())
+    tied = {(read.access.tensor.name, read.axis, read.subscript) for read in SizeRules(program).ties}
+
+    def rule(node: Expr) -> Expr:
+        if not isinstance(node, Access):
+            return node
+        name, subscripts = node.tensor.name, enumerate(node.subscripts)
+        # Apart from its shifted twin, the x[i] of x[i + 1] - x[i] would give i another size.
+        if any(own.bare and (name, axis, own) not in tied for axis, own in subscripts):
+            return replace(node, padded=True)
+        if not (node.tensor.producer and is_plain(node) and counts[name] == 1):
+            return node
+        # More reads would make the planner store what it fuses in the forward kernel.
+        definition = node.tensor.definition
+        if not definition.fusible or definition.format.of_rank(len(definition.axes)).has_fill:
+            return node
+        inlined = moved(definition.expr, definition.axes, node.free)
+        return Apply(algebra.FILL, (inlined,)) if definition.format.is_dense else inlined
+
+    return tuple(map(rewriter(rule, {}, lambda axis: axis), program.results))

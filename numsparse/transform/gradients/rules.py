@@ -1,0 +1,136 @@
+"""The cotangents of a node's children, from its own. Those of operations are in `algebra.py`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from numsparse import algebra
+from numsparse.algebra import Symbol
+from numsparse.errors import KernelError
+from numsparse.frontend import functions as ns
+from numsparse.frontend.traced import Traced, apply, expr_of
+from numsparse.notation import expr as e
+from numsparse.notation.expr import Apply, Const, Expr, IndexVar, Reduce, Select, Where
+
+_COUNT = np.float32  # it widens no float, and the sum has 64 bits inside
+_NEAR = 8  # units in the last place
+
+
+def _is_whole(node: Apply | Reduce) -> bool:
+    """Whether the user has said that it gives no floats."""
+    dtype = node.dtype if node.dtype is not None else getattr(node.operation.function, "dtype", None)
+    return dtype is not None and dtype.kind in "biu"
+
+
+def _lacks_derivative(node: Apply | Reduce) -> str:
+    """What to tell the user, if it has none."""
+    name, function = node.operation.name, node.operation.function
+    if function and isinstance(node, Reduce):
+        return f"ns.reduce with {name} has no derivative; write it with ns.sum, ns.prod, ns.max or ns.logsumexp"
+    if function and not node.operation.derivative and not _is_whole(node):
+        return f"{name} has no derivative; give it one with @ns.elementwise(derivative=...)"
+    if node.operation == algebra.BITCAST:
+        return "ns.bitcast has no derivative; put the formula under @ns.elementwise(derivative=...)"
+    return ""
+
+
+def varying_children(node: Expr) -> tuple[Expr, ...]:
+    """The children with which a node changes other than in steps."""
+    match node:
+        case Apply() | Reduce() if not _lacks_derivative(node) and (_is_whole(node) or not node.operation.derivative):
+            return ()
+        case Apply(operation, operands):
+            return tuple(own for n, own in enumerate(operands) if not operation.derivative or operation.derivative[n])
+        case Reduce(body=body, initial=initial):
+            return (body, initial) if initial else (body,)
+        case Where(_, yes, no):
+            return yes, no
+        case Select(value) | e.TopK(value):
+            return (value,)
+    return ()
+
+
+def _symbol(expr: Expr) -> Symbol:
+    return expr.value if isinstance(expr, Const) else Traced(expr)
+
+
+def _rounds_alike(expr: Expr) -> bool:
+    """Whether two loops give the same bits for it. They may add up a sum in different orders."""
+    inner = (node.operation for node in e.nodes(expr) if isinstance(node, Reduce))
+    return all(operation.idempotent or operation in algebra.PLACE_REDUCTIONS for operation in inner)
+
+
+class _Reduction:
+    """Its points are the body at each place that counts, and `initial`."""
+
+    def __init__(self, node: Reduce) -> None:
+        self.node, self.result = node, Traced(node)
+
+    def reduced(self, operation: algebra.Operation, of_point: Callable[[Symbol], Symbol]) -> Symbol:
+        node = self.node
+        points = Traced(Reduce(operation, expr_of(of_point(Traced(node.body))), node.over, node.where))
+        return apply(operation, points, of_point(Traced(node.initial))) if node.initial else points
+
+    def count(self, test: Callable[[Symbol], Symbol]) -> Symbol:
+        return self.reduced(algebra.ADD, lambda value: ns.cast(test(value), _COUNT))
+
+    def is_extreme(self, value: Symbol) -> Symbol:
+        node = self.node
+        if _rounds_alike(node.body) or value.expr is not node.body:
+            return value == self.result
+        # The place of the extreme counts even if cancellation has moved its value far.
+        finding = algebra.ARGMAX if "max" in node.operation.name else algebra.ARGMIN
+        place: Symbol = 0
+        for index in node.over:
+            place = place * Traced(e.Size(index.name)) + Traced(index)
+        is_found = place == Traced(replace(node, operation=finding, initial=None))
+        if node.initial:
+            is_found &= self.result != Traced(node.initial)
+        return is_found | (abs(value - self.result) <= _NEAR * abs(np.spacing(self.result)))
+
+    def other_factors(self, value: Symbol) -> Symbol:
+        """The product of the other points. The zeros are kept as factors, for the sake of second derivatives."""
+        zeros = self.count(lambda own: own == 0)
+        rest = self.reduced(algebra.MULTIPLY, lambda own: ns.where(own == 0, 1, own))
+        zero = self.reduced(algebra.ADD, lambda own: ns.select(own, own == 0))
+        others, own_zero = ns.where(value == 0, zeros - 1, zeros), ns.select(value, value == 0)
+        nonzero = ns.where(value == 0, rest, rest / value)
+        return nonzero * ns.where(others == 0, 1, ns.select(zero - own_zero, others == 1))
+
+    def cotangent(self, g: Symbol, point: Expr) -> Symbol:
+        operation, value = self.node.operation, Traced(point)
+        if operation.idempotent:
+            return ns.select(g / self.count(self.is_extreme), self.is_extreme(value))
+        if operation == algebra.MULTIPLY:
+            return g * self.other_factors(value)
+        slope = operation.derivative[0]
+        assert slope  # which for these needs only the result and one operand
+        return slope(g, self.result, value, None)
+
+
+def cotangents_of_children(
+    node: Expr, cotangent: Expr, is_wanted: Callable[[Expr], bool]
+) -> Iterator[tuple[Expr, Expr, tuple[IndexVar, ...]]]:
+    """Each wanted child, its cotangent, and the indices that this has besides those of the node."""
+    if isinstance(node, Apply | Reduce) and (fault := _lacks_derivative(node)):
+        raise KernelError(fault)
+    g = Traced(cotangent)
+    match node:
+        case Apply(operation, operands):
+            for operand, slope in zip(operands, operation.derivative, strict=True):
+                if slope and is_wanted(operand):
+                    yield operand, expr_of(slope(g, Traced(node), *map(_symbol, operands))), ()
+        case Reduce(_, body, over, where, initial):
+            if is_wanted(body):
+                found = expr_of(_Reduction(node).cotangent(g, body))
+                yield body, Select(found, where) if where else found, over
+            if initial and is_wanted(initial):
+                yield initial, expr_of(_Reduction(node).cotangent(g, initial)), ()
+        case Where(condition, yes, no):
+            yield yes, Select(cotangent, condition), ()
+            yield no, Select(cotangent, Apply(algebra.LOGICAL_NOT, (condition,))), ()
+        case Select(value, keep):
+            yield value, Select(cotangent, keep), ()
+        case e.TopK(value):
+            yield value, Select(cotangent, e.Stored(node)), ()
