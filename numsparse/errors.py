@@ -7,7 +7,7 @@ import warnings
 from dataclasses import dataclass
 from itertools import takewhile
 from traceback import walk_stack
-from types import CodeType, FrameType, TracebackType
+from types import FrameType, TracebackType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -59,11 +59,6 @@ def caller_location() -> Location:
     """The innermost running line outside this package."""
     frame, _ = _user_frame()
     return _locate(frame, frame.f_lasti, frame.f_lineno)
-
-
-def user_code() -> CodeType:
-    """The innermost running code outside this package."""
-    return _user_frame()[0].f_code
 
 
 def raised_location(traceback: TracebackType | None) -> Location | None:

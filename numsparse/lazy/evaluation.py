@@ -7,11 +7,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from numsparse.errors import Location
 from numsparse.kernel import Kernel
+from numsparse.lazy.forms import Form, Work
 from numsparse.lazy.fusion import VIEW, Stage, stages
+from numsparse.lazy.graphs import Entry, Graph, graph_of
 from numsparse.lazy.kernels import is_finite, kernel_of, least_magnitude
 from numsparse.lazy.kinds import NUMBERS, PYTHON_NUMBERS, SPARSE, Value
-from numsparse.lazy.nodes import Entry, Graph, Node, graph_of
+from numsparse.lazy.nodes import Node
+from numsparse.lazy.sizes import is_large
+from numsparse.lazy.tidiness import without_flags
 from numsparse.lazy.writing import Source, kernel_source
 
 # To what a kernel takes. A NumPy number has had its say in the dtypes already.
@@ -24,6 +29,7 @@ class Log(Protocol):
 
     def ran_kernel(self, text: str, kernel: Kernel, args: list[Value], sizes: dict, nodes: list[Node]) -> None: ...
     def ran_outside(self, node: Node, reason: str) -> None: ...
+    def note(self, what: str, reason: str, location: Location) -> None: ...
 
 
 class Target(NamedTuple):
@@ -41,10 +47,35 @@ def _is_finite(value: Value) -> bool:
     return is_finite(np.ravel(value.data if type(value) in SPARSE else value, "K"))
 
 
+def _is_quick_in_scipy(form: Form) -> bool:
+    """Whether a sparse operation on few entries takes SciPy less time than a kernel's call."""
+    work = form.formula.work
+    return work in (Work.FREE, Work.GATHER) or (work is Work.PRODUCT and form.result.ndim == 1)
+
+
 class _Step:
     def __init__(self, graph: Graph, stage: Stage, last_read: tuple[int, ...]) -> None:
         self.graph, self.stage, self.last_read = graph, stage, last_read
         self.source = None if stage.reason else kernel_source(graph, stage, exact=False)
+        forms = {position: entry.form for position in stage.fused if (entry := graph.entries[position])}
+        sparse = {position: form for position, form in forms.items() if not form.is_dense}
+        self.gathers = [position for position, form in sparse.items() if form.formula.work is Work.GATHER]
+        self.always_gains = any(not _is_quick_in_scipy(form) for form in sparse.values())
+
+    @functools.cached_property
+    def exact_source(self) -> Source:
+        return kernel_source(self.graph, self.stage, exact=True)
+
+    def gains(self, items: list[Value]) -> bool:
+        """Whether its kernel is likely to save more than it costs to record and call."""
+        if not self.source or self.always_gains:
+            return bool(self.source)
+        share = 1.0
+        for position in self.gathers:
+            share *= math.prod(items[position].shape) / math.prod(items[position].operands[0].shape)
+        values = [_value(items[position]) for position in self.source.parameters]
+        entries = [value.data.size * share for value in values if type(value) in SPARSE]
+        return items[self.stage.position].is_large or is_large(sum(entries))
 
     def run(self, items: list[Value], target: Target | None, log: Log | None) -> None:
         node = items[self.stage.position]
@@ -53,7 +84,7 @@ class _Step:
         elif not self.source.finite or all(_is_finite(_value(items[position])) for position in self.source.finite):
             node.value = self._compiled(self.source, items, target, log)
         else:
-            self._outside("SciPy multiplies a NaN or infinity by absent entries too", items, target, log)
+            self._outside("SciPy has its own way with a NaN or infinity here", items, target, log)
         node.drop_operands()
         for position in self.last_read:
             items[position] = None
@@ -62,7 +93,7 @@ class _Step:
     def _outside(self, reason: str, items: list[Value], target: Target | None, log: Log | None) -> None:
         for position in self.stage.fused:
             node = items[position]
-            if node.operands:  # else an earlier step has computed it in the same way
+            if node.is_pending:  # else an earlier step has computed it in the same way
                 run = target.update if target and position == self.stage.position else node.form.run
                 node.value = run(*map(_value, node.operands))
                 node.drop_operands()
@@ -72,55 +103,57 @@ class _Step:
                 items[position] = None
 
     def _compiled(self, source: Source, items: list[Value], target: Target | None, log: Log | None) -> Value:
-        node, entries, args = items[self.stage.position], self.graph.entries, []
+        node, args = items[self.stage.position], []
         for position in source.parameters:
             value = items[position]
             if type(value) is Node:
                 value = value.value
-            if entries[position] is True:
-                value = value.T
-            elif type(value) in _CONVERSIONS:
+            if type(value) in _CONVERSIONS:
                 value = _CONVERSIONS[type(value)](value)
-            args.append(value)
+            args.append(value.T if position in source.transposed else value)
         kernel, kind, sizes = kernel_of(source.text), node.kind, {}
         for name, position, axis in source.sizes:
             sizes[name] = 1 if axis is None else items[position].shape[axis]
         options: dict[str, object] = {"sizes": sizes} if sizes else {}
         if target and not source.may_hold_nan and "" not in node.form.formula.axes:
-            options["out"], target = np.asarray(target.array), None
+            options["out"], target = np.asarray(target.array.T if kind.fortran else target.array), None
         result = kernel(*args, **options)
-        if (source.may_hold_zeros or source.may_hold_nan) and not self._mend(source, node, result):
-            self.source = kernel_source(self.graph, self.stage, exact=True)
+        if (source.may_hold_zeros or source.may_hold_nan) and not _drop_zeros(source, node, result):
             del result
-            return self._compiled(self.source, items, target, log)
+            return self._compiled(self.exact_source, items, target, log)
         if log:
             log.ran_kernel(source.text, kernel, args, sizes, [items[position] for position in self.stage.fused])
         if kind.format:
-            return result if type(result) is kind.cls else kind.cls(result)
+            result = result if type(result) is kind.cls else kind.cls(result)
+            if not node.form.is_flagged:
+                without_flags(result)
+            return result
         if not kind.ndim:
             return kind.cls(result)
+        result = result.T if kind.fortran else result
         if kind.cls is np.matrix or result.shape != node.shape:
             result = np.asarray(result).reshape(node.shape).view(kind.cls)
         if target:
             np.copyto(target.array, result)
         return result
 
-    def _mend(self, source: Source, node: Node, result: Value) -> bool:
-        """Drop the zeros that SciPy would have; False if it takes the exact kernel to tell what it gives."""
-        least = least_magnitude(result.data if node.kind.format else np.ravel(result))
-        if least > 0:
-            return True
-        is_nan = math.isnan(least)
-        if is_nan and source.may_hold_nan:
-            return False
-        if source.may_hold_zeros and node.form.formula.drops_zeros:
-            result.eliminate_zeros()
-        return node.form.formula.drops_zeros or not source.may_hold_zeros
+
+def _drop_zeros(source: Source, node: Node, result: Value) -> bool:
+    """Drop the zeros that SciPy would have; False if it takes the exact kernel to tell what it gives."""
+    least = least_magnitude(result.data if node.kind.format else np.ravel(result))
+    if least > 0:
+        return True
+    is_nan = math.isnan(least)
+    if is_nan and source.may_hold_nan:
+        return False
+    if source.may_hold_zeros and node.form.formula.drops_zeros:
+        result.eliminate_zeros()
+    return node.form.formula.drops_zeros or not source.may_hold_zeros
 
 
 @functools.lru_cache(4096)
 def _steps(plain: tuple[tuple, tuple[int, ...]]) -> list[_Step]:
-    graph = Graph(tuple(entry if isinstance(entry, bool) else Entry(*entry) for entry in plain[0]), plain[1])
+    graph = Graph(tuple(Entry(*entry) if entry else None for entry in plain[0]), plain[1])
     found, last = stages(graph), dict[int, Stage]()
     for stage in found:
         for position in stage.fused:
@@ -128,9 +161,11 @@ def _steps(plain: tuple[tuple, tuple[int, ...]]) -> list[_Step]:
     return [_Step(graph, stage, tuple(position for position in last if last[position] is stage)) for stage in found]
 
 
-def evaluate(node: Node, log: Log | None, target: Target | None = None) -> None:
-    """Give a node its value, and those that later code can still use theirs."""
+def evaluate(node: Node, log: Log | None, target: Target | None = None) -> bool:
+    """Give a node its value, and those that later code can still use theirs. Whether a kernel was worth its call."""
     graph, items = graph_of(node)
-    steps = _steps(graph)
+    steps, gains = _steps(graph), False
     for step in steps:
+        gains = gains or step.gains(items)
         step.run(items, target if step is steps[-1] else None, log)
+    return gains

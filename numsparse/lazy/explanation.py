@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numsparse.errors import Location
 from numsparse.explain.document import Block, as_html, as_text, heading, listing, note, table, title
 from numsparse.explain.report import Report
+from numsparse.explain.wording import counted
 from numsparse.kernel import Kernel
 from numsparse.lazy.kinds import Value
 from numsparse.lazy.nodes import Node
@@ -55,11 +56,11 @@ class Explanation:
         return "\n\n".join(kernel.report.source for kernel in self.kernels)
 
     def _blocks(self) -> list[Block]:
-        blocks = [title(f"{self.name}: {_counted(len(self.kernels), 'kernel')}")]
+        blocks = [title(f"{self.name}: {counted(len(self.kernels), 'kernel')}")]
         for number, kernel in enumerate(self.kernels, 1):
             lines = ", ".join(map(str, sorted(kernel.lines)))
             plural = "s" * (len(kernel.lines) > 1)
-            blocks.append(heading(f"Kernel {number}: line{plural} {lines}; {_counted(kernel.calls, 'call')}"))
+            blocks.append(heading(f"Kernel {number}: line{plural} {lines}; {counted(kernel.calls, 'call')}"))
             blocks.append(listing("In index notation", kernel.notation, main=True))
             if kernel.sizes:
                 blocks.append(note(f"It is called with sizes={kernel.sizes}."))
@@ -80,7 +81,3 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return as_html(self._blocks())
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

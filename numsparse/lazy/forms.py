@@ -10,17 +10,27 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from numsparse.lazy.kinds import Kind, Shape, Value, buffers, is_untidy, kind_of, overlaps, specimen
+from numsparse.lazy.kinds import Kind, Shape, Value, kind_of
+from numsparse.lazy.memory import buffers, overlaps
+from numsparse.lazy.specimens import is_untidy, specimen
 
 LABELS = "abcdefghijklmnopqrstuvwxyz"
 Subscripts = tuple[str, ...]
 
 
 class NotCompiledError(Exception):
-    """Why an operation runs in NumPy or SciPy. Unless it `is_gap`, no kernel would do better, and `strict` lets it."""
+    """Why an operation runs in NumPy or SciPy."""
 
-    def __init__(self, reason: str, is_gap: bool = True) -> None:
-        self.reason, self.is_gap = reason, is_gap
+    def __init__(self, reason: str = "") -> None:
+        self.reason = reason
+
+
+class NoGainError(NotCompiledError):
+    """No kernel would do better, so `strict` lets it pass. Without a reason it is not worth a line in `explain`."""
+
+
+class SpecimenError(NoGainError):
+    """The operation raises for specimens. That may depend on their numbers, so it is not remembered."""
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -57,7 +67,7 @@ class Formula:
     keeps_diagonal: bool = False  # of operands that are all diagonal, or numbers
     drops_zeros: bool = False  # SciPy stores none in the result
     multiplies: bool = False  # so a stored zero differs from an absent one, beside an infinity
-    multiplies_absent: bool = False  # SciPy does, and so gives NaN for an infinity that a kernel would pass over
+    needs_finite: bool = False  # else SciPy gives another result, as when it multiplies an infinity by an absent entry
     hides_nan: bool = False
     reads_pattern: bool = False
     samples: tuple[int, ...] = ()  # the operands of which only a few places are read
@@ -79,6 +89,7 @@ class Form:
     is_view: bool
     is_identity: bool  # it returns its first operand
     tidies: tuple[int, ...]  # the operands that SciPy sorts in place
+    is_flagged: bool  # SciPy notes in the result that it is tidy
     is_dense: bool  # no operand is sparse, nor the result
     spreads: bool  # the result may be far larger than any operand
     sources: dict[str, tuple[int, int | None]]  # the operand, and its axis unless it is a number, that sizes each label
@@ -108,10 +119,15 @@ def _length(position: int, axis: int | None) -> str:
 def new_form(
     name: str, run: Callable[..., Value], rule: Callable[[Kind], Formula], kinds: Sequence[Kind], given: Sequence[Value]
 ) -> Form:
-    """The form of an operation on operands like those `given`. What `run` raises for such operands is raised."""
+    """The form of an operation on operands like those `given`."""
+    if not kinds:
+        raise NoGainError
     specimens = list(map(specimen, kinds, given))
-    with np.errstate(all="ignore"):
-        outcome = run(*specimens)
+    try:
+        with np.errstate(all="ignore"):
+            outcome = run(*specimens)
+    except Exception as error:
+        raise SpecimenError(f"it may raise {type(error).__name__}") from None
     tidied = [n for n, kind in enumerate(kinds) if kind.untidy and not is_untidy(specimens[n])]
     result = kind_of(outcome)
     if result is None:
@@ -121,8 +137,9 @@ def new_form(
     has_blocks = any(kind.format == "bsr" for kind in kinds)
     require(not has_blocks or not (result.format or formula.reads_pattern), "it depends on the zeros within blocks")
 
-    if any(kind.untidy and kind.dtype == bool for n, kind in enumerate(kinds) if n not in tidied):
-        raise NotCompiledError("SciPy has several ways to add up repeated truth values", is_gap=False)
+    repeating = [kind.dtype for n, kind in enumerate(kinds) if kind.untidy and n not in tidied]
+    if any(dtype.kind in "biu" and dtype.itemsize < 4 for dtype in repeating):
+        raise NoGainError("SciPy has several ways to add up repeated truth values or narrow integers")
 
     sources: dict[str, tuple[int, int | None]] = {
         label: (position, 0 if kinds[position].ndim else None) for label, position in formula.lengths
@@ -150,6 +167,7 @@ def new_form(
         is_view=any(overlaps(values, buffers(operand)) for operand in specimens),
         is_identity=bool(result.ndim) and outcome is specimens[0],
         tidies=tuple(tidied),
+        is_flagged=result.format == "coo" and outcome.has_canonical_format,
         is_dense=not any(kind.format for kind in (result, *kinds)),
         spreads=spreads and result.ndim > 1,
         sources=sources,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import io
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType
@@ -13,14 +14,37 @@ import cloudpickle
 import numpy as np
 
 from numsparse.errors import warn_inefficient
+from numsparse.lazy import rules  # noqa: F401  (fills the tables)
+from numsparse.lazy.attributes import Traceable
+from numsparse.lazy.evaluation import Log
 from numsparse.lazy.explanation import Explanation
-from numsparse.lazy.hooks import Traceable, enter
+from numsparse.lazy.hooks import entered
 from numsparse.lazy.kinds import Value
 from numsparse.lazy.outside import wants_float_errors
-from numsparse.lazy.recording import Log, Recording, current, real
+from numsparse.lazy.recording import Recording, current, real
 from numsparse.lazy.rewriting import IS_SUPPORTED
 
 PICKLE_VERSION = 1
+
+
+def _copy(value: Value, memo: dict[int, object]) -> Value:
+    """A deep copy that shares what can't be copied, such as a lock or an open file."""
+    whole = {*memo, id(memo)}
+    try:
+        return copy.deepcopy(value, memo)
+    except TypeError:
+        for key in memo.keys() - whole:
+            del memo[key]
+    if type(value) in (list, tuple):
+        return type(value)(_copy(item, memo) for item in value)
+    if type(value) is dict:
+        return {key: _copy(item, memo) for key, item in value.items()}
+    try:
+        found = memo[id(value)] = copy.copy(value)
+    except TypeError:
+        return value
+    getattr(found, "__dict__", {}).update(_copy(dict(getattr(value, "__dict__", {})), memo))
+    return found
 
 
 class Jitted(Traceable):
@@ -28,6 +52,7 @@ class Jitted(Traceable):
 
     __name__: str
     __qualname__: str
+    __wrapped__: Callable[..., Value]
 
     def __init__(self, function: Callable[..., Value], strict: bool = False) -> None:
         functools.update_wrapper(self, function)
@@ -45,43 +70,76 @@ class Jitted(Traceable):
         recording = current.recording = Recording(self._package, strict, log)
         recording.is_stopped = wants_float_errors(np.geterr().values())
         try:
-            result = real(enter(self.function, args, kwargs))
-            recording.compute()  # a method of a stand-in may have been kept
-            return result
+            return real(entered(self.function, args, kwargs)())
         finally:
             current.recording = outer  # type: ignore[assignment]
+
+    def copied(self, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[list[Value], dict[str, Value]]:
+        """Arguments for `function` that it may write to."""
+        memo: dict[int, object] = {}
+        positional = [_copy(value, memo) for value in (*self.receiver, *args)]
+        return positional, {name: _copy(value, memo) for name, value in kwargs.items()}
 
     def explain(self, /, *args: object, **kwargs: object) -> Explanation:
         """Run the function on a copy of the arguments, and show its kernels and what ran outside them."""
         explanation = Explanation(self.__name__)
-        self._run(*copy.deepcopy((self.receiver + args, kwargs)), strict=False, log=explanation)
+        self._run(*self.copied(args, kwargs), strict=False, log=explanation)
         return explanation
 
     def __get__(self, instance: object, owner: type | None = None) -> Jitted:
         if instance is None:
             return self
         bound = object.__new__(Jitted)
-        vars(bound).update(vars(self), receiver=(instance,))
+        vars(bound).update(vars(self), receiver=(instance,), __wrapped__=MethodType(self.function, instance))
         return bound
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            type(other) is Jitted and bool(self.receiver) and self.__wrapped__ == other.__wrapped__
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__) if self.receiver else id(self)
 
     def __repr__(self) -> str:
         return f"<jitted function {self.__qualname__}>"
 
-    def __reduce__(self) -> str | tuple[object, ...]:
-        if self.receiver:
-            return getattr, (*self.receiver, self.__name__)
+    def _is_importable(self) -> bool:
         found: object = sys.modules.get(self.__module__) if self.__module__ != "__main__" else None
         for name in self.__qualname__.split("."):
             found = getattr(found, name, None)
-        if found is self:
+        return found is self
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        if self.receiver:
+            return getattr, (*self.receiver, self.__name__)
+        if self._is_importable():
             return self.__qualname__
-        return _restore, (PICKLE_VERSION, cloudpickle.dumps(self.function), self.strict)
+        _Pickler(file := io.BytesIO()).dump(self)
+        return _restore, (PICKLE_VERSION, file.getvalue())
 
 
-def _restore(version: int, function: bytes, strict: bool) -> Jitted:
+class _Pickler(cloudpickle.Pickler):
+    """Makes a jitted function before its plain one, which may refer to it."""
+
+    def reducer_override(self, value: object) -> object:
+        if type(value) is Jitted and not value.receiver and not value._is_importable():
+            return _blank, (), (value.function, value.strict), None, None, _fill
+        return super().reducer_override(value)
+
+
+def _blank() -> Jitted:
+    return object.__new__(Jitted)
+
+
+def _fill(blank: Jitted, state: tuple[Callable[..., Value], bool]) -> None:
+    Jitted.__init__(blank, *state)
+
+
+def _restore(version: int, jitted: bytes) -> Jitted:
     if version != PICKLE_VERSION:
         raise ValueError(f"this jitted function was pickled by a later numsparse, in version {version} of the format")
-    return Jitted(cloudpickle.loads(function), strict)
+    return cloudpickle.loads(jitted)
 
 
 @overload

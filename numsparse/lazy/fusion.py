@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numsparse.lazy.forms import Form, Subscripts, Work
-from numsparse.lazy.nodes import Entry, Graph
+from numsparse.lazy.graphs import Entry, Graph
+from numsparse.lazy.kinds import COMPILED_FORMATS
 
 _MOST_OPERATIONS = 20  # in one kernel; planning and compiling grow faster than they do
 _BLAS = "dense products stay in BLAS"
@@ -43,7 +44,7 @@ def _without_kernel(form: Form) -> str:
         return "a kernel would sort the entries, which SciPy leaves in their order"
     if result.format and result.dtype == bool and not form.formula.drops_zeros and form.operands[0].format:
         return "a kernel would store no False, which SciPy does here"
-    if result.format and result.format not in (("coo", "csr", "csc") if result.ndim == 2 else ("coo",)):
+    if result.format and result.format not in (COMPILED_FORMATS if result.ndim == 2 else ("coo",)):
         return f"the result is {result.format.upper()}"
     return ""
 
@@ -52,15 +53,15 @@ def _sparse_sources(graph: Graph) -> list[frozenset[int]]:
     """For each position, the sparse arrays that it is, or is computed from."""
     found = [frozenset[int]()] * len(graph.entries)
     for position, entry in enumerate(graph.entries):
-        if not isinstance(entry, bool):
+        if entry:
             for operand, kind in zip(entry.operands, entry.form.operands, strict=True):
-                if kind.format and isinstance(graph.entries[operand], bool):
+                if kind.format and not graph.entries[operand]:
                     found[operand] = frozenset([operand])
                 found[position] |= found[operand]
     return found
 
 
-def _suits(entry: Entry, read: _Read, sources: frozenset[int]) -> bool:
+def _may_fuse(entry: Entry, read: _Read, sources: frozenset[int]) -> bool:
     """Whether computing a node where it is read does no more work than storing it would."""
     form = entry.form
     if read.needs_storage or (form.formula.never_fused and not read.is_sampled):
@@ -111,14 +112,14 @@ def stages(graph: Graph) -> list[Stage]:
     reasons: dict[int, str] = {}
     stored, sizes, sources = {len(graph.entries) - 1}, Counter[int](), _sparse_sources(graph)
     for position, entry in reversed(list(enumerate(graph.entries))):
-        if isinstance(entry, bool):
+        if not entry:
             continue
         form, own = entry.form, reads[position]
         if form.formula.work is not Work.FREE:
             # What masks sample is cheaper to compute for each of them than once in full.
             is_sampled = entry.spreads and all(read.is_sampled for read in own)
             is_reused = position in graph.shared or len({read[:2] for read in own}) > 1
-            if (is_reused and not is_sampled) or not all(_suits(entry, read, sources[position]) for read in own):
+            if (is_reused and not is_sampled) or not all(_may_fuse(entry, read, sources[position]) for read in own):
                 stored.add(position)
         if any(sizes[read.stage] + len(own) > _MOST_OPERATIONS for read in own):
             stored.add(position)
@@ -129,7 +130,8 @@ def stages(graph: Graph) -> list[Stage]:
                 stored.update(entry.operands)
                 continue
             axes = tuple(f"{position}{label}" if label else "0" for label in form.formula.axes)
-            loops = tuple(index for index in (axes[::-1] if form.result.format == "csc" else axes) if index != "0")
+            by_columns = form.result.format == "csc" or form.result.fortran
+            loops = tuple(index for index in (axes[::-1] if by_columns else axes) if index != "0")
             own = {_Read(position, axes, loops, False)}
         for read in own:
             members[read.stage][position] = entry

@@ -1,62 +1,26 @@
-"""The tables of what is understood, and recording a call of it."""
+"""Recording a call of an operation that is understood."""
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from types import BuiltinFunctionType
 
 import numpy as np
 
 from numsparse.calls.recent import Recent
 from numsparse.errors import caller_location
-from numsparse.lazy.forms import Form, Formula, NotCompiledError, new_form
+from numsparse.lazy.forms import Form, NoGainError, NotCompiledError, SpecimenError, new_form
 from numsparse.lazy.kinds import ARRAYS, NUMBERS, Kind, Value, kind_of
-from numsparse.lazy.nodes import LARGE, Node, wakes_blas
+from numsparse.lazy.nodes import Node
 from numsparse.lazy.recording import StandIn, current, real
+from numsparse.lazy.sizes import is_large, wakes_blas
+from numsparse.lazy.tables import BY_LITERAL, BY_VALUE, ELEMENTWISE, RULES, Operation, has_out, name_of, perform
 
-Operation = Callable[..., Value] | str  # a function, or the name of a method
-Rule = TypeVar("Rule", bound=Callable[..., Formula])
-Reader = TypeVar("Reader", bound=Callable[..., Value])
-
-RULES: dict[Hashable, Callable[..., Formula]] = {}
-READERS: dict[Hashable, Callable[..., Value]] = {}
-ELEMENTWISE: set[Hashable] = set()
 # Numbers for these parameters are part of the formula. All others are parameters of the kernel.
-_FIXED = frozenset(("axis", "keepdims", "copy", "ord", "explicit", "offsets", "optimize", "key", "shape", "literal"))
+_FIXED = {"axis", "keepdims", "copy", "ord", "explicit", "offsets", "optimize"}  # NumPy's and SciPy's
+_FIXED |= {"key", "shape", "exponent", "make", "is_main"}  # those of our own operations
 _OPTIONS = type(None), str, type, np.dtype
-_DEEPEST = 16
 _forms: Recent[Hashable, Form | NotCompiledError] = Recent()
-
-
-def rule(*operations: Operation) -> Callable[[Rule], Rule]:
-    """Register `function(result, *args, **kwargs)`, which is given kinds in place of arrays and numbers."""
-
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(operations, function))
-        return function
-
-    return register
-
-
-def reader(*operations: Operation) -> Callable[[Reader], Reader]:
-    """Register `function(operation, *args, **kwargs)`, which must look at values to tell what to `record`."""
-
-    def register(function: Reader) -> Reader:
-        READERS.update(dict.fromkeys(operations, function))
-        return function
-
-    return register
-
-
-def name_of(operation: object) -> str:
-    name = operation if isinstance(operation, str) else getattr(operation, "__name__", type(operation).__name__)
-    return name.strip("_")
-
-
-def perform(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-    if isinstance(operation, str):
-        return getattr(args[0], operation)(*args[1:], **kwargs)
-    return operation(*args, **kwargs)
 
 
 @functools.cache
@@ -80,7 +44,8 @@ def _form(operation: Operation, described: list[object], keywords: tuple[str, ..
     try:
         inspect.signature(function).bind(None, *args, **kwargs)
     except TypeError as error:
-        raise NotCompiledError(f"it {error}".replace("got an unexpected", "is given the")) from None
+        reason = str(error).replace("got an unexpected", "is given the").replace("too many", "is given too many")
+        raise NotCompiledError("it " + reason.replace("missing", "lacks").replace("multiple", "has multiple")) from None
     kinds = [part for part in described if isinstance(part, Kind)]
     return new_form(name_of(operation), run, lambda result: function(result, *args, **kwargs), kinds, given)
 
@@ -90,7 +55,7 @@ def _stays_in_numpy(args: Sequence[Value]) -> bool:
     shape = None
     for value in args:
         if type(value) is np.ndarray:
-            if value.size >= LARGE or (shape and shape != value.shape):
+            if is_large(value.size) or (shape and shape != value.shape):
                 return False
             shape = value.shape
         elif type(value) not in NUMBERS:
@@ -102,7 +67,7 @@ def kind_and_operand(value: Value) -> tuple[Kind | None, Value]:
     """A stand-in for an array gives its node until it has a value."""
     if type(value) is StandIn:
         node = value.node
-        if node.operands and node.shape and node.depth < _DEEPEST:
+        if node.is_pending and node.may_grow:
             return node.kind, node
         value = real(value)
     return kind_of(value), value
@@ -110,7 +75,7 @@ def kind_and_operand(value: Value) -> tuple[Kind | None, Value]:
 
 def _unusable(value: Value) -> NotCompiledError:
     if type(value) in ARRAYS and not all(value.shape or (0,)):
-        return NotCompiledError("an operand is empty, or has no axes", is_gap=False)
+        return NoGainError("an operand is empty, or has no axes")
     dtype = f" of {value.dtype}" if type(value) in ARRAYS else ""
     return NotCompiledError(f"kernels are not given a {type(value).__name__}{dtype}")
 
@@ -129,7 +94,7 @@ def _record(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Va
         value = given[position]
         if type(value) is StandIn:
             node = value.node
-            if node.operands and node.shape and node.depth < _DEEPEST and not is_fixed:
+            if node.is_pending and node.may_grow and not is_fixed:
                 described.append(node.kind)
                 operands.append(node)
                 is_pending = True
@@ -149,18 +114,18 @@ def _record(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Va
     except KeyError:
         try:
             form = _form(operation, described[2:], keywords, operands)
+        except SpecimenError:
+            raise
         except NotCompiledError as cause:
-            form = cause.with_traceback(None)
-        except Exception as error:  # it may depend on the numbers, so it is not kept
-            raise NotCompiledError(f"it may raise {type(error).__name__}", is_gap=False) from None
+            form = type(cause)(cause.reason)  # without the frames, which hold the operands
         _forms.keep(key, form)
     if type(form) is not Form:
         assert isinstance(form, NotCompiledError)
-        raise NotCompiledError(form.reason, form.is_gap)
+        raise type(form)(form.reason)
     if form.is_identity:
         return given[0]
     if (shape := form.shape(operands)) is None:
-        raise NotCompiledError("the shapes disagree", is_gap=False)
+        raise NoGainError("the shapes disagree")
     if form.formula.admits and not form.formula.admits(operands):
         raise NotCompiledError("its number is out of range, or makes the result dense")
     if form.tidies:
@@ -179,10 +144,15 @@ def _tidy(matrices: list[Value]) -> None:
         matrix.sum_duplicates()
 
 
-def attempt(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-    """`record`, by way of the operation's reader if it has one."""
-    if operation in ELEMENTWISE and not kwargs and _stays_in_numpy(args):
+def attempt(
+    operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool = False
+) -> Value:
+    """`record`, by way of the function that looks at the operation's values if it has one."""
+    is_small = operation in ELEMENTWISE and not kwargs and _stays_in_numpy(args)
+    if is_small and (type(operation) is BuiltinFunctionType or not has_out(operation, args, kwargs)):  # `+` has none
         return perform(operation, args, kwargs)
-    if operation in READERS:
-        return READERS[operation](operation, *args, **kwargs)
+    if is_literal and operation in BY_LITERAL:
+        return BY_LITERAL[operation](operation, *args, **kwargs)
+    if operation in BY_VALUE:
+        return BY_VALUE[operation](operation, *args, **kwargs)
     return _record(operation, args, kwargs)

@@ -1,31 +1,33 @@
 """Running what is not compiled on real objects, after computing whatever it could overwrite."""
 
-import collections
 import functools
 import math
 import os
 import sysconfig
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
 import scipy.sparse as sp
 
 from numsparse.kernel import Kernel
-from numsparse.lazy.forms import NotCompiledError
-from numsparse.lazy.kinds import ARRAYS, NUMBERS, Value
-from numsparse.lazy.operations import READERS, RULES, Operation, name_of, perform
+from numsparse.lazy.forms import NoGainError, NotCompiledError
+from numsparse.lazy.kinds import ARRAYS, BUILT_IN, CONTAINERS, INERT, NUMBERS, Value, kind_of
+from numsparse.lazy.operations import attempt
 from numsparse.lazy.recording import current, real
+from numsparse.lazy.tables import WRITERS, Operation, has_out, is_known, name_of
+
+Call = Callable[[], Value]
 
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
-_INERT = NUMBERS | {str, bytes, type(None), type(...), slice, range}
-CONTAINERS = frozenset((list, tuple, dict, set, frozenset, collections.deque))
-_BUILT_IN = CONTAINERS | NUMBERS | {str, bytes, range}
+# They don't look into their arguments.
+_BLIND = {isinstance, issubclass, type, id, functools.partial, sp.issparse, sp.isspmatrix}
+_BLIND |= {np.errstate.__enter__, np.errstate.__exit__}
 # They write to no argument but `out`, and there is nothing in them for a kernel to do.
 _TRIVIAL: set[object] = {
-    *(len, isinstance, issubclass, type, id, range, slice, print, repr, str, format, divmod, round, enumerate, zip),
-    *(functools.partial, hasattr, time.time, time.perf_counter, sp.issparse, sp.isspmatrix, sp.spdiags),
+    *(len, range, slice, print, repr, str, format, divmod, round, enumerate, zip),
+    *(hasattr, time.time, time.perf_counter, sp.spdiags),
     *(getattr(np, name) for name in "zeros ones empty full zeros_like ones_like empty_like full_like arange".split()),
     *(getattr(np, name) for name in "eye linspace diff repeat flatnonzero nonzero ix_ shape ndim size finfo".split()),
     *(getattr(np, name) for name in "iinfo dtype result_type issubdtype isscalar iscomplexobj atleast_1d".split()),
@@ -34,6 +36,7 @@ _TRIVIAL: set[object] = {
     *NUMBERS,
 }
 _RAISING = ("raise", "call", "log")
+_STOPPED = NoGainError()
 
 
 def is_library(function: FunctionType) -> bool:
@@ -62,16 +65,9 @@ def _arrays_in(values: Iterable[Value], found: list[Value]) -> bool:
             found.append(value)
         elif cls is tuple or cls is list:
             is_plain &= len(value) < 100 and _arrays_in(value, found)
-        elif cls not in _INERT:
+        elif cls not in BUILT_IN or cls in CONTAINERS:
             is_plain &= isinstance(value, type | np.dtype)
     return is_plain
-
-
-def _only_reads(operation: Operation) -> bool:
-    try:
-        return operation in RULES or operation in _TRIVIAL or (operation in READERS and operation != "eliminate_zeros")
-    except TypeError:  # it can't be hashed
-        return False
 
 
 def _reaches_only_arguments(operation: Operation) -> bool:
@@ -82,10 +78,39 @@ def _reaches_only_arguments(operation: Operation) -> bool:
     return is_function and package in ("numpy", "scipy", "builtins", "_operator")
 
 
-def run_outside(
+def _is_inert(value: Value) -> bool:
+    return type(value) in INERT or isinstance(value, type | np.dtype)
+
+
+def inspected(value: Value) -> Value:
+    """The real value, for an instruction that may call its special methods."""
+    if type(value) not in INERT and not _is_inert(value := real(value)):
+        current.recording.compute()
+    return value
+
+
+def recorded(
+    operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool
+) -> tuple[Value, NotCompiledError | None]:
+    """The result of a known operation, or else why it must run outside."""
+    if current.recording.is_stopped:
+        return None, _STOPPED
+    try:
+        return attempt(operation, args, kwargs, is_literal), None
+    except NotCompiledError as refusal:
+        return None, refusal.with_traceback(None)
+
+
+def apply(operation: Operation, args: Sequence[Value], is_literal: bool = False) -> Value:
+    """Record a known operation, or else run it."""
+    value, cause = recorded(operation, args, {}, is_literal)
+    return value if cause is None else prepared(operation, args, {}, cause)()
+
+
+def prepared(
     operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], cause: NotCompiledError | None = None
-) -> Value:
-    """`cause` is why a known operation is not compiled here; without a reason, it is not worth a line in `explain`."""
+) -> Call:
+    """The call on real objects, now safe to make. `cause` is why a known operation is not compiled here."""
     recording = current.recording
     args = [real(value) for value in args]
     kwargs = {name: real(value) for name, value in kwargs.items()} if kwargs else kwargs
@@ -93,28 +118,33 @@ def run_outside(
         recording.is_stopped |= wants_float_errors([*args, *kwargs.values()])
     if recording.held or recording.strict or recording.log:
         _prepare(operation, args, kwargs, cause)
-    return perform(operation, args, kwargs)
+    if isinstance(operation, str):
+        return functools.partial(getattr(args[0], operation), *args[1:], **kwargs)
+    return functools.partial(operation, *args, **kwargs) if callable(operation) else lambda: operation()
 
 
 def _prepare(
     operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], cause: NotCompiledError | None
 ) -> None:
-    recording, arrays = current.recording, list[Value]()
-    if type(getattr(operation, "__self__", None)) in _BUILT_IN and name_of(operation) != "sort":
-        return  # such as `append`
-    is_plain = _arrays_in([*args, *kwargs.values()], arrays)
-    only_reads = _only_reads(operation) or isinstance(operation, Kernel)
-    is_trivial = only_reads and (isinstance(operation, Kernel) or operation in _TRIVIAL)
-    if cause is None and arrays and not is_trivial:
+    recording, values, arrays = current.recording, [*args, *kwargs.values()], list[Value]()
+    listed = operation if type(operation).__hash__ and not isinstance(operation, Kernel) else ""
+    is_built_in = type(operation) is BuiltinFunctionType and type(operation.__self__) in BUILT_IN - {type(None)}
+    if listed in _BLIND or (is_built_in and name_of(operation) == "append"):
+        return
+    is_trivial = is_built_in or listed in _TRIVIAL
+    if is_trivial and all(map(_is_inert, values)) and (is_built_in or not has_out(operation, args, kwargs)):
+        return
+    is_plain, is_kernel = _arrays_in(values, arrays), isinstance(operation, Kernel)
+    if is_kernel and "out" not in kwargs:
+        return
+    if cause is None and not (is_trivial or is_kernel):
         cause = NotCompiledError("it is not among the operations that are understood")
     if cause and cause.reason and arrays:
         recording.runs_outside(name_of(operation), cause)
-    # A known operation writes only to an `out`, which may come by position, or sorts a matrix in place.
-    if is_trivial and "out" not in kwargs:
-        return
-    if not (is_plain and (only_reads or _reaches_only_arguments(operation))) or recording.is_stopped:
+    is_understood = is_known(listed) and listed not in WRITERS
+    if not (is_plain and (is_understood or _reaches_only_arguments(operation))) or recording.is_stopped:
         recording.compute()
-    elif not only_reads or "out" in kwargs or (cause and cause.reason and cause.is_gap):
+    elif not is_understood or has_out(operation, args, kwargs):
         recording.before_write(arrays)
-    else:
-        recording.before_write([array for array in arrays if not getattr(array, "has_canonical_format", True)])
+    else:  # it may still sort a matrix in place
+        recording.before_write([array for array in arrays if not (kind := kind_of(array)) or kind.untidy])

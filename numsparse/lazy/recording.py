@@ -2,17 +2,16 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from typing import Protocol
 
-from numsparse.errors import KernelError, Location, caller_location
-from numsparse.lazy import evaluation
-from numsparse.lazy.forms import NotCompiledError, Work
-from numsparse.lazy.kinds import Value, buffers, overlaps
+from numsparse.errors import KernelError, caller_location
+from numsparse.lazy.evaluation import Log, Target, evaluate
+from numsparse.lazy.forms import NoGainError, NotCompiledError, Work
+from numsparse.lazy.kinds import ARRAYS, Value
+from numsparse.lazy.memory import buffers, overlaps
 from numsparse.lazy.nodes import Node
+from numsparse.lazy.tidiness import doubt
 
-
-class Log(evaluation.Log, Protocol):
-    def note(self, what: str, reason: str, location: Location) -> None: ...
+_IDLE_STEPS = 4
 
 
 class StandIn:
@@ -39,7 +38,7 @@ class StandIn:
     def is_private(self) -> bool:
         """Whether it has no memory yet, and no view that could tell an update in place from a new value."""
         node = self.node
-        return bool(node.operands) and not (node.is_viewed or node.form.is_view)
+        return node.is_pending and not (node.is_viewed or node.form.is_view)
 
     # For branches, and for whoever looks into a frame.
 
@@ -61,40 +60,63 @@ def real(value: Value) -> Value:
     if type(value) is not StandIn:
         return value
     node = value.node
-    if node.operands:
-        evaluation.evaluate(node, value.recording.log)
+    if node.is_pending:
+        value.recording.evaluate(node)
     return node.value
+
+
+def is_array(value: Value) -> bool:
+    return type(value) in ARRAYS or (type(value) is StandIn and bool(value.node.shape))
 
 
 class Recording:
     """`held` has the node of each stand-in that may be without a value. Nothing is recorded once `is_stopped`."""
 
-    __slots__ = ("held", "is_stopped", "log", "package", "strict")
+    __slots__ = ("gains", "held", "is_stopped", "log", "loops", "package", "strict")
 
     def __init__(self, package: str, strict: bool, log: Log | None) -> None:
         self.package, self.strict, self.log = package, strict, log
         self.held: dict[int, Node] = {}
         self.is_stopped = False
+        self.gains = 0  # evaluations in which a kernel was worth its call
+        self.loops: dict[object, tuple[int, int]] = {}  # the gains at a loop's last step, and its steps without one
+
+    def evaluate(self, node: Node, target: Target | None = None) -> None:
+        self.gains += evaluate(node, self.log, target)
 
     def compute(self, wanted: Callable[[Node], object] | None = None) -> None:
         """Compute what later code can still use, or some of it. Older values go first, for newer ones to reuse."""
         for key, node in list(self.held.items()):
-            if node.operands and (wanted is None or wanted(node)):
-                evaluation.evaluate(node, self.log)
-            if not node.operands:
+            if node.is_pending and (wanted is None or wanted(node)):
+                self.evaluate(node)
+            if not node.is_pending:
                 self.held.pop(key, None)
 
     def before_write(self, arrays: Iterable[Value]) -> None:
         """Compute whatever still reads these real arrays."""
-        if self.held and (written := tuple([part for array in arrays for part in buffers(array)])):
+        written = tuple([part for array in arrays for part in buffers(array)])
+        if self.held and written:
             self.compute(lambda node: any(overlaps(written, buffers(leaf)) for leaf in node.leaves(set())))
+        for part in written:
+            doubt(part)
 
     def before_step(self) -> None:
         """Give each step of a loop the same kernels, and keep no chain of steps in memory."""
         self.compute(lambda node: not (node.spreads or node.form.formula.work is Work.FREE))
 
+    def is_idle(self, loop: object) -> bool:
+        """Whether hooks have only slowed the last steps of a loop. If so, everything is computed."""
+        gains, steps = self.loops.get(loop, (-1, 0))
+        steps = steps + 1 if gains == self.gains else 0
+        self.loops[loop] = self.gains, steps
+        if steps < _IDLE_STEPS or self.strict or any(node.spreads and node.is_pending for node in self.held.values()):
+            return False
+        self.compute()
+        self.runs_outside("the rest of the loop", NoGainError("its steps are too small for a kernel to gain"))
+        return True
+
     def runs_outside(self, what: str, cause: NotCompiledError) -> None:
-        if cause.is_gap and self.strict:
+        if self.strict and not isinstance(cause, NoGainError):
             raise KernelError(f"{what} is not compiled: {cause.reason}; without strict=True it would run outside")
         if self.log:
             self.log.note(what, cause.reason, caller_location())

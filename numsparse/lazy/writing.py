@@ -10,10 +10,12 @@ import itertools
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from numsparse.lazy.forms import Subscripts
 from numsparse.lazy.fusion import Stage
-from numsparse.lazy.kinds import Kind
-from numsparse.lazy.nodes import Entry, Graph
+from numsparse.lazy.graphs import Entry, Graph
+from numsparse.lazy.kinds import COMPILED_FORMATS, Kind
 
 _NUMBER_TYPES = {"b": "bool", "i": "int", "u": "int", "f": "float", "c": "complex"}
 _NAMES = {"sparse": "ABCDEFGH", "dense": "XYZUVW", "vector": "xyzuvw", "number": "abcdef", "index": "ijklmnpqrs"}
@@ -24,6 +26,7 @@ _LONGEST_INLINED = 60
 class Source(NamedTuple):
     text: str
     parameters: tuple[int, ...]  # positions in the graph
+    transposed: frozenset[int]  # the parameters in Fortran's order, of which it takes the transposes
     sizes: tuple[tuple[str, int, int | None], ...]  # an index, and the node and axis of that length; None for length 1
     may_hold_zeros: bool  # that SciPy would have dropped
     may_hold_nan: bool  # where SciPy had dropped a zero
@@ -35,10 +38,14 @@ def _annotation(kind: Kind) -> str:
         return _NUMBER_TYPES[kind.dtype.kind]
     if not kind.format:
         return "ns.Dense"
-    return f"ns.{kind.format.upper()}" if kind.format in ("csr", "csc", "coo") and kind.ndim == 2 else "ns.Sparse"
+    return f"ns.{kind.format.upper()}" if kind.format in COMPILED_FORMATS and kind.ndim == 2 else "ns.Sparse"
 
 
-class _Care(NamedTuple):
+def _is_widened(dtype: np.dtype, to: np.dtype) -> bool:
+    return dtype.kind in "iu" and to.kind in "iu" and dtype.itemsize < to.itemsize
+
+
+class _Needs(NamedTuple):
     """What the reader of a node needs of its zeros."""
 
     pattern: bool  # they must be dropped as SciPy does
@@ -46,6 +53,7 @@ class _Care(NamedTuple):
     is_multiplied: bool = False
     is_result: bool = False  # its pattern is the result's
     is_finite: bool = False  # it must be
+    keeps_diagonals: bool = False  # DIA's zeros count, as they do in a product with a dense array
 
 
 class _Writer:
@@ -77,10 +85,10 @@ class _Writer:
             self.parameters[position] = next(self.names[family]), kind
         name = self.parameters[position][0]
         self.sized.update(subscripts)
-        in_order = subscripts[::-1] if self.graph.entries[position] is True else subscripts
+        in_order = subscripts[::-1] if self.parameters[position][1].fortran else subscripts
         return f"{name}[{', '.join(in_order)}]" if kind.ndim else name
 
-    def operands(self, entry: Entry, indices: dict[str, str], text: str, care: _Care) -> list[str]:
+    def operands(self, entry: Entry, indices: dict[str, str], text: str, needs: _Needs) -> list[str]:
         formula, found = entry.form.formula, [""] * len(entry.operands)
         used = text + "".join(itertools.chain(*formula.reads))
         # Those that a subscript names come first.
@@ -89,13 +97,17 @@ class _Writer:
                 labels = formula.reads[number]
                 self.has_compound |= any("{" in label for label in labels)
                 subscripts = tuple(indices.get(label) or label.format(*found, **indices) for label in labels)
-                found[number] = self.read(entry.operands[number], entry.form.operands[number], subscripts, care)
+                position, kind = entry.operands[number], entry.form.operands[number]
+                found[number] = self.read(position, kind, subscripts, needs)
+                if position in self.stage.fused and _is_widened(kind.dtype, entry.form.result.dtype):
+                    # A sum forms the products under it in its own dtype, and NumPy's have wrapped by then.
+                    found[number] = self.named(f"ns.bitcast({found[number]}, np.{kind.dtype.name})")
         return found
 
-    def read(self, position: int, kind: Kind, subscripts: Subscripts, care: _Care) -> str:
+    def read(self, position: int, kind: Kind, subscripts: Subscripts, needs: _Needs) -> str:
         entry = self.graph.entries[position]
-        if isinstance(entry, bool) or position not in self.stage.fused:
-            if care.is_finite and kind.is_inexact:
+        if not entry or position not in self.stage.fused:
+            if needs.is_finite and kind.is_inexact:
                 self.finite.add(position)
             return self.parameter(position, kind, subscripts)
         form, formula, is_root = entry.form, entry.form.formula, position == self.stage.position
@@ -106,25 +118,27 @@ class _Writer:
                 made = self.values.get((position, (label, *subscripts))) or self.index(entry.operands[operand], axis)
                 indices[label] = self.values[position, (label, *subscripts)] = made
         text = formula.on_diagonal if formula.on_diagonal and len(set(subscripts)) == 1 else formula.text
-        drops = formula.drops_zeros and bool(form.result.format)
+        is_kept = needs.keeps_diagonals and form.result.format == "dia"
+        drops = formula.drops_zeros and bool(form.result.format) and not is_kept
         keeps_pattern = bool(form.result.format) and not drops
         hides_nan = formula.hides_nan or not form.result.is_inexact
-        shows_nan = care.shows_nan and not hides_nan
+        shows_nan = needs.shows_nan and not hides_nan
         multiplies = formula.multiplies and form.result.is_inexact
-        inner = _Care(
-            formula.reads_pattern or (keeps_pattern and care.pattern) or (multiplies and not shows_nan),
+        inner = _Needs(
+            formula.reads_pattern or (keeps_pattern and needs.pattern) or (multiplies and not shows_nan),
             shows_nan,
-            multiplies or (keeps_pattern and care.is_multiplied),
-            keeps_pattern and care.is_result,
-            formula.multiplies_absent or (care.is_finite and not hides_nan),
+            multiplies or (keeps_pattern and needs.is_multiplied),
+            keeps_pattern and needs.is_result,
+            formula.needs_finite or (needs.is_finite and not hides_nan),
+            is_kept or (multiplies and formula.drops_zeros and not form.result.format),
         )
         value = self.named(text.format(*self.operands(entry, indices, text, inner), **indices))
         if drops and form.result.dtype == bool:
             return value if is_root else self.named(f"ns.select(True, {value})")
-        if drops and (care.pattern or (care.is_multiplied and not care.shows_nan)):
+        if drops and (needs.pattern or (needs.is_multiplied and not needs.shows_nan)):
             return self.named(f"ns.select({value}, {value} != 0)")
-        self.may_hold_zeros |= drops and care.is_result
-        self.may_hold_nan |= drops and care.is_multiplied
+        self.may_hold_zeros |= drops and needs.is_result
+        self.may_hold_nan |= drops and needs.is_multiplied
         is_absent_in_places = not form.result.format and not form.is_dense
         return self.named(f"ns.filled({value})") if is_absent_in_places and not is_root else value
 
@@ -148,7 +162,7 @@ class _Writer:
 
 
 def kernel_source(graph: Graph, stage: Stage, exact: bool) -> Source:
-    """A dense result lacks the axes that have no label."""
+    """A dense result lacks the axes that have no label, and one in Fortran's order is given as its transpose."""
     writer, root = _Writer(graph, stage), graph.entries[stage.position]
     assert isinstance(root, Entry)
     kind, labels = root.form.result, root.form.formula.axes
@@ -157,14 +171,14 @@ def kernel_source(graph: Graph, stage: Stage, exact: bool) -> Source:
         for axis, label in enumerate(labels)
     )
     is_sparse = bool(kind.format)
-    needs_pattern = is_sparse and exact and not root.form.formula.drops_zeros
-    care = _Care(needs_pattern, shows_nan=not exact, is_result=is_sparse)
-    body = writer.body(writer.read(stage.position, kind, axes, care))
+    keeps_zeros_out = is_sparse and exact and not root.form.formula.drops_zeros
+    needs = _Needs(keeps_zeros_out, shows_nan=not exact, is_result=is_sparse)
+    body = writer.body(writer.read(stage.position, kind, axes, needs))
     format = (kind.format.upper() if kind.ndim == 2 else "SparseVector") if is_sparse else "Dense"
-    subscripts = ", ".join(index for index in axes if index != "0")
+    subscripts = ", ".join(index for index in (axes[::-1] if kind.fortran else axes) if index != "0")
     parameters = ", ".join(f"{name}: {_annotation(own)}" for name, own in writer.parameters.values())
     lines = [
-        f"{', '.join(writer.indices)}{',' * (len(writer.indices) == 1)} = ns.indices(\"{' '.join(writer.indices)}\")\n",
+        f'{", ".join(writer.indices)}{"," * (len(writer.indices) == 1)} = ns.indices("{" ".join(writer.indices)}")\n',
         "@ns.sparse_kernel",
         f"def fused({parameters}) -> ns.{f'{format}[{subscripts}]' if subscripts else 'Scalar'}:",
         *(f"    {line}" for line in body),
@@ -173,4 +187,5 @@ def kernel_source(graph: Graph, stage: Stage, exact: bool) -> Source:
     sizes = tuple((name, *source) for name, source in writer.indices.items() if name not in sized)
     text = "\n".join(lines if writer.indices else lines[1:])
     doubts = writer.may_hold_zeros, writer.may_hold_nan, tuple(writer.finite)
-    return Source(text, tuple(writer.parameters), sizes, *doubts)
+    transposed = frozenset(position for position, (_, own) in writer.parameters.items() if own.fortran)
+    return Source(text, tuple(writer.parameters), transposed, sizes, *doubts)

@@ -1,7 +1,6 @@
 """`compare`: run a kernel's variants on one call, check them against each other, and time them."""
 
 import contextlib
-import copy
 import functools
 import inspect
 import math
@@ -140,7 +139,7 @@ def _compare_jitted(
     seconds: float,
 ) -> Comparison:
     # Each side gets its own arguments, as the function may write to them.
-    ours, theirs = (copy.deepcopy((function.receiver + args, dict(kwargs))) for _ in range(2))
+    ours, theirs = (function.copied(args, kwargs) for _ in range(2))
     calls: list[Callable[[], object]] = [
         functools.partial(Jitted(function.function, function.strict), *ours[0], **ours[1]),
         _baseline_call(baseline or function.function, *theirs),

@@ -1,6 +1,8 @@
 """The object that `ns.jit` makes."""
 
+import inspect
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -37,6 +39,33 @@ def test_a_method():
     model = Model(A)
     for predict in (model.predict, pickle.loads(pickle.dumps(model.predict)), ns.jit(model.predict)):
         assert_alike(predict(x), 2 * (A @ x))
+
+
+def test_a_method_is_bound_as_pythons_are():
+    model = Model(A)
+    assert model.predict == model.predict != Model(A).predict and len({model.predict, model.predict}) == 1
+    assert list(inspect.signature(model.predict).parameters) == ["x"]
+
+
+def test_an_object_that_cannot_be_copied_is_explained():
+    model = Model(A)
+    model.lock = threading.Lock()
+    assert len(model.predict.explain(x).kernels) == 1
+
+
+def test_a_recursive_function_pickles():
+    @ns.jit
+    def power(A, x, n):
+        return power(A, A @ x, n - 1) if n else x
+
+    assert_alike(pickle.loads(pickle.dumps(power))(A, x, 2), A @ A @ x)
+
+
+def test_strict_holds_within_a_lax_caller():
+    inner = ns.jit(lambda x: np.sort(x), strict=True)
+    with pytest.raises(ns.KernelError, match="sort is not compiled"):
+        ns.jit(lambda x: inner(x))(x)
+    assert_same(lambda x: np.sort(ns.jit(lambda x: x, strict=True)(x)))
 
 
 def test_pickles():

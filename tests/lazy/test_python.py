@@ -1,8 +1,11 @@
 """The Python around the operations: control flow, writes, other code and errors."""
 
+import contextlib
 import functools
+import logging
 import threading
 import traceback
+import warnings
 
 import numpy as np
 import pytest
@@ -62,6 +65,16 @@ def test_much_of_pythons_syntax():
         "r = 2 * A; A.data *= 3; r",
         "r = A @ x; np.add(x, 1, out=x); r",
         "r = A @ x; np.negative(x, x); r",
+        "r = A @ x; np.multiply(x, 2, x); r",
+        "r = A @ x; np.multiply(x, np.array(2.0), x); r",
+        "r = A @ x; np.clip(x, 0, 0.5, x); r",
+        "r = A @ x; np.add.reduceat(y, np.arange(6), 0, None, x); r",
+        "X = Y = np.ones((6, 6)); X += 2 * A; X, Y",
+        "A *= np.array(2.0); 0",
+        "Y = A.tocsc().toarray(); Y.ravel()[0] = 99; Y, Y.ravel('K')",
+        "r = A @ x; A.indices //= 2; A.sum_duplicates(); r, A.nnz",
+        "C = 2 * A; C.indices = 5 - C.indices; C.sort_indices(); C.indices",
+        "r = A @ x; A.indices[:] = 5 - A.indices; r, (2 * A).data",
         "r = A @ x; x.sort(); r",
         "r = A @ x; np.random.default_rng(0).shuffle(x); r",
         "r = A @ x; v = r[1:]; r *= 2; v",
@@ -71,9 +84,108 @@ def test_much_of_pythons_syntax():
         "r = A @ x; memoryview(x)[0] = 5.0; r",
     ],
 )
-def test_a_write_does_not_reach_back_and_views_alias(body):
-    with all_large():
+@pytest.mark.parametrize("scale", [all_large, contextlib.nullcontext])
+def test_a_write_does_not_reach_back_and_views_alias(body, scale):
+    with scale():
         assert_same(function_of(body))
+
+
+class Meddler:
+    """Doubles an array whenever it is used."""
+
+    def __init__(self, array):
+        vars(self)["array"] = array
+
+    def _use(self, *args):
+        self.array[:] *= 2
+        return True
+
+    __enter__ = __exit__ = __bool__ = __len__ = __contains__ = __setattr__ = __getattr__ = __call__ = _use
+    size, kept = property(_use), functools.cached_property(_use)
+
+    def __iter__(self):
+        yield self._use()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "with m: s = A @ x",
+        "with m: s = A @ x; raise ValueError",
+        "@m\n    def g(): pass",
+        *"m.size; m.kept; m.other; m.other = 1; len(m); 1 in m; not m; m and 1; 1 if m else 2".split("; "),
+        *"a, = m; [*m]; [].extend(m); max(0, *m); [0].__iadd__(m)".split("; "),
+    ],
+)
+def test_code_that_runs_without_a_call_may_write(statement):
+    scope = {"Meddler": Meddler}
+    exec(f"def program(A, x):\n    m, s = Meddler(x), 0\n    r = A @ x\n    {statement}\n    return r, s", scope)
+    assert_same(scope["program"])
+
+
+def test_no_stand_in_escapes():
+    def program(A, x):
+        method, y, z = (A @ x).sum, A @ x, A.T @ x
+        try:
+            assert z.shape == (), z
+        except AssertionError as error:
+            kept = error.args
+        return max(*(A @ x)), method.__name__, type(method).__name__, eval("2 * y", None), y, len(kept)
+
+    assert_same(program)
+    scope = {}
+    exec("def program(A, x): y = A @ x; assert y.shape == (), y", scope)  # which pytest does not rewrite
+    with pytest.raises(AssertionError) as caught:
+        ns.jit(scope["program"])(operands()["A"], SHIFT)
+    assert type(caught.value.args[0]) is np.ndarray
+
+
+def test_a_callee_sees_its_caller(caplog):
+    def program():
+        logging.getLogger().warning("here")
+        warnings.warn("here", stacklevel=1)
+
+    with pytest.warns(UserWarning, match="here") as caught:
+        ns.jit(program)()
+    assert (caplog.records[0].funcName, caught[0].filename) == ("program", __file__)
+
+
+def test_recursion_may_be_deep():
+    def depth(n):
+        return n and 1 + depth(n - 1)
+
+    assert ns.jit(depth)(400) == 400
+
+
+def test_a_loop_of_small_steps_goes_on_without_hooks():
+    def program(A, x):
+        y, T, total, n = A @ x, A.T, 0, 0
+        for row in range(40):
+            for place in range(A.indptr[row % 6], A.indptr[row % 6 + 1]):
+                if place % 5 == 0:
+                    continue
+                total += A.data[place] * y[row % 6]
+            if row == 30:
+                late = T @ y
+                break
+        while n < 9:
+            n += 1
+            y = y + (T @ y) / 9
+        return total, late, [(k * y).sum() for k in range(9)], (A + A) @ y
+
+    explanation = assert_same(program)
+    assert sum(what == "the rest of the loop" for _, what, _ in explanation.outside) >= 3
+    assert "A[i, j] + A[i, j]" in explanation.kernels[-1].notation
+
+
+def test_a_loop_of_large_steps_stays_compiled():
+    def program(A, x):
+        for _ in range(20):
+            x = (A @ x) / 9
+        return x
+
+    with all_large():
+        assert assert_same(program).kernels[0].calls == 20
 
 
 def test_one_array_as_two_arguments():

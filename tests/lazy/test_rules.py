@@ -12,9 +12,10 @@ COMPILED = """
 A @ x | x @ A | A.dot(U) | A.T @ B | A + B | A - 2 * B | A / 3 | A > B | A != 0 | A.multiply(B)
 A.multiply(x[:, None]) | A.power(2) | A.maximum(B) | A.minimum(0) | np.sin(A) | abs(A).sqrt()
 A.astype(np.float32) | A.sum() | A.sum(axis=0)
-A.mean(axis=1) | A.max(axis=1) | A.min() | A.argmax(axis=1) | A.count_nonzero() | sp.linalg.norm(A, axis=1) | A.diagonal(1)
-A.trace() | sp.diags_array(x) @ A | sp.eye_array(6) - A | sp.tril(A, -1) | sp.triu(A) | A.tocsc() | (A + B).toarray()
-A[1:5, ::2] | A[rows] | A[:, rows] | A[x > 0.5] | A[:, x > 0.5] | A[np.ix_(rows, rows)] | A.nonzero()
+A.mean(axis=1) | A.max(axis=1) | A.min() | A.argmax(axis=1) | A.count_nonzero() | sp.linalg.norm(A, axis=1)
+A.diagonal(1) | A.trace() | sp.diags_array(x) @ A | sp.eye_array(6) - A | sp.tril(A, -1) | sp.triu(A)
+A.tocsc() | (A + B).toarray() | A[1:5, ::2]
+A[::-1] | A[rows] | A[:, rows] | A[x > 0.5] | A[:, x > 0.5] | A[np.ix_(rows, rows)] | A.nonzero()
 np.where(A @ x > 0, x, -1) | np.einsum("ik,ik->i", U, U) + 1 | np.add.reduce(A @ U) | (x[A.indices] * A.data).sum()
 C = A + B; C.data[C.data < 0] = 0; C.eliminate_zeros(); C | C = A.tocoo(); (U[C.row] * U[C.col]).sum(axis=1)
 A.data = 2 * A.data + 1; A | y += A @ x; y | (A @ x) / (np.diff(A.indptr) + 1)
@@ -58,6 +59,34 @@ def test_zeros_are_dropped_and_infinities_spread_as_in_scipy(body, special):
     given = operands()
     given["x"][2] = given["B"].data[0] = special
     assert_same(function_of(body), **given)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "C = (25 * A).astype(np.int8); C.multiply(C).sum(axis=0), (C * 2).sum(), C.power(2).astype(np.int32).sum()",
+        "v = (200 * x).astype(np.uint8); (v * v).sum()",
+        "(sp.coo_array(([3.0, 3.0], ([0, 0], [0, 0]))) * 0.2).astype(int)",
+        "sp.coo_array((np.int8([100, 100]), ([0, 0], [0, 0]))).max(axis=0).toarray() + 0.0",
+        "x[0] = 0; y[0] = np.inf; sp.diags_array(x) @ y, (2 * sp.diags_array(x)) @ y, sp.diags_array(x) @ A @ y",
+        "A.data[1] = np.nan; A.argmax(axis=1), A.argmin()",
+    ],
+)
+def test_overflow_repeats_and_nan_are_as_in_scipy(body):
+    with all_large():
+        assert_same(function_of(body))
+
+
+def test_only_a_written_exponent_shapes_the_kernel():
+    assert "** 2" in assert_same(function_of("A.power(2) @ x")).kernels[0].notation
+    assert "** 2" not in assert_same(function_of("p = 2; A.power(p) @ x")).kernels[0].notation
+
+
+def test_a_nan_does_not_change_later_calls():
+    program = function_of("(A - B) @ x")
+    before = assert_same(program).kernels[0].notation
+    assert_same(program, x=np.full(6, np.inf))
+    assert assert_same(program).kernels[0].notation == before
 
 
 def test_a_stored_false_stays():

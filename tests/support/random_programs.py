@@ -17,8 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
-from numsparse.lazy import nodes, operations
-from numsparse.lazy.rules import indexing
+from numsparse.lazy import sizes
 from support.unjitted import unjitted
 
 # S: sparse, D: dense matrix, V: vector, A: any of them, C: number, X: axis, I: index array, L: slice, T: dtype.
@@ -36,7 +35,7 @@ sp.tril(S); sp.triu(S, 1); sp.tril(S, k=-1, format="csr"); sp.diags_array(V * 1.
 S @ sp.diags_array(V * 1.0); S + sp.eye_array(S.shape[0]); sp.identity(S.shape[0], format="csr") - S
 sp.diags_array(V * 1.0) - S; sp.eye(S.shape[0], dtype=T) @ S; sp.diags_array(V * 1.0, format="csr").power(2) @ V
 S[I]; S[:, I]; S[I][:, I]; S[I, I]; S[np.ix_(I, I)]; S[L]; S[L, L]; S[:, L]; S[I, L]; S[V > 0]; S[:, V > 0]; S[V > 0, :]; S[1]; S[:, -1]; S[1, 0]
-sp.hstack([S, S]); (S @ S).multiply(S); S.multiply(D @ D.T); S.multiply(D @ D); (S @ S.T).diagonal(); (D @ D.T)[I, I]
+sp.hstack([S, S]); (S @ S).multiply(S); (S * 50).sum(axis=X); (V * 50).sum(); (S * 0.5).astype(T); S.multiply(D @ D.T); S.multiply(D @ D); (S @ S.T).diagonal(); (D @ D.T)[I, I]
 V + V; V * V; V - C; C * V; D + V; D * D; D * V[:, None]; D @ V; V @ V; D @ D.T; D.T @ D; V[:, None] - V; np.outer(V, V); D.dot(V)
 np.maximum(V, C); np.minimum(D, V); np.where(V > 0, V, C); np.where(D, 1, D); np.clip(D, -1, 2); V > V; D == C; V // 2; D % 3
 ~(V > 0); (V > 0) & (V < 2); V ** 2; abs(D); -V; np.sign(V); D.T; D.real; V.astype(T); D.copy(); np.asarray(D); np.asmatrix(D)
@@ -57,9 +56,10 @@ WRITES = """
 V += V; V -= C * V; V *= C; D += V; D *= D; V[L] = C; V[V > 0] = C; D[D < 0] = 0; V[I] += 1; D[1] = C; V[:] = V; D.T[0] += C
 S *= 2; S += S; S.data *= 2; S.data = @.data * 2; S.data[@.data < 0] = 0; S.eliminate_zeros(); S.data[:] = 1; S.setdiag(1)
 V.sort(); np.add(V, 1, out=V); np.negative(V, V); V.fill(1); np.fill_diagonal(D, 0); S.sort_indices(); D += S @ D; V += S @ V
+D += C * S; D -= S @ S; D *= S; S *= np.array(2); np.multiply(V, 2, V); np.clip(V, 0, 1, V); S.indices[:] = 0
 """.replace("\n", ";")
 _HOLE = re.compile(r"\b[SDVCXILT]\b(?<!\.T)")
-_DTYPES = ("float64", "float64", "float64", "float32", "int64", "int16", "complex128", "bool")
+_DTYPES = ("float64", "float64", "float64", "float32", "int64", "int16", "int8", "complex128", "bool")
 _SCOPE = {"np": np, "sp": sp}
 
 
@@ -176,26 +176,24 @@ def assert_alike(found, expected):
     else:
         ours, theirs = _dense(found), _dense(expected)
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        if type(expected) is np.ndarray and expected.ndim == 2 and expected.flags.forc and found.flags.forc:
+            assert found.flags.fnc == expected.flags.fnc, "another order in memory"
         np.testing.assert_allclose(ours * 1, theirs * 1, rtol=0, atol=2e-5 * _largest(theirs) * (theirs.dtype.kind in "fc"))
         assert not sp.issparse(expected) or found.nnz <= expected.nnz, f"{found.nnz} entries for {expected.nnz}"
 
 
-@contextlib.contextmanager
 def all_large():
     """Let tiny dense arrays be fused as large ones are."""
-    with contextlib.ExitStack() as stack:
-        for module in (nodes, operations, indexing):
-            stack.enter_context(mock.patch.object(module, "LARGE", 1))
-        yield
+    return mock.patch.object(sizes, "LARGE", 1)
 
 
 def check(program, jitted=False):
     scope = dict(_SCOPE)
     exec(program.source, scope)
     ours, theirs = copy.deepcopy(program.arguments), copy.deepcopy(program.arguments)
-    sizes = all_large() if program.is_large else contextlib.nullcontext()
+    scale = all_large() if program.is_large else contextlib.nullcontext()
     try:
-        with sizes, contextlib.nullcontext() if jitted else unjitted(), warnings.catch_warnings(action="ignore"):
+        with scale, contextlib.nullcontext() if jitted else unjitted(), warnings.catch_warnings(action="ignore"):
             assert_alike(ns.jit(scope["program"])(**ours), scope["program"](**theirs))
         assert_alike(ours, theirs)
     except Exception as error:

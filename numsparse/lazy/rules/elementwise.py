@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from numsparse import algebra
-from numsparse.errors import user_code
 from numsparse.lazy.forms import LABELS, Formula, Subscripts, Work, cast, require, require_dense
 from numsparse.lazy.kinds import PYTHON_NUMBERS, Kind, Value
-from numsparse.lazy.operations import ELEMENTWISE, RULES, Operation, kind_and_operand, reader, record, rule
+from numsparse.lazy.operations import kind_and_operand, record
 from numsparse.lazy.rules.products import product
+from numsparse.lazy.tables import ELEMENTWISE, Operation, by_value, rule, rules
 from numsparse.runtime.intrinsics.elementary import FUNCTIONS
 
 Admits = Callable[[Sequence[Value]], object]
@@ -74,6 +74,7 @@ def _loop_dtypes(ufunc: np.ufunc, result: Kind, operands: Sequence[Kind]) -> tup
     return tuple(dtypes) if outcome == result.dtype else (result.dtype,) * len(operands)  # SciPy has its own rules
 
 
+@rules(_OPERATORS | _METHODS)
 def _elementwise(ufunc: np.ufunc, result: Kind, *operands: Kind, copy: bool = True) -> Formula:
     row = algebra.operation_named(ufunc.__name__)
     require(len(operands) == ufunc.nin and all(type(kind) is Kind for kind in operands), "it is given out= or a dtype")
@@ -115,7 +116,7 @@ def _elementwise(ufunc: np.ufunc, result: Kind, *operands: Kind, copy: bool = Tr
         keeps_diagonal=True,
         drops_zeros=len(sparse) == 2 or selects,
         multiplies=row in (algebra.MULTIPLY, algebra.DIVIDE) and bool(sparse),
-        multiplies_absent=row is algebra.MULTIPLY and len(sparse) == 2 and result.is_inexact,
+        needs_finite=row is algebra.MULTIPLY and len(sparse) == 2 and result.is_inexact,
         hides_nan=ufunc.nin > 1 and ufunc not in _KEEPS_NAN,
         reads_pattern=reads_pattern,
         samples=tuple(n for n in range(2) if row is algebra.MULTIPLY and operands[1 - n].format),
@@ -128,14 +129,13 @@ def _keeps_zero(ufunc: np.ufunc, zeros: list[int | None], number: complex) -> bo
     return number == number and not ufunc(*[number if zero is None else zero for zero in zeros])
 
 
+@rules({ufunc: ufunc for ufunc in _UFUNCS})
 def _by_numpy(ufunc: np.ufunc, result: Kind, *operands: Kind) -> Formula:
     if ufunc.nin > 1:
         require_dense(*operands)
     return _elementwise(ufunc, result, *operands)
 
 
-RULES.update({key: functools.partial(_elementwise, ufunc) for key, ufunc in (_OPERATORS | _METHODS).items()})
-RULES.update({ufunc: functools.partial(_by_numpy, ufunc) for ufunc in _UFUNCS})
 ELEMENTWISE.update(_OPERATORS, _UFUNCS, (np.where, np.clip))
 
 
@@ -146,32 +146,39 @@ def _times(result: Kind, first: Kind, second: Kind) -> Formula:
     return _elementwise(np.multiply, result, first, second)
 
 
-def power_of(base: Value, literal: float) -> Value:
-    return base.power(literal) if hasattr(base, "power") else np.power(base, literal)
+def power_of(base: Value, exponent: float) -> Value:
+    return base.power(exponent) if hasattr(base, "power") else np.power(base, exponent)
 
 
 @rule(power_of)
-def _literal_power(result: Kind, base: Kind, literal: float) -> Formula:
+def _literal_power(result: Kind, base: Kind, exponent: float) -> Formula:
     require(base.dtype != bool, "kernels don't have it for these operands")
-    text = _LITERAL_EXPONENTS[literal].format(cast("{0}", base, result.dtype))
-    has_pole = bool(base.format) and literal < 0
+    text = _LITERAL_EXPONENTS[exponent].format(cast("{0}", base, result.dtype))
+    has_pole = bool(base.format) and exponent < 0
     text = f"ns.select({text}, ns.stored({{0}}))" if has_pole else text
     return Formula(text, *broadcast(result, [base]), Work.MAP, keeps_diagonal=True, reads_pattern=has_pole)
 
 
-@reader(operator.pow, np.power, "power")
+@by_value(operator.pow, np.power, "power")
 def _power(operation: Operation, base: Value, *rest: Value, **options: Value) -> Value:
-    kind, exponent = kind_and_operand(base)[0], rest[0] if len(rest) == 1 and not options else None
-    if kind and kind.ndim and operation != (np.power if kind.format else "power"):  # those would raise
-        if operation is operator.pow and kind.is_matrix:
-            require(type(exponent) is int and exponent == 2, "it is a matrix power other than the square")
-            return record(operator.matmul, base, base)
-        # An exponent that is written in the function can't change, so it is worth its own kernel.
-        is_cheap = type(exponent) in (int, float) and exponent in _LITERAL_EXPONENTS and kind.dtype.kind in "iuf"
-        is_cheap = is_cheap and (kind.is_inexact or (type(exponent) is int and exponent > 0))
-        if is_cheap and exponent in user_code().co_consts:
-            return record(power_of, base, exponent)
+    kind = kind_and_operand(base)[0]
+    if operation is operator.pow and kind and kind.is_matrix:
+        require(type(rest[0]) is int and rest[0] == 2, "it is a matrix power other than the square")
+        return record(operator.matmul, base, base)
     return record(operation, base, *rest, **options)
+
+
+@by_value(operator.pow, np.power, "power", literal=True)
+def _power_by_literal(operation: Operation, base: Value, *rest: Value) -> Value:
+    """An exponent that can't change is worth its own kernel."""
+    kind, exponent = kind_and_operand(base)[0], rest[0] if len(rest) == 1 else None
+    if kind and kind.ndim and type(exponent) in (int, float) and exponent in _LITERAL_EXPONENTS:
+        is_other = operation == (np.power if kind.format else "power") or (operation is operator.pow and kind.is_matrix)
+        if not is_other and (
+            kind.dtype.kind == "f" or (kind.dtype.kind in "iu" and type(exponent) is int and exponent > 0)
+        ):
+            return record(power_of, base, exponent)
+    return _power(operation, base, *rest)
 
 
 def _exactly(position: int, kind: Kind, dtype: np.dtype) -> str:
@@ -182,7 +189,7 @@ def _exactly(position: int, kind: Kind, dtype: np.dtype) -> str:
 def _where(result: Kind, condition: Kind, yes: Kind, no: Kind) -> Formula:
     operands = condition, yes, no
     require_dense(*operands)
-    require(condition.ndim, "its condition is a number")
+    require(type(condition) is Kind and condition.ndim, "its condition is a number")
     test = "{0}" if condition.dtype == bool else "{0} != 0"
     text = f"np.where({test}, {_exactly(1, yes, result.dtype)}, {_exactly(2, no, result.dtype)})"
     admits = _all_of(_fitting(operands, [result.dtype] * 3))
@@ -202,18 +209,15 @@ def _clip(result: Kind, a: Kind, min: Kind | None = None, max: Kind | None = Non
     return Formula(text, *broadcast(result, operands), Work.MAP, admits=admits)
 
 
+@rules({np.real: "real", np.imag: "imag"})
 def _part(name: str, result: Kind, a: Kind) -> Formula:
     require(a.dtype.kind == "c" or name == "real", "it is zero")
     return Formula(f"{{0}}.{name}", *broadcast(result, [a]), Work.MAP, hides_nan=True)
 
 
+@rules({ufunc.outer: ufunc for ufunc in _UFUNCS if ufunc.nin == 2} | {np.outer: np.multiply})
 def _outer(ufunc: np.ufunc, result: Kind, first: Kind, second: Kind) -> Formula:
     require_dense(first, second)
     require(first.ndim == second.ndim == 1, "its operands are not vectors")
     formula = _elementwise(ufunc, result, first.with_shape((2, 1)), second)
     return replace(formula, axes=("a", "b"), reads=(("a",), ("b",)))
-
-
-RULES.update({function: functools.partial(_part, function.__name__) for function in (np.real, np.imag)})
-RULES.update({ufunc.outer: functools.partial(_outer, ufunc) for ufunc in _UFUNCS if ufunc.nin == 2})
-RULES[np.outer] = RULES[np.multiply.outer]

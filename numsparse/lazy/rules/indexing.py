@@ -4,12 +4,15 @@ import operator
 
 import numpy as np
 
-from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work
+from numsparse.lazy.forms import LABELS, Formula, NoGainError, NotCompiledError, Work
 from numsparse.lazy.kernels import renumber
 from numsparse.lazy.kinds import Kind, Shape, Value
-from numsparse.lazy.nodes import LARGE, Node
-from numsparse.lazy.operations import Operation, kind_and_operand, reader, record, rule
+from numsparse.lazy.nodes import Node
+from numsparse.lazy.operations import kind_and_operand, record
 from numsparse.lazy.recording import real
+from numsparse.lazy.sizes import is_large
+from numsparse.lazy.tables import Operation, by_value, rule
+from numsparse.lazy.tidiness import without_flags
 
 # What an axis is indexed by, other than a slice, which is given by its step.
 _WHOLE, _NEW, _PLACE, _ARRAY = "whole", "new", "place", "array"
@@ -90,12 +93,12 @@ def _compressed(array: Value, mask: np.ndarray) -> Value:
     shape = (kept.shape[0], places[-1] + 1) if kept.format == "csr" else (places[-1] + 1, kept.shape[1])
     renumber(kept.indices, places)
     result = type(kept)((kept.data, kept.indices, kept.indptr), shape=shape)
-    result.has_canonical_format = True
+    without_flags(result)
     return result
 
 
 def _refusal(kind: Kind, reason: str) -> NotCompiledError:
-    return NotCompiledError(reason) if kind.format else NotCompiledError("", is_gap=False)
+    return NotCompiledError(reason) if kind.format else NoGainError()
 
 
 def _places(index: Value, length: int, kind: Kind) -> np.ndarray:
@@ -105,13 +108,13 @@ def _places(index: Value, length: int, kind: Kind) -> np.ndarray:
         raise _refusal(kind, "an index array is not a vector of integers or truth values")
     if places.dtype == bool:
         if not kind.format or len(places) != length:
-            raise NotCompiledError("", is_gap=False)
+            raise NoGainError
         return np.flatnonzero(places)
     is_usual = len(places) and places.dtype.isnative and places.itemsize >= 4
     if is_usual and places.view(f"u{places.itemsize}").max() < length:  # one pass tests both ends
         return places
     if not len(places) or places.min() < -length or places.max() >= length:
-        raise NotCompiledError("", is_gap=False)
+        raise NoGainError
     return places.astype(np.int64) % length
 
 
@@ -121,19 +124,19 @@ def _is_mesh(items: list[Value]) -> bool:
     return is_pair and items[0].shape[1:] == (1,) and items[1].shape[:-1] in ((), (1,))
 
 
-@reader(operator.getitem)
+@by_value(operator.getitem)
 def _subscript(operation: Operation, array: Value, index: Value) -> Value:
     kind, operand = kind_and_operand(array)
     index = real(index)
     items = list(index) if type(index) is tuple else [index]
     if not kind or not kind.ndim:
-        raise NotCompiledError("", is_gap=False)
+        raise NoGainError
     if kind.format not in ("", "csr", "csc"):
         raise NotCompiledError(f"it subscripts {kind.format.upper()}")
     if not kind.format and type(operand) is not Node:  # a view, or a gather that is worth fusing only if it is large
         rows = items[0] if items and type(items[0]) is np.ndarray else ()
-        if np.size(rows) * operand.size < LARGE * len(operand):
-            raise NotCompiledError("", is_gap=False)
+        if not is_large(np.size(rows) * operand.size / len(operand)):
+            raise NoGainError
     if kind.format and _is_mesh(items):
         return _subscript(operation, _subscript(operation, array, items[0][:, 0]), (slice(None), items[1].ravel()))
     if _masks_fibres(kind, operand.shape, items):
@@ -142,7 +145,7 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
     place = next((number for number, item in enumerate(items) if item is ...), len(items))
     items[place : place + 1] = spare
     if sum(item is not None for item in items) != kind.ndim:
-        raise NotCompiledError("", is_gap=False)
+        raise NoGainError
     key, parts, lengths = list[str | int](), list[Value](), iter(operand.shape)
     for item in items:
         length = 1 if item is None else next(lengths)
@@ -152,12 +155,12 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
             key.append(_WHOLE)
         elif type(item) is slice:
             if not (chosen := range(length)[item]):
-                raise NotCompiledError("the slice is empty", is_gap=False)
+                raise NoGainError("the slice is empty")
             key.append(chosen.step)
             parts += [chosen.start, len(chosen)]
         elif isinstance(item, int | np.integer) and type(item) is not bool:
             if not -length <= item < length:
-                raise NotCompiledError("", is_gap=False)
+                raise NoGainError
             key.append(_PLACE)
             parts.append(int(item) % length)
         elif type(item) in (np.ndarray, list):
@@ -166,9 +169,9 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
         else:
             raise _refusal(kind, f"it is subscripted by a {type(item).__name__}")
     if set(key) == {_PLACE}:
-        raise NotCompiledError("", is_gap=False)
+        raise NoGainError
     if _NEW in key and (kind.format or kind.is_matrix or _ARRAY in key):
         raise _refusal(kind, "it adds an axis")
     if not kind.format and (kind.is_matrix or (_ARRAY in key and len(key) > 2)):
-        raise NotCompiledError("", is_gap=False)
+        raise NoGainError
     return record(take, array, tuple(key), *parts)

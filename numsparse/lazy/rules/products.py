@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from numsparse.einsum import parse_subscripts
-from numsparse.lazy.forms import LABELS, Formula, Work, cast, require, require_dense, summed
+from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work, cast, require, require_dense, summed
 from numsparse.lazy.kinds import Kind
-from numsparse.lazy.operations import rule
+from numsparse.lazy.tables import rule
 
 
 def _contraction(result: Kind, operands: list[Kind], reads: list[tuple[str, ...]], axes: tuple[str, ...]) -> Formula:
@@ -54,7 +54,10 @@ def _dense_product(result: Kind, first: Kind, second: Kind) -> Formula:
 @rule(np.einsum)
 def _einsum(result: Kind, subscripts: str, *operands: Kind, optimize: object = False) -> Formula:
     require(isinstance(subscripts, str) and all(kind.ndim and not kind.format for kind in operands), "its form is rare")
-    inputs, output = parse_subscripts(subscripts, tuple(kind.ndim for kind in operands))
+    try:
+        inputs, output = parse_subscripts(subscripts, tuple(kind.ndim for kind in operands))
+    except ValueError:
+        raise NotCompiledError("its form is rare") from None
     named = dict(zip(dict.fromkeys(label for read in inputs for label in read), LABELS, strict=False))
     reads = [tuple(named[label] for label in read) for read in inputs]
     return _contraction(result, list(operands), reads, tuple(named[label] for label in output))

@@ -1,16 +1,18 @@
 """Sums, extremes, counts and norms, of all entries or along axes."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse.linalg
 
-from numsparse.lazy.forms import LABELS, Formula, NotCompiledError, Work, cast, listed, require, require_dense, summed
+from numsparse.lazy.forms import LABELS, Formula, NoGainError, Work, cast, listed, require, require_dense, summed
 from numsparse.lazy.kinds import Kind, Value
-from numsparse.lazy.operations import RULES, rule
+from numsparse.lazy.tables import RULES, rule, rules
 
 Axis = int | tuple[int, ...] | None
+_EXTREMES = {name: name for name in ("max", "min", "argmax", "argmin", "any", "all", "prod")}
+_REDUCERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_REDUCERS |= {"any": np.logical_or, "all": np.logical_and}
 
 
 def _reduction(result: Kind, a: Kind, axis: Axis, spell: Callable[[list[str]], str], **traits: Value) -> Formula:
@@ -44,6 +46,7 @@ def _mean(result: Kind, a: Kind, axis: Axis = None, dtype: object = None, *, kee
     return _reduction(result, a, axis, spell)
 
 
+@rules(_EXTREMES | {getattr(np, name): name for name in _EXTREMES} | {np.amax: "max", np.amin: "min"})
 def _extreme(
     name: str, result: Kind, a: Kind, axis: Axis = None, *, keepdims: bool = False, explicit: bool = False
 ) -> Formula:
@@ -51,22 +54,14 @@ def _extreme(
     require(a.dtype.kind != "c", "it orders complex numbers")
     is_value = name in ("max", "min", "prod")
     text = cast("{0}", a, result.dtype) if is_value else "{0}"
-    return _reduction(result, a, axis, lambda inner: f"ns.{name}({text}, over={listed(inner)})", hides_nan=not is_value)
+    traits = {"hides_nan": not is_value, "needs_finite": name.startswith("arg") and bool(a.format)}
+    return _reduction(result, a, axis, lambda inner: f"ns.{name}({text}, over={listed(inner)})", **traits)
 
 
-for _name in ("max", "min", "argmax", "argmin", "any", "all", "prod"):
-    rule(_name, getattr(np, _name))(functools.partial(_extreme, _name))
-RULES.update({np.amax: RULES["max"], np.amin: RULES["min"]})
-
-
+@rules({ufunc.reduce: name for name, ufunc in _REDUCERS.items()})
 def _by_ufunc(name: str, result: Kind, a: Kind, axis: Axis = 0, *, keepdims: bool = False) -> Formula:
     require_dense(a)
     return RULES[name](result, a, axis)
-
-
-_UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
-_UFUNCS |= {"any": np.logical_or, "all": np.logical_and}
-RULES.update({ufunc.reduce: functools.partial(_by_ufunc, name) for name, ufunc in _UFUNCS.items()})
 
 
 def _count(result: Kind, a: Kind, axis: Axis, test: str, **traits: Value) -> Formula:
@@ -95,11 +90,12 @@ def nnz(matrix: Value) -> int:
 @rule(nnz, "getnnz")
 def _stored(result: Kind, a: Kind, axis: Axis = None) -> Formula:
     if a.untidy or a.format == "dia":
-        raise NotCompiledError("it counts repeated entries, or zeros on a diagonal", is_gap=False)
+        raise NoGainError("it counts repeated entries, or zeros on a diagonal")
     is_known = axis is None or (a.format, axis) in (("csr", 1), ("csc", 0))
     return _count(result, a, axis, "ns.stored({0})", reads_pattern=True, only_fused=is_known)
 
 
+@rules({np.linalg.norm: False, scipy.sparse.linalg.norm: True})
 def _norm(
     is_sparse: bool, result: Kind, a: Kind, ord: object = None, axis: Axis = None, keepdims: bool = False
 ) -> Formula:
@@ -118,7 +114,3 @@ def _norm(
         return f"ns.max(ns.sum(abs({value}), over={{{along}}}), over={{{across}}})"
 
     return _reduction(result, a, axis, spell, is_dot=not result.ndim and ord in (None, "fro", 2))
-
-
-rule(np.linalg.norm)(functools.partial(_norm, False))
-rule(scipy.sparse.linalg.norm)(functools.partial(_norm, True))
