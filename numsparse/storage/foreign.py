@@ -1,8 +1,10 @@
 """Operands from pandas, pydata/sparse and PyTorch. A library is only looked at if the user has imported it."""
 
+from __future__ import annotations
+
 import math
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from numsparse.formats.format import CSC, CSR
 from numsparse.storage.checking import canonical
 from numsparse.storage.packed import Packed, entries
 from numsparse.storage.scipy_formats import compressed_rows, coordinate_list
+
+if TYPE_CHECKING:
+    import torch
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:
@@ -48,28 +53,46 @@ def _from_pydata(array: Any, name: str) -> Packed | np.ndarray:
     return coordinate_list(shape, list(listed.coords), listed.data, name)
 
 
-def _from_torch(tensor: Any, name: str) -> Packed | np.ndarray:
+def is_torch(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
+def require_cpu(tensor: torch.Tensor, name: str) -> None:
+    if not tensor.is_cpu:
+        raise TypeError(f"{name} is on the {tensor.device.type} device, but kernels run on the CPU; pass {name}.cpu()")
+
+
+def torch_array(tensor: torch.Tensor, name: str) -> np.ndarray:
+    """A dense tensor's elements, in place unless they are bfloat16 or lazily conjugated."""
+    try:
+        return (tensor.float() if tensor.dtype == sys.modules["torch"].bfloat16 else tensor).numpy(force=True)
+    except (TypeError, RuntimeError):
+        raise TypeError(f"{name} has dtype {tensor.dtype}; pass {name}.to(torch.float32)") from None
+
+
+def torch_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The index tensors of a COO, CSR or CSC tensor, and then its values."""
+    if tensor.is_sparse:
+        return tensor._indices(), tensor._values()
+    if tensor.layout == sys.modules["torch"].sparse_csr:
+        return tensor.crow_indices(), tensor.col_indices(), tensor.values()
+    return tensor.ccol_indices(), tensor.row_indices(), tensor.values()
+
+
+def from_torch(tensor: torch.Tensor, name: str) -> Packed | np.ndarray:
     torch = sys.modules["torch"]
-    if tensor.device.type != "cpu":
-        raise TypeError(f"{name} is on the {tensor.device.type} device; pass {name}.cpu()")
+    require_cpu(tensor, name)
     if tensor.requires_grad:
-        raise TypeError(f"{name} requires gradients, which kernels don't compute; pass {name}.detach()")
-
-    def array(part: Any) -> np.ndarray:
-        try:
-            return (part.float() if part.dtype == torch.bfloat16 else part).resolve_conj().resolve_neg().numpy()
-        except (TypeError, RuntimeError):
-            raise TypeError(f"{name} has dtype {tensor.dtype}; pass {name}.to(torch.float32)") from None
-
+        raise TypeError(f"{name} requires gradients; call the kernel through ns.to_torch, or pass {name}.detach()")
     shape = tuple(tensor.shape)
     if tensor.layout == torch.strided:
-        return array(tensor)
+        return torch_array(tensor, name)
     if tensor.layout == torch.sparse_coo and shape and not tensor.dense_dim():
-        return coordinate_list(shape, list(array(tensor._indices())), array(tensor._values()), name)
+        coords, values = (torch_array(part, name) for part in torch_parts(tensor))
+        return coordinate_list(shape, list(coords), values, name)
     if len(shape) == 2 and (format := {torch.sparse_csr: CSR, torch.sparse_csc: CSC}.get(tensor.layout)):
-        pos = tensor.crow_indices() if format is CSR else tensor.ccol_indices()
-        crd = tensor.col_indices() if format is CSR else tensor.row_indices()
-        return compressed_rows(format, shape, array(pos), array(crd), array(tensor.values()), name)
+        pos, crd, values = (torch_array(part, name) for part in torch_parts(tensor))
+        return compressed_rows(format, shape, pos, crd, values, name)
     raise TypeError(f"{name} has a block, batch or hybrid layout; pass a sparse COO, CSR or CSC tensor without them")
 
 
@@ -106,8 +129,8 @@ def from_foreign(value: object, name: str) -> object:
     """A sparse operand of another library as `Packed`, a dense one as an ndarray, anything else unchanged."""
     if _is_instance(value, "sparse", "SparseArray"):
         return _from_pydata(value, name)
-    if _is_instance(value, "torch", "Tensor"):
-        return _from_torch(value, name)
+    if is_torch(value):
+        return from_torch(value, name)
     is_table = _is_instance(value, "pandas", "DataFrame", "Series", "Index")
     if is_table or _is_instance(value, "pandas.api.extensions", "ExtensionArray"):
         return _from_pandas(value, name)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import EllipsisType
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +16,7 @@ from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
 from numsparse.storage.checking import converted
-from numsparse.storage.foreign import from_foreign
+from numsparse.storage.foreign import from_foreign, is_torch, require_cpu, torch_array
 from numsparse.storage.packed import Packed, Slice, convert, dense_array, entries
 from numsparse.storage.scipy_formats import (
     MOST_EMPTY_ROWS,
@@ -26,6 +27,9 @@ from numsparse.storage.scipy_formats import (
     suits_loops,
     to_scipy,
 )
+
+if TYPE_CHECKING:
+    import torch
 
 PICKLE_VERSION = 1
 
@@ -85,6 +89,28 @@ class Tensor:
             format = self.format
         return to_scipy(convert(self.packed, format), format.host)
 
+    def with_values(self, values: object) -> Tensor:
+        """This pattern with other values, in storage order. Neither is copied, so later writes to `values` show.
+
+        With a torch tensor as values, gradients reach it through `ns.to_torch`.
+        """
+        pattern = self._pattern()
+        if pattern.view:
+            raise TypeError("a view has no storage order of its own; take the view afterwards: T.with_values(v)[...]")
+        if is_torch(values):
+            return TorchValued(pattern, values)
+        if sp.issparse(values) or isinstance(values, Tensor):
+            raise TypeError("values must be a dense array, such as the .data of a SciPy array")
+        array = plain_array(values, "values")
+        _require_one_each(pattern, array.shape)
+        return Tensor(pattern._replace(values=value_array(array, "values").view()))
+
+    def _pattern(self) -> Packed:
+        return self.packed
+
+    def _viewed(self, shape: tuple[int, ...], view: tuple[Slice, ...]) -> Tensor:
+        return Tensor(self.packed._replace(shape=shape, view=view))
+
     def __getitem__(self, key: slice | EllipsisType | tuple[slice | EllipsisType, ...]) -> Tensor:
         parts: list = list(key) if isinstance(key, tuple) else [key]
         gap = next((n for n, part in enumerate(parts) if part is Ellipsis), len(parts))
@@ -100,7 +126,7 @@ class Tensor:
             stride = old.stride * kept.step if len(kept) > 1 else 1
             shape.append(len(kept))
             view.append(Slice(old.extent, old.offset + old.stride * kept.start if kept else 0, stride))
-        return Tensor(self.packed._replace(shape=tuple(shape), view=tuple(view)))
+        return self._viewed(tuple(shape), tuple(view))
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         raise TypeError("a Tensor is not made dense silently; call toarray()")
@@ -120,6 +146,59 @@ class Tensor:
         return _restore_tensor, (PICKLE_VERSION, self.format, whole.shape, data, self.shape, view)
 
 
+def _require_one_each(pattern: Packed, shape: tuple[int, ...]) -> None:
+    if shape != pattern.values.shape:
+        each = "place, zeros that pad it included" if pattern.format.has_fill else "stored entry"
+        needed = f"{pattern.values.shape}: one for each {each}"
+        raise ShapeError(f"values has shape {shape}, but this {pattern.format} tensor needs {needed}")
+
+
+class TorchValued(Tensor):
+    """A pattern whose values are those that the torch tensor `source` has at the time."""
+
+    __slots__ = ("pattern", "source")
+
+    def __init__(self, pattern: Packed, source: torch.Tensor) -> None:
+        self.pattern, self.source = pattern, source
+        self.require_fitting()
+
+    def require_fitting(self) -> None:
+        """Checked at each use, as a module's `to` changes its parameters in place."""
+        require_cpu(self.source, "values")
+        if self.source.layout != sys.modules["torch"].strided:
+            raise TypeError("values must be a dense tensor, such as the .values() of a sparse one")
+        _require_one_each(self.pattern, tuple(self.source.shape))
+
+    @property
+    def packed(self) -> Packed:  # type: ignore[override]
+        self.require_fitting()
+        values = value_array(torch_array(self.source, "values"), "values")
+        values.flags.writeable = False
+        return self.pattern._replace(values=values)
+
+    @property
+    def probed(self) -> None:  # type: ignore[override]
+        raise TypeError("compiled code can't follow a Tensor's torch values; pass T.with_values(w.detach().numpy())")
+
+    def _pattern(self) -> Packed:
+        return self.pattern
+
+    def _viewed(self, shape: tuple[int, ...], view: tuple[Slice, ...]) -> Tensor:
+        return TorchValued(self.pattern._replace(shape=shape, view=view), self.source)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Numbers say where each value lay, should loading lay the pattern out differently.
+        numbered = Tensor(self.pattern._replace(values=np.arange(1, len(self.pattern.values) + 1)))
+        return _restore_torch_valued, (numbered, self.source)
+
+
+def _restore_torch_valued(numbered: Tensor, source: torch.Tensor) -> Tensor:
+    numbers = numbered.packed.values
+    if np.any((numbers != 0) & (numbers != np.arange(1, len(numbers) + 1))):
+        raise FormatError(f"this {numbered.format} tensor is now stored in another order than its torch values")
+    return TorchValued(numbered.packed, source)
+
+
 def _restore_tensor(version: int, *state: Any) -> Tensor:
     if version != PICKLE_VERSION:
         raise FormatError(f"this tensor was pickled in format {version}, by a newer numsparse; upgrade to read it")
@@ -131,6 +210,9 @@ def _restore_tensor(version: int, *state: Any) -> Tensor:
 
 def as_packed_view(value: object, name: str) -> Packed:
     """Any operand in the format that it is held in, sharing its memory where that is safe."""
+    if isinstance(value, TorchValued) and value.source.requires_grad:
+        cure = "call the kernel through ns.to_torch, or give with_values their detach()"
+        raise TypeError(f"{name} has values that require gradients; {cure}")
     if isinstance(value, Tensor):
         return value.packed
     if sp.issparse(value):
