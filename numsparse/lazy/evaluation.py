@@ -9,19 +9,22 @@ import numpy as np
 
 from numsparse.errors import Location
 from numsparse.kernel import Kernel
-from numsparse.lazy.forms import Form, Work
+from numsparse.lazy.estimates import Estimate, are_large
+from numsparse.lazy.forms import Work
 from numsparse.lazy.fusion import VIEW, Stage, stages
 from numsparse.lazy.graphs import Entry, Graph, graph_of
 from numsparse.lazy.kernels import is_finite, kernel_of, least_magnitude
 from numsparse.lazy.kinds import NUMBERS, PYTHON_NUMBERS, SPARSE, Value
+from numsparse.lazy.memory import Matrix
 from numsparse.lazy.nodes import Node
-from numsparse.lazy.sizes import is_large
 from numsparse.lazy.tidiness import without_flags
 from numsparse.lazy.writing import Source, kernel_source
 
 # To what a kernel takes. A NumPy number has had its say in the dtypes already.
 _CONVERSIONS: dict[type, Callable[..., Value]] = dict.fromkeys(NUMBERS - PYTHON_NUMBERS, np.generic.item)
 _CONVERSIONS[np.matrix] = np.asarray
+_UNSORTED = (Work.PRODUCT, Work.GATHER)
+_ALONE = "alone, it is as fast in SciPy as on so few threads"
 
 
 class Log(Protocol):
@@ -47,10 +50,11 @@ def _is_finite(value: Value) -> bool:
     return is_finite(np.ravel(value.data if type(value) in SPARSE else value, "K"))
 
 
-def _is_quick_in_scipy(form: Form) -> bool:
-    """Whether a sparse operation on few entries takes SciPy less time than a kernel's call."""
-    work = form.formula.work
-    return work in (Work.FREE, Work.GATHER) or (work is Work.PRODUCT and form.result.ndim == 1)
+def _sort_as_promised(node: Node) -> None:
+    """The nodes that read it were recorded for a tidy matrix, and SciPy's products and gathers are not."""
+    if node.kind.format in ("csr", "csc") and not node.kind.untidy and node.form.formula.work in _UNSORTED:
+        node.value.sort_indices()
+        without_flags(node.value)
 
 
 class _Step:
@@ -58,31 +62,24 @@ class _Step:
         self.graph, self.stage, self.last_read = graph, stage, last_read
         self.source = None if stage.reason else kernel_source(graph, stage, exact=False)
         forms = {position: entry.form for position in stage.fused if (entry := graph.entries[position])}
-        sparse = {position: form for position, form in forms.items() if not form.is_dense}
-        self.gathers = [position for position, form in sparse.items() if form.formula.work is Work.GATHER]
-        self.always_gains = any(not _is_quick_in_scipy(form) for form in sparse.values())
+        self.estimate = Estimate(forms)
 
     @functools.cached_property
     def exact_source(self) -> Source:
         return kernel_source(self.graph, self.stage, exact=True)
 
-    def gains(self, items: list[Value]) -> bool:
-        """Whether its kernel is likely to save more than it costs to record and call."""
-        if not self.source or self.always_gains:
-            return bool(self.source)
-        share = 1.0
-        for position in self.gathers:
-            share *= math.prod(items[position].shape) / math.prod(items[position].operands[0].shape)
-        values = [_value(items[position]) for position in self.source.parameters]
-        entries = [value.data.size * share for value in values if type(value) in SPARSE]
-        return items[self.stage.position].is_large or is_large(sum(entries))
+    def matrices(self, items: list[Value]) -> list[Matrix]:
+        values = [_value(items[position]) for position in self.source.parameters] if self.source else []
+        return [value for value in values if type(value) in SPARSE]
 
     def run(self, items: list[Value], target: Target | None, log: Log | None) -> None:
-        node = items[self.stage.position]
-        if not self.source:
+        node, source = items[self.stage.position], self.source
+        if not source:
             self._outside(self.stage.reason, items, target, log)
-        elif not self.source.finite or all(_is_finite(_value(items[position])) for position in self.source.finite):
-            node.value = self._compiled(self.source, items, target, log)
+        elif node is items[-1] and node.uses == 1 and self.estimate.lacks_threads() and are_large(self.matrices(items)):
+            self._outside(_ALONE, items, target, log)
+        elif not source.finite or all(_is_finite(_value(items[position])) for position in source.finite):
+            node.value = self._compiled(source, items, target, log)
         else:
             self._outside("SciPy has its own way with a NaN or infinity here", items, target, log)
         node.drop_operands()
@@ -97,6 +94,8 @@ class _Step:
                 run = target.update if target and position == self.stage.position else node.form.run
                 node.value = run(*map(_value, node.operands))
                 node.drop_operands()
+                if reason is not _ALONE:
+                    _sort_as_promised(node)
                 if log and reason is not VIEW:
                     log.ran_outside(node, reason)
             if position in self.last_read:
@@ -161,11 +160,15 @@ def _steps(plain: tuple[tuple, tuple[int, ...]]) -> list[_Step]:
     return [_Step(graph, stage, tuple(position for position in last if last[position] is stage)) for stage in found]
 
 
-def evaluate(node: Node, log: Log | None, target: Target | None = None) -> bool:
-    """Give a node its value, and those that later code can still use theirs. Whether a kernel was worth its call."""
+def evaluate(node: Node, log: Log | None, target: Target | None, weighs: bool) -> bool:
+    """Give a node its value, and those that later code can still use theirs.
+
+    If it `weighs`, it tells whether a kernel was worth its call.
+    """
     graph, items = graph_of(node)
     steps, gains = _steps(graph), False
     for step in steps:
-        gains = gains or step.gains(items)
+        if weighs and step.source and not gains:
+            gains = step.estimate.gains(items, step.matrices(items))
         step.run(items, target if step is steps[-1] else None, log)
     return gains

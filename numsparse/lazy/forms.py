@@ -72,6 +72,7 @@ class Formula:
     reads_pattern: bool = False
     samples: tuple[int, ...] = ()  # the operands of which only a few places are read
     only_fused: bool = False  # alone, it is as fast without a kernel
+    least_threads: int = 1  # with fewer, a kernel for it alone loses to SciPy on many entries
     is_dot: bool = False  # NumPy leaves it to BLAS
     never_fused: bool = False  # NumPy has it in lanes, and kernels don't
     admits: Callable[[Sequence[Value]], object] | None = None  # whether it holds for the numbers among the operands

@@ -102,6 +102,10 @@ def _needless(entries: list[Entry]) -> str:
     if all(entry.form.is_dense for entry in entries):
         gains = len(working) > 1 or any(form.formula.is_dot for form in working)
         return "" if gains and any(entry.is_large for entry in entries) else _DENSE
+    sparse = [kind for entry in entries for kind in entry.form.operands if kind.format]
+    is_banded = all(kind.format == "dia" for kind in sparse) and not all(kind.diagonal for kind in sparse)
+    if is_banded and entries[0].form.result.format:
+        return "SciPy works on whole diagonals"
     return "it only copies or counts" if all(entry.form.formula.only_fused for entry in entries) else ""
 
 

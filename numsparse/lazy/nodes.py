@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from numsparse.errors import Location
+from numsparse.lazy.estimates import is_large, wakes_blas
 from numsparse.lazy.forms import Form
 from numsparse.lazy.kinds import NUMBERS, Shape, Value
-from numsparse.lazy.sizes import is_large, wakes_blas
 
 _DEEPEST = 16
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from numsparse.calls.recent import Recent
 from numsparse.errors import caller_location
+from numsparse.lazy.estimates import is_large, wakes_blas
 from numsparse.lazy.forms import Form, NoGainError, NotCompiledError, SpecimenError, new_form
 from numsparse.lazy.kinds import ARRAYS, NUMBERS, Kind, Value, kind_of
 from numsparse.lazy.nodes import Node
 from numsparse.lazy.recording import StandIn, current, real
-from numsparse.lazy.sizes import is_large, wakes_blas
 from numsparse.lazy.tables import BY_LITERAL, BY_VALUE, ELEMENTWISE, RULES, Operation, has_out, name_of, perform
 
 # Numbers for these parameters are part of the formula. All others are parameters of the kernel.

@@ -11,7 +11,7 @@ from numsparse.lazy.memory import buffers, overlaps
 from numsparse.lazy.nodes import Node
 from numsparse.lazy.tidiness import doubt
 
-_IDLE_STEPS = 4
+_IDLE = 6  # steps that compute nothing; one that computes without gain counts as three
 
 
 class StandIn:
@@ -72,17 +72,18 @@ def is_array(value: Value) -> bool:
 class Recording:
     """`held` has the node of each stand-in that may be without a value. Nothing is recorded once `is_stopped`."""
 
-    __slots__ = ("gains", "held", "is_stopped", "log", "loops", "package", "strict")
+    __slots__ = ("evaluations", "gains", "held", "is_stopped", "log", "loops", "package", "strict")
 
     def __init__(self, package: str, strict: bool, log: Log | None) -> None:
         self.package, self.strict, self.log = package, strict, log
         self.held: dict[int, Node] = {}
         self.is_stopped = False
-        self.gains = 0  # evaluations in which a kernel was worth its call
-        self.loops: dict[object, tuple[int, int]] = {}  # the gains at a loop's last step, and its steps without one
+        self.evaluations = self.gains = 0  # the evaluations in which a kernel was worth its call are gains
+        self.loops: dict[object, tuple[int, int, int]] = {}  # those counts at a loop's last step, and its idleness
 
     def evaluate(self, node: Node, target: Target | None = None) -> None:
-        self.gains += evaluate(node, self.log, target)
+        self.evaluations += 1
+        self.gains += evaluate(node, self.log, target, bool(self.loops))
 
     def compute(self, wanted: Callable[[Node], object] | None = None) -> None:
         """Compute what later code can still use, or some of it. Older values go first, for newer ones to reuse."""
@@ -106,13 +107,13 @@ class Recording:
 
     def is_idle(self, loop: object) -> bool:
         """Whether hooks have only slowed the last steps of a loop. If so, everything is computed."""
-        gains, steps = self.loops.get(loop, (-1, 0))
-        steps = steps + 1 if gains == self.gains else 0
-        self.loops[loop] = self.gains, steps
-        if steps < _IDLE_STEPS or self.strict or any(node.spreads and node.is_pending for node in self.held.values()):
+        evaluations, gains, idleness = self.loops.get(loop, (0, -1, 0))
+        idleness = idleness + (1 if evaluations == self.evaluations else 3) if gains == self.gains else 0
+        self.loops[loop] = self.evaluations, self.gains, idleness
+        if idleness < _IDLE or self.strict or any(node.spreads and node.is_pending for node in self.held.values()):
             return False
         self.compute()
-        self.runs_outside("the rest of the loop", NoGainError("its steps are too small for a kernel to gain"))
+        self.runs_outside("the rest of the loop", NoGainError("no kernel gains on its steps"))
         return True
 
     def runs_outside(self, what: str, cause: NotCompiledError) -> None:

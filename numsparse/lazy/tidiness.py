@@ -5,17 +5,18 @@ must leave no such flag that the plain one would not.
 """
 
 import copy
+import functools
 import weakref
 
 import numpy as np
 
 from numsparse.lazy.memory import Matrix
 
-_tidy: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()  # index arrays, by their ids
+_tidy: dict[int, weakref.ref[np.ndarray]] = {}  # index arrays by their ids, while they live
 
 
 def _indices(matrix: Matrix) -> tuple[np.ndarray, ...]:
-    return matrix.coords if matrix.format == "coo" else (matrix.indptr, matrix.indices)
+    return matrix.__dict__.get("coords") or (matrix.indptr, matrix.indices)
 
 
 def is_tidy(matrix: Matrix) -> bool:
@@ -32,7 +33,7 @@ def is_tidy(matrix: Matrix) -> bool:
 
 def _remember(indices: tuple[np.ndarray, ...]) -> None:
     for array in indices:
-        _tidy[id(array)] = array
+        _tidy[id(array)] = weakref.ref(array, functools.partial(_tidy.pop, id(array)))
 
 
 def without_flags(result: Matrix) -> None:

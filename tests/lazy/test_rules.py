@@ -7,6 +7,7 @@ from support import random_programs
 from support.random_programs import all_large, assert_same, function_of, operands
 
 import numsparse as ns
+from numsparse.lazy import estimates
 
 COMPILED = """
 A @ x | x @ A | A.dot(U) | A.T @ B | A + B | A - 2 * B | A / 3 | A > B | A != 0 | A.multiply(B)
@@ -16,6 +17,7 @@ A.mean(axis=1) | A.max(axis=1) | A.min() | A.argmax(axis=1) | A.count_nonzero() 
 A.diagonal(1) | A.trace() | sp.diags_array(x) @ A | sp.eye_array(6) - A | sp.tril(A, -1) | sp.triu(A)
 A.tocsc() | (A + B).toarray() | A[1:5, ::2]
 A[::-1] | A[rows] | A[:, rows] | A[x > 0.5] | A[:, x > 0.5] | A[np.ix_(rows, rows)] | A.nonzero()
+A[A > 0] | A.toarray(order="F") | sp.diags([x], [0]) @ A
 np.where(A @ x > 0, x, -1) | np.einsum("ik,ik->i", U, U) + 1 | np.add.reduce(A @ U) | (x[A.indices] * A.data).sum()
 C = A + B; C.data[C.data < 0] = 0; C.eliminate_zeros(); C | C = A.tocoo(); (U[C.row] * U[C.col]).sum(axis=1)
 A.data = 2 * A.data + 1; A | y += A @ x; y | (A @ x) / (np.diff(A.indptr) + 1)
@@ -24,7 +26,8 @@ A.data = 2 * A.data + 1; A | y += A @ x; y | (A @ x) / (np.diff(A.indptr) + 1)
 
 @pytest.mark.parametrize("family", [sp.csr_array, sp.csr_matrix])
 @pytest.mark.parametrize("body", COMPILED.strip().replace("\n", " | ").split(" | "))
-def test_an_operation_becomes_a_kernel(body, family):
+def test_an_operation_becomes_a_kernel(body, family, monkeypatch):
+    monkeypatch.setattr(estimates, "thread_count", lambda: 8)
     with all_large():
         assert assert_same(function_of(body), strict=True, **operands(family)).kernels
 
@@ -44,6 +47,18 @@ def test_a_chain_is_fused_and_a_shared_value_is_computed_once(body, count):
     explanation = assert_same(function_of(body))
     assert sum(kernel.calls for kernel in explanation.kernels) == count
     assert not explanation.outside
+
+
+@pytest.mark.parametrize("body", ["A[:, rows]", "2 * A", "A.T.tocsr()", "sp.linalg.norm(A)"])
+def test_a_lone_operation_that_needs_threads_stays_in_scipy(body, monkeypatch):
+    monkeypatch.setattr(estimates, "thread_count", lambda: 1)
+    with all_large():
+        assert not assert_same(function_of(body), strict=True).kernels
+
+
+def test_a_matrix_from_scipy_is_in_the_order_of_those_made_from_it():
+    body = "C = (A != 0)[:, rows]; D = C * np.float32(2); sp.csr_array((D.data * C.indices, D.indices, D.indptr))"
+    assert_same(function_of(body))
 
 
 def test_a_dense_product_stays_in_blas():

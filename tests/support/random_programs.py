@@ -17,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
-from numsparse.lazy import sizes
+from numsparse.lazy import estimates
 from support.unjitted import unjitted
 
 # S: sparse, D: dense matrix, V: vector, A: any of them, C: number, X: axis, I: index array, L: slice, T: dtype.
@@ -35,6 +35,7 @@ sp.tril(S); sp.triu(S, 1); sp.tril(S, k=-1, format="csr"); sp.diags_array(V * 1.
 S @ sp.diags_array(V * 1.0); S + sp.eye_array(S.shape[0]); sp.identity(S.shape[0], format="csr") - S
 sp.diags_array(V * 1.0) - S; sp.eye(S.shape[0], dtype=T) @ S; sp.diags_array(V * 1.0, format="csr").power(2) @ V
 S[I]; S[:, I]; S[I][:, I]; S[I, I]; S[np.ix_(I, I)]; S[L]; S[L, L]; S[:, L]; S[I, L]; S[V > 0]; S[:, V > 0]; S[V > 0, :]; S[1]; S[:, -1]; S[1, 0]
+S[S > 0]; S.getrow(1); S.getcol(-1); S.toarray(order="F"); sp.diags([V * 1.0], [0]) @ S; np.where(V > 0)[0]
 sp.hstack([S, S]); (S @ S).multiply(S); (S * 50).sum(axis=X); (V * 50).sum(); (S * 0.5).astype(T); S.multiply(D @ D.T); S.multiply(D @ D); (S @ S.T).diagonal(); (D @ D.T)[I, I]
 V + V; V * V; V - C; C * V; D + V; D * D; D * V[:, None]; D @ V; V @ V; D @ D.T; D.T @ D; V[:, None] - V; np.outer(V, V); D.dot(V)
 np.maximum(V, C); np.minimum(D, V); np.where(V > 0, V, C); np.where(D, 1, D); np.clip(D, -1, 2); V > V; D == C; V // 2; D % 3
@@ -183,8 +184,8 @@ def assert_alike(found, expected):
 
 
 def all_large():
-    """Let tiny dense arrays be fused as large ones are."""
-    return mock.patch.object(sizes, "LARGE", 1)
+    """Let tiny arrays be treated as large ones are."""
+    return mock.patch.object(estimates, "LARGE", 1)
 
 
 def check(program, jitted=False):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from numsparse import algebra
-from numsparse.lazy.forms import LABELS, Formula, Subscripts, Work, cast, require, require_dense
+from numsparse.lazy.forms import LABELS, Formula, NoGainError, Subscripts, Work, cast, require, require_dense
 from numsparse.lazy.kinds import PYTHON_NUMBERS, Kind, Value
 from numsparse.lazy.operations import kind_and_operand, record
 from numsparse.lazy.rules.products import product
@@ -121,8 +121,16 @@ def _elementwise(ufunc: np.ufunc, result: Kind, *operands: Kind, copy: bool = Tr
         reads_pattern=reads_pattern,
         samples=tuple(n for n in range(2) if row is algebra.MULTIPLY and operands[1 - n].format),
         never_fused=not sparse and row.cost >= algebra.LOG.cost and row.name not in _IN_LANES,
+        least_threads=_least_threads(row, sparse, bool(numbers)),
         admits=_all_of(tests),
     )
+
+
+def _least_threads(row: algebra.Operation, sparse: list[Kind], has_number: bool) -> int:
+    """SciPy merges rows without sorting them first, and scales a matrix without checking its indices."""
+    if len(sparse) == 2 and any(kind.untidy and kind.format != "coo" for kind in sparse):
+        return 4
+    return 2 if has_number and row in (algebra.MULTIPLY, algebra.DIVIDE) else 1
 
 
 def _keeps_zero(ufunc: np.ufunc, zeros: list[int | None], number: complex) -> bool:
@@ -183,6 +191,13 @@ def _power_by_literal(operation: Operation, base: Value, *rest: Value) -> Value:
 
 def _exactly(position: int, kind: Kind, dtype: np.dtype) -> str:
     return cast(f"{{{position}}}", kind, dtype) if kind.ndim else f"ns.cast({{{position}}}, np.{dtype.name})"
+
+
+@by_value(np.where)
+def _where_or_places(operation: Operation, *args: Value, **kwargs: Value) -> Value:
+    if len(args) == 1:
+        raise NoGainError  # it is `np.nonzero`
+    return record(operation, *args, **kwargs)
 
 
 @rule(np.where)

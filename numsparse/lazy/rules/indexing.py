@@ -1,16 +1,17 @@
 """Slices, index arrays and Boolean masks."""
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
+from numsparse.lazy.estimates import is_large
 from numsparse.lazy.forms import LABELS, Formula, NoGainError, NotCompiledError, Work
 from numsparse.lazy.kernels import renumber
-from numsparse.lazy.kinds import Kind, Shape, Value
+from numsparse.lazy.kinds import Kind, Shape, Value, kind_of
 from numsparse.lazy.nodes import Node
 from numsparse.lazy.operations import kind_and_operand, record
 from numsparse.lazy.recording import real
-from numsparse.lazy.sizes import is_large
 from numsparse.lazy.tables import Operation, by_value, rule
 from numsparse.lazy.tidiness import without_flags
 
@@ -61,7 +62,9 @@ def _take(result: Kind, a: Kind, key: Key, *parts: Kind) -> Formula:
     is_points = key == (_ARRAY, _ARRAY)
     axes = [""] * (is_points and a.is_matrix) + axes
     work = Work.GATHER if parts else Work.FREE
-    return Formula("{0}", tuple(axes), (tuple(read), *reads), work, lengths=tuple(lengths), samples=(0,) * is_points)
+    formula = Formula("{0}", tuple(axes), (tuple(read), *reads), work, lengths=tuple(lengths), samples=(0,) * is_points)
+    gathers_within = a.format and a.ndim == 2 and not is_points and key[a.format == "csr"] == _ARRAY
+    return replace(formula, least_threads=2) if gathers_within else formula
 
 
 def masked(matrix: Value, mask: np.ndarray) -> Value:
@@ -124,6 +127,14 @@ def _is_mesh(items: list[Value]) -> bool:
     return is_pair and items[0].shape[1:] == (1,) and items[1].shape[:-1] in ((), (1,))
 
 
+@by_value("getrow", "getcol")
+def _fibre(method: Operation, matrix: Value, *args: Value, **kwargs: Value) -> Value:
+    kind, place = kind_and_operand(matrix)[0], real(args[0]) if len(args) == 1 and not kwargs else None
+    if not (kind and kind.format == "csr" and isinstance(place, int | np.integer)):
+        raise NotCompiledError("it is given no CSR matrix and integer")
+    return _subscript(method, matrix, place if method == "getrow" else (slice(None), place))
+
+
 @by_value(operator.getitem)
 def _subscript(operation: Operation, array: Value, index: Value) -> Value:
     kind, operand = kind_and_operand(array)
@@ -137,6 +148,8 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
         rows = items[0] if items and type(items[0]) is np.ndarray else ()
         if not is_large(np.size(rows) * operand.size / len(operand)):
             raise NoGainError
+    if kind.format and (mask := kind_of(index)) and mask.format and mask.dtype == bool and index.shape == operand.shape:
+        items = list(index.nonzero())
     if kind.format and _is_mesh(items):
         return _subscript(operation, _subscript(operation, array, items[0][:, 0]), (slice(None), items[1].ravel()))
     if _masks_fibres(kind, operand.shape, items):

@@ -42,7 +42,8 @@ def product(result: Kind, first: Kind, second: Kind) -> Formula:
     if result.ndim > len(axes):  # np.matrix makes a row of a vector
         axes = ("", *axes)
     formula = _contraction(result, [first, second], reads, axes)
-    return replace(formula, is_dot=not axes and result.is_inexact)
+    streams = result.ndim == 1 and "coo" in (first.format, second.format)
+    return replace(formula, is_dot=not axes and result.is_inexact, least_threads=2 if streams else 1)
 
 
 @rule(np.matmul, np.dot)

@@ -34,7 +34,7 @@ def _total(result: Kind, a: Kind, inner: list[str]) -> str:
 
 @rule(np.sum, "sum")
 def _sum(result: Kind, a: Kind, axis: Axis = None, dtype: object = None, *, keepdims: bool = False) -> Formula:
-    return _reduction(result, a, axis, lambda inner: _total(result, a, inner))
+    return _reduction(result, a, axis, lambda inner: _total(result, a, inner), least_threads=1 if result.ndim else 2)
 
 
 @rule(np.mean, "mean")
@@ -113,4 +113,5 @@ def _norm(
         along, across = inner if ord == 1 else inner[::-1]
         return f"ns.max(ns.sum(abs({value}), over={{{along}}}), over={{{across}}})"
 
-    return _reduction(result, a, axis, spell, is_dot=not result.ndim and ord in (None, "fro", 2))
+    is_dot = not result.ndim and ord in (None, "fro", 2)
+    return _reduction(result, a, axis, spell, is_dot=is_dot, least_threads=8 if is_dot else 1)

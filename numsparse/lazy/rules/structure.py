@@ -33,10 +33,21 @@ def _same_values(result: Kind, a: Kind) -> Formula:
     if result.format and not a.format:
         text = f"ns.select({text}, {{0}} != 0)"
     work = Work.FREE if is_same or (a.diagonal and result.format) else Work.MAP
-    return Formula(text, *broadcast(result, [a]), work, keeps_diagonal=True, only_fused=is_same)
+    threads = 2 if {a.format, result.format} == {"csr", "csc"} else 1
+    return Formula(text, *broadcast(result, [a]), work, keeps_diagonal=True, only_fused=is_same, least_threads=threads)
 
 
-@rule("tocsr", "tocsc", "tocoo", "todia", "toarray", "todense", "copy", "asfptype", np.copy, as_array)
+@rule("toarray", "todense")
+def _densified(result: Kind, a: Kind, order: str | None = None) -> Formula:
+    return _same_values(result, a)
+
+
+@by_value("tolil", "todok", "tobsr", *SPARSE.keys() - _CLASSES)
+def _to_other_format(operation: Operation, *args: Value, **kwargs: Value) -> Value:
+    raise NoGainError("it builds a matrix in a format that kernels don't give")
+
+
+@rule("tocsr", "tocsc", "tocoo", "todia", "copy", "asfptype", np.copy, as_array)
 def _converted(result: Kind, a: Kind, copy: bool = False) -> Formula:
     return _same_values(result, a)
 
@@ -116,6 +127,16 @@ def _diags(
     value = cast("{0}", diagonals, result.dtype)
     text = f"ns.select({value}, {{a}} == {{b}})"
     return Formula(text, ("a", "b"), (("a",),), Work.FREE, on_diagonal=value, drops_zeros=True, lengths=(("b", 0),))
+
+
+@by_value(sp.diags_array, sp.diags)
+def _from_diagonals(make: Operation, *args: Value, **kwargs: Value) -> Value:
+    if args and type(args[0]) in (list, tuple):
+        offsets = args[1] if args[1:] else kwargs.get("offsets")
+        if not (len(args[0]) == 1 and type(args[0][0]) is np.ndarray and type(offsets) is list and offsets == [0]):
+            raise NoGainError("it builds a matrix from its parts")
+        args, kwargs = ((args[0][0], 0, *args[2:]), kwargs) if args[1:] else ((args[0][0],), kwargs | {"offsets": 0})
+    return record(make, *args, **kwargs)
 
 
 def identity(make: Callable[..., Value], size: int, dtype: object, format: str | None) -> Value:
