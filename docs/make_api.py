@@ -20,7 +20,8 @@ SECTIONS = {
     "Plain SciPy functions": "jit Jitted",
     "Formats and tensors": "Format tensor Tensor foreach read write",
     "Inside a kernel": "where select stored filled unary binary cast bitcast size pad let elementwise",
-    "Reductions": "sum prod max min any all argmax argmin reduce topk",
+    "Reductions": "sum prod max min any all argmax argmin mean var softmax logsumexp reduce topk",
+    "PyTorch": "to_torch",
     "Tuning and the cache": "compare tune clear_cache",
     "Errors and warnings": "KernelError ShapeError FormatError EfficiencyWarning",
 }

@@ -234,6 +234,7 @@ FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0, keeps_zero=True, 
 # Typing replaces these by their first operand.
 GRADIENT = _row(_same, name="gradient", derivative=(*_PASSES, None))  # in the dtype of the second, which it is for
 DETACH = _row(_same, name="detach")  # no gradient passes through it
+WEAK = _row(_same, name="weak")  # a count that adapts to its partner's dtype, as a Python number does
 
 FINITE = _row(_same, name="finite", keeps_zero=True)  # its operand, which stops the call unless it is finite
 # Reductions that give a place. FIRST is the lowest that is present, and its loops end there.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch.autograd.function import FunctionCtx
 
@@ -58,11 +59,15 @@ class _Node(torch.autograd.Function):
             wanted = tuple([number for number, needed in enumerate(ctx.needs_input_grad[1:]) if needed])
             operands: list[Operand] = list(zip(ctx.saved_tensors, call.held, strict=True))
             last = call.function.positional
-            operands[last:last] = [(cotangents[number], call.patterns[number]) for number in used]
+            operands[last:last] = [(_dense(cotangents[number]), call.patterns[number]) for number in used]
             found = call.function.backward(wanted, used).apply(operands, call.sizes)
             for number, (values, pattern) in zip(wanted, found, strict=True):
                 gradients[number] = _in_storage_order(values, pattern, call.held[number])
         return None, *gradients
+
+
+def _dense(cotangent: torch.Tensor) -> torch.Tensor:
+    return cotangent.to_dense() if cotangent.is_sparse else cotangent  # as from an embedding with sparse=True
 
 
 def _in_storage_order(gradient: torch.Tensor, pattern: Pattern, operand: object) -> torch.Tensor:
@@ -91,7 +96,7 @@ def _narrow_dtype(operands: Sequence[Operand]) -> torch.dtype | None:
     floats = [dtype for dtype in found if dtype.is_floating_point]
     if len(floats) != 1 or floats[0] not in _HALVES:
         return None
-    others = (held for values, held in operands if values is None and getattr(held, "shape", ()))
+    others = [held for values, held in operands if values is None and not np.isscalar(held)]
     return None if any(getattr(held, "dtype", None) == "float32" for held in others) else floats[0]
 
 

@@ -5,6 +5,7 @@ Torch's own constructors would do, but that their backward passes go through a d
 
 from __future__ import annotations
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from numsparse.storage.foreign import from_torch, torch_parts
 from numsparse.storage.packed import Packed, entries, pack
 from numsparse.storage.scipy_formats import coordinate_list
 
+_Gradients = tuple[torch.Tensor | None, ...]
 _LAYOUTS = {CSR.layout: (CSR, torch.sparse_csr), CSC.layout: (CSC, torch.sparse_csc)}
 
 
@@ -32,12 +34,13 @@ class _Structure(NamedTuple):
 class _ValuesOf(torch.autograd.Function):
     @staticmethod
     def forward(ctx: FunctionCtx, tensor: torch.Tensor, structure: _Structure) -> torch.Tensor:
-        ctx.structure = structure
+        ctx.structure, ctx.readers = structure, ()
         return torch_parts(tensor.detach())[-1].detach()
 
     @staticmethod
     def backward(ctx: FunctionCtx, cotangent: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return _Assembled.apply(cotangent, ctx.structure), None
+        gradient = _Assembled.apply(cotangent, ctx.structure)
+        return gradient.to_sparse_coo() if len(ctx.readers) > 1 else gradient, None
 
 
 class _Assembled(torch.autograd.Function):
@@ -54,9 +57,7 @@ class _Assembled(torch.autograd.Function):
     @staticmethod
     @torch.compiler.disable
     def backward(ctx: FunctionCtx, cotangent: torch.Tensor) -> tuple[torch.Tensor, None]:
-        if cotangent.layout in (torch.sparse_bsr, torch.sparse_bsc):
-            cotangent = cotangent.to_sparse_coo()
-        if cotangent.layout != torch.strided and cotangent.dense_dim():
+        if cotangent.is_sparse and cotangent.dense_dim():
             cotangent = cotangent.to_dense()
         return realigned(*taken_apart(cotangent, "the cotangent"), ctx.structure.pattern), None
 
@@ -74,7 +75,30 @@ def taken_apart(tensor: torch.Tensor, name: str) -> tuple[torch.Tensor, Pattern]
     if tensor.layout == torch.sparse_coo and not tensor.is_coalesced():  # its gradient has each entry once
         check_structure(pattern, name)
         return taken_apart(tensor.coalesce(), name)
-    return _ValuesOf.apply(tensor, _Structure(tensor.layout, tuple(indices), pattern)), pattern
+    values = _ValuesOf.apply(tensor, _Structure(tensor.layout, tuple(indices), pattern))
+    if tensor.layout == torch.sparse_csc:
+        _mend_accumulation(tensor, values.grad_fn)
+    return values, pattern
+
+
+def _mend_accumulation(tensor: torch.Tensor, reader: torch.autograd.graph.Node) -> None:
+    """Torch can't add CSC gradients, so several readers give COO; nor store one in `.grad`, so a hook does that.
+
+    All of this lives only as long as the graph.
+    """
+    source = reader.next_functions[0][0]
+    readers = source.metadata.setdefault("numsparse", weakref.WeakSet())
+
+    def accumulate(gradients: _Gradients) -> _Gradients:
+        if (new := gradients[0]) is not None:
+            total = new.clone() if tensor.grad is None else tensor.grad.to_sparse_coo() + new.to_sparse_coo()
+            tensor.grad = total.to_sparse_csc()
+        return (None,)
+
+    if tensor.is_leaf and not readers:
+        source.register_prehook(accumulate)
+    readers.add(reader)
+    reader.readers = readers
 
 
 def _shared(array: np.ndarray) -> torch.Tensor:

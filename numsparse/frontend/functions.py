@@ -64,7 +64,7 @@ def _refuse_builtin_use(name: str, arguments: Sequence[object]) -> None:
     raise KernelError(f"{fault}, and reduces one expression over indices; for several, {choices(cure)}")
 
 
-def _over_indices(function: Callable[Arguments, Traced]) -> Callable[Arguments, Any]:
+def over_indices(function: Callable[Arguments, Traced]) -> Callable[Arguments, Any]:
     """Make a reduction say what to write when it is called like NumPy's or Python's."""
     name = function.__name__
 
@@ -186,21 +186,26 @@ def binary(first: object, second: object, overlap: object = None, left: object =
     return where(stored(first), where(stored(second), both, only_first), where(stored(second), only_second, 0))
 
 
+def bound_indices(value: object, over: object) -> tuple[IndexVar, ...]:
+    """The indices that `over=` names."""
+    listed = over if isinstance(over, tuple | list) else (over,)
+    bound = expr_of(value).free if over is None else tuple(map(_index, listed))
+    if len(set(bound)) < len(bound):
+        raise KernelError("over= names an index twice")
+    return bound
+
+
 def _reduce(
     operation: algebra.Operation, value: object, over: object, where: object, initial: object, dtype: np.dtype = UNTYPED
 ) -> Traced:
-    body = expr_of(value)
-    listed = over if isinstance(over, tuple | list) else (over,)
-    bound = body.free if over is None else tuple(map(_index, listed))
-    if len(set(bound)) < len(bound):
-        raise KernelError("over= names an index twice")
+    body, bound = expr_of(value), bound_indices(value, over)
     mask, start = (None if part is None else expr_of(part) for part in (where, initial))
     if start and set(start.free) & set(bound):
         raise KernelError("initial= can't use an index that is reduced over")
     return Traced(Reduce(operation, body, bound, mask, start, dtype))
 
 
-@_over_indices
+@over_indices
 def sum(
     value: object, over: object = None, *, where: object = None, initial: object = None, dtype: DTypeLike | None = None
 ) -> Any:
@@ -214,7 +219,7 @@ def _reduction(operation: algebra.Operation, name: str, doc: str) -> Callable[..
 
     reduction.__name__ = reduction.__qualname__ = name
     reduction.__doc__ = f"{doc} Absent points count as zeros, unless `where` leaves them out."
-    return _over_indices(reduction)
+    return over_indices(reduction)
 
 
 prod = _reduction(algebra.MULTIPLY, "prod", "The product over `over`.")
@@ -226,7 +231,7 @@ argmax = _reduction(algebra.ARGMAX, "argmax", "The first place of the largest va
 argmin = _reduction(algebra.ARGMIN, "argmin", "The first place of the smallest value; flat over several indices.")
 
 
-@_over_indices
+@over_indices
 def reduce(
     function: Callable, value: object, over: object = None, identity: object = None, *, where: object = None
 ) -> Any:
@@ -245,7 +250,7 @@ def reduce(
     return _reduce(operation, value, over, where, identity)
 
 
-@_over_indices
+@over_indices
 def topk(value: object, count: object, over: object) -> Any:
     """The `count` largest entries along `over` that are not absent; ties go to the lower index."""
     limit = expr_of(count)

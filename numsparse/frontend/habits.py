@@ -13,8 +13,9 @@ from numsparse.notation.show import choices, pasteable, show_indices
 
 USUAL_INDICES = "ijklmnpqrstuvwxyz"
 # Each is a sum of this, over the same axes.
-_SUMMANDS = {"count_nonzero": "{} != 0", "nnz": "ns.stored({})", "getnnz": "ns.stored({})", "mean": "{}"}
-WITH_AXES = {"sum", "prod", "max", "min", "amax", "amin", "any", "all", "argmax", "argmin", *_SUMMANDS}
+_SUMMANDS = {"count_nonzero": "{} != 0", "nnz": "ns.stored({})", "getnnz": "ns.stored({})"}
+_COMPOSITES = ("mean", "var", "softmax", "logsumexp")
+WITH_AXES = {"sum", "prod", "max", "min", "amax", "amin", "any", "all", "argmax", "argmin", *_COMPOSITES, *_SUMMANDS}
 METHODS = {*WITH_AXES, "multiply", "maximum", "minimum", "dot"} - {"nnz"}
 _BITWISE = (algebra.AND, algebra.OR, algebra.XOR, algebra.INVERT)
 _LOGICAL = (algebra.LOGICAL_AND, algebra.LOGICAL_OR, algebra.LOGICAL_XOR, algebra.LOGICAL_NOT)
@@ -26,7 +27,8 @@ ADVICE = {
         "A[j, i] in one annotated [i, j], and A.T @ x is ns.sum(A * x[i], over=i)",
         "dot matmul": "write a matrix product with subscripts, as in A[i, k] * B[k, j]",
         "diagonal": "repeat the index that it should run along, as in A[i, i] or A[j, j]",
-        "mean": "divide a sum by ns.size(j), or by a count; with where=, a mean of nothing may be absent and not NaN",
+        "mean": "use ns.mean(e, over=j); with where=, a mean of nothing may be absent and not NaN",
+        "var std": "use ns.var(e, over=j), and np.sqrt of it for the standard deviation",
         "power": "use **, which applies to absent entries too",
         "clip": "use np.clip",
         "toarray todense copy": "leave it out, as the result's annotation decides its format",
@@ -54,8 +56,7 @@ def reduction(name: str, expr: Expr, over: tuple[IndexVar, ...], options: str = 
     text, rest = pasteable(expr), f", over={show_indices(over)}{options}"
     if name not in _SUMMANDS:
         return f"ns.{name.replace('am', 'm')}({text}{rest})"
-    total = f"ns.sum({_SUMMANDS[name].format(text if isinstance(expr, Access) else f'({text})')}{rest})"
-    return f"({total}{''.join(f' / ns.size({index.name})' for index in over)})" if name == "mean" else total
+    return f"ns.sum({_SUMMANDS[name].format(text if isinstance(expr, Access) else f'({text})')}{rest})"
 
 
 def spelling(name: str, expr: Expr, arguments: Sequence[object], keywords: Mapping[str, object]) -> str | None:
@@ -64,7 +65,8 @@ def spelling(name: str, expr: Expr, arguments: Sequence[object], keywords: Mappi
     over = indices_at(expr, keywords.get("axis", first))
     options = {key: value for key, value in keywords.items() if key not in ("axis", "keepdims") and value is not None}
     if name in WITH_AXES and over and len(arguments) < 2:
-        taken = () if name in _SUMMANDS else ("where", "initial")
+        # With where=, ns.mean and ns.var of nothing may be absent, and NumPy's are NaN.
+        taken = {"mean": (), "var": ("ddof",)}.get(name, () if name in _SUMMANDS else ("where", "initial"))
         texts = [f", {key}={pasteable(e)}" for key, e in options.items() if key in taken and isinstance(e, Expr)]
         return reduction(name, expr, over, "".join(texts)) if len(texts) == len(options) else None
     if name == "norm" and over and not arguments and not options:

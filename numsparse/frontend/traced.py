@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
@@ -129,7 +130,7 @@ def habit_error(
             return expr_of(item) if isinstance(item, Traced) or (is_operand and is_number(item)) else item
 
         operands = [plain(argument, name not in habits.WITH_AXES) for argument in arguments]
-        named = {key: plain(argument, key in ("initial", "where")) for key, argument in keywords.items()}
+        named = {key: plain(argument, key in ("initial", "where", "ddof")) for key, argument in keywords.items()}
         if found := habits.spelling(name, value.example, operands, named):
             return KernelError(f"{fault}; {choices(found)}")
     if name in habits.ADVICE:
@@ -143,7 +144,7 @@ def habit_error(
 class Traced:
     """An expression in index notation. Operators and NumPy's ufuncs build larger ones."""
 
-    numpy_functions: ClassVar[dict[object, Callable[..., Traced]]] = {}  # filled by `functions.py`
+    numpy_functions: ClassVar[dict[object, Callable[..., Traced]]] = {}  # filled by `functions.py` and `composites.py`
 
     def __init__(self, expr: Expr, fixed_sizes: tuple[tuple[str, int], ...] = ()) -> None:
         if expr.depth > MAX_DEPTH:
@@ -250,6 +251,8 @@ class Traced:
             raise habit_error(fault, reduction_name(operation), operands[0], (), keywords)
         if method != "__call__" or options:
             raise KernelError(f"call np.{ufunc.__name__} with operands alone; see ns.reduce, ns.where and ns.cast")
+        if ufunc is getattr(sys.modules.get("scipy.special"), "expit", None):  # which is slow to import
+            return self.numpy_functions["scipy.special.expit"](*operands)
         if operation is None:
             raise KernelError(
                 f"{ufunc.__name__} is not available in kernels; write out its formula with NumPy's ufuncs, here or "

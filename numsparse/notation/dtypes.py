@@ -112,6 +112,9 @@ class Typing:
 
     def _typed(self, node: Expr) -> Expr:
         match node:
+            case Apply(algebra.WEAK, (value,)):
+                self._weak.add(node)
+                return self.visit(value)
             case Apply(algebra.DETACH, (value,)):
                 return self.visit(value)
             case Apply(algebra.GRADIENT, (value, operand)):

@@ -14,6 +14,7 @@ from numsparse.notation.origin import origin_of
 _LONGEST = 400
 _LONGEST_ARGUMENT = 120
 _LONGEST_TO_PASTE = 4000
+_UNWRITTEN = (FILL, algebra.DETACH, algebra.WEAK)  # each has its operand's value
 _REDUCTIONS = {ADD: "sum", MULTIPLY: "prod", MAXIMUM: "max", MINIMUM: "min", LOGICAL_OR: "any", LOGICAL_AND: "all"}
 
 
@@ -62,7 +63,7 @@ def _read(name: str, subscripts: tuple[e.Affine, ...], shown: Callable[[e.Expr],
 
 def _show_apply(node: e.Apply, texts: dict[e.Expr, str]) -> str:
     symbol = _symbol(node)
-    if node.operation in (CAST, FILL):
+    if node.operation in (CAST, *_UNWRITTEN):
         inner = node.operands[0]
         return f"({texts[inner]})" if _symbol(inner) else texts[inner]
     if not symbol:
@@ -132,7 +133,7 @@ def _written_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
         case e.Apply(algebra.POWER, (e.Const() as base, _)) if texts[base].startswith("-"):
             return _show_apply(node, texts | {base: f"({texts[base]})"})
         case e.Apply(operation):
-            is_numpys = not (_symbol(node) or operation.function or operation == FILL)
+            is_numpys = not (_symbol(node) or operation.function or operation in _UNWRITTEN)
             return "np." * is_numpys + _show_apply(node, texts)
         case e.Reduce():
             return _written_reduction(node, texts)

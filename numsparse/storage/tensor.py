@@ -160,7 +160,8 @@ class TorchValued(Tensor):
 
     def __init__(self, pattern: Packed, source: torch.Tensor) -> None:
         self.pattern, self.source = pattern, source
-        self.require_fitting()
+        if not sys.modules["torch"].compiler.is_compiling():  # which would take our arrays for its own
+            self.require_fitting()
 
     def require_fitting(self) -> None:
         """Checked at each use, as a module's `to` changes its parameters in place."""
