@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy import ndimage
 
 import numsparse as ns
-from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels, programs
+from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels, layers, programs
 from bench.data import banded
 from bench.jobs_scipy import Array, Matrix
 from bench.measure import OURS, SCIPY, Case, Way, busy_process, unchanged
@@ -209,6 +209,12 @@ def _programs() -> Iterator[Case]:
         yield from (Case("programs", title, source, _from_positive(operands), ways, _projected) for source in sources)
 
 
+def _training() -> Iterator[Case]:
+    """`layers.py` makes their ways, which need torch."""
+    sources = _matrices("cage11 email-Enron usroads")
+    yield from (Case("training", title, source, positive, {}) for title in layers.LAYERS for source in sources)
+
+
 def _banded() -> Iterator[Case]:
     sizes = [f"banded/{10**power}" for power in (6, 7, 8)]
     huge = ["banded/40000000"]  # half a gigabyte, far more than a processor's caches hold
@@ -278,6 +284,7 @@ CASES = [
     *_contention(),
     *_formulas(),
     *_programs(),
+    *_training(),
     *_banded(),
     *_convolutions(),
     *_files(),

@@ -40,6 +40,7 @@ SECTIONS = {
     "contention": Section(sections.contention, cases_of("contention")),
     "formulas": Section(sections.formulas, cases_of("formulas")),
     "programs": Section(sections.programs, cases_of("programs")),
+    "training": Section(sections.training, cases_of("training")),
     "peers": Section(sections.peers, cases_of("race")),
     "bandwidth": Section(sections.bandwidth, cases_of("bandwidth")),
     "scaling": Section(sections.scaling, cases_of("scaling")),
@@ -122,7 +123,7 @@ def main() -> int:
     parser = new_parser("report", __doc__)
     parser.set_defaults(threads=min(2, numba.config.NUMBA_NUM_THREADS))
     parser.add_argument("--page", type=Path, help="write this copy of docs/performance.md alone, even with --quick")
-    about = "With none named, all run but --jobs and --convolution, and --peers only if all peers are installed."
+    about = "With none named, all run but --jobs and --convolution, and those that need a library that is missing."
     group = parser.add_argument_group("sections", about)
     for name, section in SECTIONS.items():
         group.add_argument(f"--{name}", action="store_true", help=section.measure.__doc__)
@@ -133,6 +134,9 @@ def main() -> int:
         if missing := [name for name, peer in PEERS.items() if not peer.versions()]:
             print(f"The peers section is left as it is. Not installed: {', '.join(missing)}.")
             names.remove("peers")
+        if "torch.sparse" in missing:
+            print("So is the training section, which needs torch.")
+            names.remove("training")
     return run(parser, options, {name: SECTIONS[name].cases for name in names})
 
 

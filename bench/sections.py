@@ -6,6 +6,7 @@ import functools
 import itertools
 import shutil
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import numsparse as ns
-from bench import kernels
+from bench import kernels, layers
 from bench.cases import CASES, METHODS, PACKED
 from bench.isolated import isolated
 from bench.measure import OURS, SCIPY, Case, Settings, first_calls, on_threads, peak_bytes, seconds_once
@@ -26,6 +27,7 @@ from bench.programs import recording_only
 from bench.publish import markdown_table, threads_text
 from numsparse.storage.tensor import as_packed_view
 from numsparse.tuning import chart
+from numsparse.tuning.agreement import difference
 from numsparse.tuning.timing import show_seconds, time_calls
 
 CHART = "performance.svg"
@@ -159,6 +161,38 @@ def programs(cases: list[Case], settings: Settings) -> Findings:
         f"and at most {max(shares)[0]:.2f} ({max(shares)[1]}). "
         f"Recording an operation takes {show_seconds(recording.best / (4 * steps))}.\n"
     )
+    return found
+
+
+def training(cases: list[Case], settings: Settings) -> Findings:
+    """Forward and backward passes of graph layers against the fastest of torch's own ways."""
+    import torch  # only this section needs it
+
+    found = Findings()
+
+    def against_torch(case: Case) -> tuple[str, float, str]:
+        label = settings.data.label(case.source)
+        ours, theirs = layers.steps(layers.LAYERS[case.title], case.operands(settings.data.load(case.source)))
+        for name, step in theirs.items():
+            if wrong := difference(ours(), step()):
+                raise RuntimeError(f"{case.title} on {label} differs from torch's {name}: {wrong}")
+        own, *others = (timing.best for timing in time_calls([ours, *theirs.values()], settings.seconds(0.3)))
+        best, way = min(zip(others, theirs, strict=True))
+        if best < own:
+            found.losses.append(f"{case.title} on {label} is faster with torch's `{way}`.")
+        return label, best / own, way
+
+    def row(title: str, own: list[Case]) -> list[str]:
+        labels, ratios, ways = zip(*map(against_torch, own), strict=True)
+        each = ", ".join(f"{label} {ratio:.2f}" for label, ratio in zip(labels, ratios, strict=True))
+        return [title, f"{geometric_mean(ratios):.2f}", ", ".join(f"`{way}`" for way in dict.fromkeys(ways)), each]
+
+    torch.set_num_threads(settings.threads)
+    header = ["Layer", threads_text(settings.threads), "Torch's fastest way", "Each graph"]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support")
+        found.text = markdown_table(header, itertools.starmap(row, _by_title(cases).items()))
+    found.text += f"\nTorch is version {torch.__version__}.\n"
     return found
 
 

@@ -14,8 +14,11 @@ from numsparse.autograd.patterns import Pattern, realigned
 from numsparse.autograd.sparse_tensors import put_together
 from numsparse.calls.caller import naming
 from numsparse.kernel import Kernel, _ValueAndGradients
+from numsparse.runtime.threads import openmp
+from numsparse.runtime.threads.count import limits
 from numsparse.storage.packed import Packed
 
+_HAS_OPENMP = torch.backends.openmp.is_available() and openmp.link_to(torch._C.__file__)
 _HALVES = (torch.float16, torch.bfloat16)
 Result = tuple[torch.Tensor, Pattern]
 
@@ -36,7 +39,11 @@ class _Call:
         named = {own.name: value for own, value in zip(parameters[last:], arguments[last:], strict=True)}
         if self.sizes:
             named["sizes"] = self.sizes
-        found = Kernel.__call__(kernel, *arguments[:last], **named)  # which nests no tuples
+        limits.openmp_threads = torch.get_num_threads() if _HAS_OPENMP else 0
+        try:
+            found = Kernel.__call__(kernel, *arguments[:last], **named)  # which nests no tuples
+        finally:
+            limits.openmp_threads = 0
         values, self.patterns = zip(*map(result_of, found if kernel.program.returns_tuple else [found]), strict=True)
         return values
 

@@ -138,7 +138,8 @@ def test_a_sparse_result_feeds_kernels_and_torch(format, layout):
     assert result.layout == layout
     assert_close(result, D**2)
     slope = 2 * torch.tensor(D)
-    uses = [(spmm(result, X) + spmm(result, X), 2 * X.sum(1)), (result.to_dense() * WEIGHTS, WEIGHTS), (result.values(), 1)]
+    twice = spmm(result, X) + spmm(result, X)
+    uses = [(twice, 2 * X.sum(1)), (result.to_dense() * WEIGHTS, WEIGHTS), (result.values(), 1)]
     for use, factor in uses:
         assert_close(torch.autograd.grad(use.sum(), w, retain_graph=True)[0], (slope * factor)[MASK])
 

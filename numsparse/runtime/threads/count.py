@@ -12,6 +12,7 @@ from numsparse.runtime.threads.numba_threads import start_numba_threads
 class _Limits(threading.local):
     is_serial = False  # for callers that are themselves one of many workers
     seconds_left = math.inf  # once long calls have used these, they raise TimeoutError between batches
+    openmp_threads = 0  # those of the library that is calling, on which a team runs if they are enough
 
 
 limits = _Limits()

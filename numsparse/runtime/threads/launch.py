@@ -5,7 +5,7 @@ import time
 from numsparse.runtime.jit.body import Body, SharedBody
 from numsparse.runtime.jit.entry import FIRST, LAST, RUNNER
 from numsparse.runtime.status import ERRORS
-from numsparse.runtime.threads import pool
+from numsparse.runtime.threads import openmp, pool
 from numsparse.runtime.threads.count import limits
 from numsparse.runtime.threads.interrupts import watching_for_interrupts
 from numsparse.runtime.threads.numba_threads import prange_runner
@@ -17,6 +17,8 @@ _ALONE: tuple[object, ...] = (SOLO.schedule,)
 
 def runner_of(team: Team) -> int:
     """The address of the function that runs a team's workers side by side."""
+    if team.workers <= limits.openmp_threads and (runner := openmp.runner()):
+        return runner
     return (team.uses_prange and prange_runner()) or pool.runner_for(team.workers)
 
 

@@ -55,7 +55,11 @@ def _prange_address() -> int:
     return compat.c_address(compile_cached(_run_workers, signature, key, parallel=True, no_cfunc_wrapper=False))
 
 
+def may_use_openmp() -> bool:
+    """OpenMP hangs or kills a forked child if any library has used it in the parent."""
+    return os.getpid() == _unforked_pid
+
+
 def prange_runner() -> int:
     """The address of the one `prange` loop that all kernels share, or 0 where that is not safe to run."""
-    # OpenMP hangs or kills a forked child if any library has used it in the parent.
-    return _prange_address() if os.getpid() == _unforked_pid else 0
+    return _prange_address() if may_use_openmp() else 0

@@ -38,7 +38,7 @@ def _word(value: Word) -> ir.Value:
     return WORD(value) if isinstance(value, int) else value
 
 
-class _Thread(ir.IRBuilder):
+class ThreadCode(ir.IRBuilder):
     """Builds what one thread does. All use of the state is atomic, and `update` gives what the word held before."""
 
     def __init__(self, function: ir.Function) -> None:
@@ -137,7 +137,7 @@ class _Thread(ir.IRBuilder):
 def define_runner(module: ir.Module) -> ir.Function:
     """`(task, frame, workers)` calls `task(frame, worker)` once for each worker."""
     function = ir.Function(module, RUNNER_TYPE, "numsparse_run_workers")
-    code, (task, frame, workers) = _Thread(function), function.args
+    code, (task, frame, workers) = ThreadCode(function), function.args
     with code.if_else(code.holds(code.update("xchg", BUSY, 1), "!=", 0)) as (taken, free):
         with taken, cgutils.for_range(code, workers) as loop:
             code.run(task, frame, loop.index)
@@ -159,7 +159,7 @@ def define_runner(module: ir.Module) -> ir.Function:
 def define_helper(module: ir.Module) -> ir.Function:
     """`(helper)` is the whole life of a helper thread."""
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD]), "numsparse_help")
-    code, (helper,) = _Thread(function), function.args
+    code, (helper,) = ThreadCode(function), function.args
     with code.repeat(lambda: cgutils.true_bit):
         code.update("xchg", IDLE, 1, helper)
         with code.if_then(code.holds(code.read(TICKETS), ">", 0)):  # a launch came before this helper was idle
