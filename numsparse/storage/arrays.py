@@ -58,6 +58,8 @@ def _non_array(data: Any) -> type | None:
 
 def plain_array(data: object, name: str) -> np.ndarray:
     """An ndarray of no subclass, or TypeError."""
+    if type(data) is np.ndarray:
+        return data
     if kind := _non_array(data):
         what = "is" if type(data) is kind else "holds"
         cure = f"{name}.X" if hasattr(data, "X") else "one NumPy or SciPy array"

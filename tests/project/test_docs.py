@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These pages hold many small kernels, and compiling each would take most of the suite's time.
-INTERPRETED = {"language.md", "from-scipy.md"}
+INTERPRETED = {"language.md", "from-scipy.md", "pytorch.md"}
 
 
 def python_blocks(page):
@@ -37,6 +37,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    if any("import torch" in block for block in python_blocks(page)):
+        pytest.importorskip("torch")
     module = types.ModuleType(f"page_{page.stem.replace('-', '_')}")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     monkeypatch.chdir(tmp_path)

@@ -39,5 +39,7 @@ def test_a_notebook_is_saved_after_one_clean_run(path):
 @each_notebook
 def test_a_notebook_runs(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
+    if any("import torch" in cell.source for cell in code_cells(notebook)):
+        pytest.importorskip("torch")
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert not complaints(notebook)
