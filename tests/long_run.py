@@ -1,6 +1,6 @@
 """The long run of the random tests: `python tests/long_run.py [--jitted] [--first SEED] [--count N] [--theme T]`.
 
-With `--programs`, it draws SciPy programs for `ns.jit` in place of kernels.
+With `--gradients` it differentiates the kernels, and with `--programs` it draws SciPy programs for `ns.jit` instead.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import gc
 import sys
 import traceback
 
-from support import random_programs
+from support import random_gradients, random_programs
 from support.random_check import check
 from support.random_kernels import THEMES, draw
 
@@ -20,6 +20,7 @@ def main():
     parser.add_argument("--count", type=int, help="how many kernels must be accepted (default 20,000)")
     parser.add_argument("--theme", action="append", choices=sorted(set(THEMES)), help="draw only such kernels")
     parser.add_argument("--programs", action="store_true", help="draw SciPy programs for ns.jit")
+    parser.add_argument("--gradients", action="store_true", help="check the gradients of the kernels")
     options = parser.parse_args()
     gc.freeze()  # the collector would otherwise walk all of Numba again and again
     gc.set_threshold(200_000)
@@ -30,7 +31,8 @@ def main():
                 random_programs.check(random_programs.draw(seed), options.jitted)
                 accepted += 1
             else:
-                accepted += check(draw(seed, options.theme or THEMES), options.jitted)
+                checker = random_gradients.check if options.gradients else check
+                accepted += checker(draw(seed, options.theme or THEMES), options.jitted)
         except Exception as error:
             failed.append(seed)
             print(f"seed {seed}:", "".join(traceback.format_exception(error, limit=-2)), flush=True)

@@ -25,7 +25,7 @@ from numsparse import *
 from builtins import all, any, max, min, sum
 i, j, k, l, p, q = ns.indices("i j k l p q")
 
-@ns.elementwise
+@ns.elementwise(derivative=(lambda v, w: 1.0 * (abs(v) > 1), lambda v, w: -1.0 * (abs(v) > 1)))
 def shrink(v, w):
     if abs(v) <= 1:
         return 0.0

@@ -18,7 +18,7 @@ from numsparse.notation.program import Definition, Program
 from numsparse.notation.sizes import SizeRules
 from numsparse.transform.gradients.forward import is_plain, moved
 from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
-from numsparse.transform.gradients.sharing import stored_if_worthwhile
+from numsparse.transform.gradients.sharing import shared_cotangent
 
 
 def _summed(value: Expr, over: Iterable[IndexVar]) -> Expr:
@@ -80,7 +80,7 @@ class Backward:
                 self._leaves[node.tensor if isinstance(node, Access) else node].append((node, total))
                 continue
             if sum(map(self._varies, varying_children(node))) > 1:
-                total = stored_if_worthwhile(total, node)
+                total = shared_cotangent(total, node)
             for child, value, over in cotangents_of_children(node, total, self._varies):
                 add(child, value, (*node.free, *over))
 

@@ -13,6 +13,7 @@ from numsparse.notation.origin import argument_axis
 from numsparse.notation.program import Definition, Parameter, Program
 from numsparse.transform.gradients.backward import Backward
 from numsparse.transform.gradients.forward import prepared
+from numsparse.transform.gradients.sharing import on_pattern, without_merges
 
 Names = str | Sequence[str]
 
@@ -35,12 +36,13 @@ def _chosen(program: Program, wrt: Names) -> list[Parameter]:
 def _gradient(parameter: Parameter, backward: Backward) -> Definition:
     if not (parameter.tensor and parameter.format):
         own = Param(parameter.name)
-        return Definition(Scalar, (), Apply(algebra.GRADIENT, (backward.of_scalar(own) or Const(0.0), own)))
+        total = without_merges(backward.of_scalar(own) or Const(0.0))
+        return Definition(Scalar, (), Apply(algebra.GRADIENT, (total, own)))
     read, found = backward.of_tensor(parameter.tensor)
     value: Expr = found or Const(0.0)
     if not parameter.format.is_dense:  # an entry that nothing depends on is a stored zero
-        value = e.Select(Apply(algebra.FILL, (value,)), e.Stored(read))
-    return Definition(parameter.format, read.free, Apply(algebra.GRADIENT, (value, read)))
+        value = on_pattern(value, read)
+    return Definition(parameter.format, read.free, Apply(algebra.GRADIENT, (without_merges(value), read)))
 
 
 def _differentiated(program: Program, wrt: Names, cotangents: Sequence[Expr], with_value: bool = False) -> Program:

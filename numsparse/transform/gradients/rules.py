@@ -12,6 +12,7 @@ from numsparse.frontend import functions as ns
 from numsparse.frontend.traced import Traced, apply, expr_of
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Apply, Const, Expr, IndexVar, Reduce, Select, Where
+from numsparse.transform.gradients.sharing import shared_extreme
 
 _COUNT = np.float32  # it widens no float, and the sum has 64 bits inside
 _NEAR = 8  # units in the last place
@@ -64,8 +65,9 @@ def _rounds_alike(expr: Expr) -> bool:
 class _Reduction:
     """Its points are the body at each place that counts, and `initial`."""
 
-    def __init__(self, node: Reduce) -> None:
-        self.node, self.result = node, Traced(node)
+    def __init__(self, node: Reduce, cotangent: Expr) -> None:
+        self.node, self.g = node, Traced(cotangent)
+        self.result = Traced(shared_extreme(node, cotangent) if node.operation.idempotent else node)
 
     def reduced(self, operation: algebra.Operation, of_point: Callable[[Symbol], Symbol]) -> Symbol:
         node = self.node
@@ -98,8 +100,8 @@ class _Reduction:
         nonzero = ns.where(value == 0, rest, rest / value)
         return nonzero * ns.where(others == 0, 1, ns.select(zero - own_zero, others == 1))
 
-    def cotangent(self, g: Symbol, point: Expr) -> Symbol:
-        operation, value = self.node.operation, Traced(point)
+    def cotangent(self, point: Expr) -> Symbol:
+        operation, g, value = self.node.operation, self.g, Traced(point)
         if operation.idempotent:
             return ns.select(g / self.count(self.is_extreme), self.is_extreme(value))
         if operation == algebra.MULTIPLY:
@@ -115,18 +117,17 @@ def cotangents_of_children(
     """Each wanted child, its cotangent, and the indices that this has besides those of the node."""
     if isinstance(node, Apply | Reduce) and (fault := _lacks_derivative(node)):
         raise KernelError(fault)
-    g = Traced(cotangent)
     match node:
         case Apply(operation, operands):
             for operand, slope in zip(operands, operation.derivative, strict=True):
                 if slope and is_wanted(operand):
-                    yield operand, expr_of(slope(g, Traced(node), *map(_symbol, operands))), ()
+                    yield operand, expr_of(slope(Traced(cotangent), Traced(node), *map(_symbol, operands))), ()
         case Reduce(_, body, over, where, initial):
             if is_wanted(body):
-                found = expr_of(_Reduction(node).cotangent(g, body))
+                found = expr_of(_Reduction(node, cotangent).cotangent(body))
                 yield body, Select(found, where) if where else found, over
             if initial and is_wanted(initial):
-                yield initial, expr_of(_Reduction(node).cotangent(g, initial)), ()
+                yield initial, expr_of(_Reduction(node, cotangent).cotangent(initial)), ()
         case Where(condition, yes, no):
             yield yes, Select(cotangent, condition), ()
             yield no, Select(cotangent, Apply(algebra.LOGICAL_NOT, (condition,))), ()
