@@ -21,16 +21,6 @@ ROW_BOUNDS = (0.0, *(2 ** (power + 0.5) for power in range(-64, 64)))  # of the 
 _WIDEST = 128  # up to here, a class is planned for its bound, as widths tend to be powers of two
 
 
-def size_classes(rules: SizeRules) -> dict[str, str]:
-    """For each index and axis, the first index that must have its size."""
-    names = [*rules.names, *(dim.name for tensor in rules.program.tensors for dim in tensor.dims)]
-    leader = {name: name for name in names}
-    for read in rules.ties:
-        kept, dropped = sorted((leader[read.dim], leader[read.subscript.free[0].name]), key=names.index)
-        leader = {name: kept if own == dropped else own for name, own in leader.items()}
-    return leader
-
-
 def typical(program: Program, classes: Mapping[str, str]) -> Estimates:
     """Sparse axes are long, dense-only ones a few dozen wide, and windows small."""
     sizes = dict.fromkeys(classes.values(), _WIDE)

@@ -145,7 +145,7 @@ class Variants:
         self.program, self.options, self.formats = program, options, dict(options.formats)
         self.rules = SizeRules(program)
         check_options(options, self.rules)
-        self.classes = size_estimates.size_classes(self.rules)
+        self.classes = self.rules.classes
         self._typings: Recent[Hashable, tuple[Program, Typing]] = Recent()
         self._variants: Recent[Hashable, Variant] = Recent()
         self._samples = Samples()
@@ -244,7 +244,8 @@ class Variants:
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""
-        inside = [node for read in self.program.reads() for atom in read.children for node in e.nodes(atom)]
+        reads = replace(self.program, results=(*self.program.primal, *self.program.results)).reads()
+        inside = [node for read in reads for atom in read.children for node in e.nodes(atom)]
         integers = {node.tensor.name for node in inside if isinstance(node, e.Access)} | self.rules.scalars
         tensors, scalars = [], []
         for parameter in self.program.parameters:

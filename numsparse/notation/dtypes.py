@@ -95,7 +95,8 @@ class Typing:
     def program(self, program: Program) -> Program:
         """The program with every node typed."""
         parameters = tuple(replace(p, tensor=p.tensor and self.tensors[p.tensor]) for p in program.parameters)
-        return replace(program, parameters=parameters, results=tuple(map(self.definition, program.results)))
+        results, primal = (tuple(map(self.definition, own)) for own in (program.results, program.gathering_primal()))
+        return replace(program, parameters=parameters, results=results, primal=primal)
 
     def definition(self, definition: Definition) -> Definition:
         expr, format = self.visit(definition.expr), self.format_of(definition)

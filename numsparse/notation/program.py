@@ -47,7 +47,7 @@ class Program:
 
     `declared` are the reads that annotations spell out. `extents` give the sizes of result axes with compound
     subscripts, and `fixed` the sizes written as `Index(size=)`. `primal` are results that have been differentiated:
-    they are not computed, but their reads still decide the sizes.
+    they are not computed, but their reads still decide the sizes, and their gathers must be in range.
     """
 
     name: str
@@ -69,6 +69,11 @@ class Program:
         """The temporaries, each before those that read it, and then the results."""
         temporaries = distinct(temporary for result in self.results for temporary in _temporaries(result))
         return (*temporaries, *self.results)
+
+    def gathering_primal(self) -> tuple[Definition, ...]:
+        """The primal results, if there is a range to test in them."""
+        reads = replace(self, results=self.primal).reads()
+        return self.primal if any(own.gathers for read in reads for own in read.subscripts) else ()
 
     def reads(self) -> list[Access]:
         return [read for definition in self.definitions() for read in accesses(definition.expr)]

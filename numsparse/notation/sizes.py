@@ -67,6 +67,16 @@ class SizeRules:
         atoms += [node.count for node in everything if isinstance(node, e.TopK)]
         self.scalars = {node.name for atom in atoms for node in e.nodes(atom) if isinstance(node, e.Param)}
 
+    @property
+    def classes(self) -> dict[str, str]:
+        """For each index and axis, the first index that must have its size."""
+        names = [*self.names, *(dim.name for tensor in self.program.tensors for dim in tensor.dims)]
+        leader = {name: name for name in names}
+        for read in self.ties:
+            kept, dropped = sorted((leader[read.dim], leader[read.subscript.free[0].name]), key=names.index)
+            leader = {name: kept if own == dropped else own for name, own in leader.items()}
+        return leader
+
     def solve(
         self,
         shapes: Mapping[str, tuple[int, ...]],

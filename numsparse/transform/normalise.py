@@ -139,6 +139,8 @@ def reduce_to_core(program: Program, empty: Container[str], assumes_finite: bool
     """The core of a typed program, given which indices have size 0. What it assumes to be finite, it tests."""
     reducer = _Reducer(program, empty, assumes_finite)
     results = tuple(map(reducer.definition, program.results))
+    for differentiated in program.primal:
+        reducer.definition(differentiated)  # for its gathers
 
     def fills(result: Definition) -> bool:
         expr = result.expr

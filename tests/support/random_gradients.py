@@ -93,8 +93,9 @@ def check(case, jitted=False):
             kernel.reference(**arguments, sizes=sizes)
         except (ns.KernelError, ns.ShapeError, TypeError, IndexError):
             return False
+        wrt = [own.name for own in kernel.program.parameters if own.name in wrt and (own.tensor or not own.format)]
         try:
-            return bool(assert_gradients(kernel, arguments, wrt, sizes, running))
+            return bool(wrt and assert_gradients(kernel, arguments, wrt, sizes, running))
         except Exception as error:
             if isinstance(error, ns.KernelError) and "has no derivative" in str(error):
                 return False

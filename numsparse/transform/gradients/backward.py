@@ -7,7 +7,7 @@ the forward kernel prune its loops too, and a branch that was not taken gives no
 import collections
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from numsparse import algebra
 from numsparse.notation import expr as e
@@ -48,8 +48,8 @@ class Backward:
         self.declared: list[Access] = []
         self._leaves: dict[Operand | Param, list[tuple[Expr, Expr]]] = collections.defaultdict(list)
         self._varies = functools.cache(self._depends_on_wrt)
-        taken = SizeRules(program).names
-        self._fresh: Iterator[str] = (name for name in map(result_axis, itertools.count(1)) if name not in taken)
+        self._size_of = SizeRules(program).classes
+        self._fresh = (name for name in map(result_axis, itertools.count(1)) if name not in self._size_of)
 
     def _depends_on_wrt(self, node: Expr) -> bool:
         if isinstance(node, Access):
@@ -96,15 +96,13 @@ class Backward:
         else:
             whole = Access(tensor, tuple(bare(IndexVar(next(self._fresh))) for _ in tensor.dims))
             self.declared.append(whole)
-        return whole, _total([_scattered(read, value, whole.free) for read, value in found])
+        return whole, _total([_scattered(read, value, whole.free, self._size_of) for read, value in found])
 
 
-def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...]) -> Expr:
+def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_of: Mapping[str, str]) -> Expr:
     """The sum of a read's cotangents at each place of its tensor. The planner solves the equalities."""
-    if any(subscript.gathers for subscript in read.subscripts):
-        cotangent = Select(cotangent, Stored(read))  # which also refuses a subscript that is out of range
-    pairs = zip(read.subscripts, axes, strict=True)
-    kept = {} if read.padded else {subscript.bare: axis for subscript, axis in pairs if subscript.bare}
+    places = zip([subscript.bare for subscript in read.subscripts], read.tensor.dims, axes, strict=True)
+    kept = {index: axis for index, dim, axis in places if index and size_of[index.name] == size_of[dim.name]}
     for subscript, axis in zip(read.subscripts, axes, strict=True):
         if not (subscript.bare and kept.get(subscript.bare) is axis):
             cotangent = Select(cotangent, Apply(algebra.EQUAL, (axis, as_expr(subscript))))

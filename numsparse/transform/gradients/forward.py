@@ -34,8 +34,9 @@ def prepared(program: Program) -> tuple[Definition, ...]:
         if not isinstance(node, Access):
             return node
         name, subscripts = node.tensor.name, enumerate(node.subscripts)
-        # Apart from its shifted twin, the x[i] of x[i + 1] - x[i] would give i another size.
-        if any(own.bare and (name, axis, own) not in tied for axis, own in subscripts):
+        # The primal program tests the range of a gather, under conditions that may not enclose it here. And apart from
+        # its shifted twin, the x[i] of x[i + 1] - x[i] would give i another size.
+        if any(own.gathers or (own.bare and (name, axis, own) not in tied) for axis, own in subscripts):
             return replace(node, padded=True)
         if not (node.tensor.producer and is_plain(node) and counts[name] == 1):
             return node
