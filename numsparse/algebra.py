@@ -231,8 +231,9 @@ CAST = _row(_same, name="cast", cost=0, keeps_zero=True, monotone=True, derivati
 BITCAST = _row(_same, name="bitcast", cost=0)
 FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0, keeps_zero=True, derivative=_PASSES)
 
-# Typing replaces these by their first operand.
+# Typing replaces each of these by its first operand.
 GRADIENT = _row(_same, name="gradient", derivative=(*_PASSES, None))  # in the dtype of the second, which it is for
+UNFILL = _row(_same, name="unfill", derivative=_PASSES)  # absent where it is zero, though it has a slope there
 DETACH = _row(_same, name="detach")  # no gradient passes through it
 WEAK = _row(_same, name="weak")  # a count that adapts to its partner's dtype, as a Python number does
 

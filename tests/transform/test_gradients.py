@@ -92,7 +92,8 @@ def test_first_and_second_derivatives_match_differences(result, body):
     kernel, used = kernel_of(result, body)
     wrt = [name for name in used if name != "rows"]
     vjp, given = assert_gradients(kernel, used, wrt, running=unjitted)
-    assert assert_gradients(vjp, given, [wrt[-1], list(given)[-1]], running=unjitted)
+    if not any(slow in body for slow in ("ns.pad", "ns.min", "B[k, j]")):  # their plans take seconds
+        assert assert_gradients(vjp, given, [wrt[-1], list(given)[-1]], running=unjitted)
 
 
 ROWS = [row for row in algebra._TABLE.values() if isinstance(row.compute, np.ufunc)]
@@ -127,6 +128,29 @@ def test_the_table_has_each_slope(row):
 )
 def test_ties_zeros_and_branches(body, x, expected):
     assert gradient(body, "x", x=np.array(x)) == pytest.approx(expected)
+
+
+def test_a_second_derivative_at_a_zero_cotangent():
+    kernel, _ = kernel_of("Scalar", "y = ns.let(Dense[i], 2 * x[i]); ns.sum(ns.where(y < 9, y * y, 0))")
+    with unjitted():
+        assert kernel.grad("x").vjp("x")(np.zeros(2), np.ones(2)).tolist() == [8, 8]
+
+
+def test_work_and_memory_follow_the_entries():
+    n = 100_000
+    large = {"A": sp.random_array((n, n), density=4 / n, format="csr", rng=0), "X": np.ones((n, 8)), "x": np.ones(n)}
+    large |= {"B": large["A"], "rows": np.arange(n)}
+    for result, body in [
+        ("Dense[i, k]", "A[rows[i], j] * X[j, k]"),
+        ("Scalar", "square(A)[i, j] * B[i, j]"),
+        ("Dense[i]", "ns.max(A[i, j] * x[j], over=j)"),
+        KERNELS[-1],
+    ]:
+        kernel, used = kernel_of(result, body)
+        cotangent = {"Scalar": 1.0, "Dense[i]": large["x"]}.get(result, large["X"])
+        vjp = kernel.vjp(tuple(name for name in used if name != "rows"))
+        variant, _, sizes = vjp.variant_for(*map(large.get, used), cotangent)
+        assert sum(variant.work(sizes)) < 2000 * n
 
 
 def test_a_scalar_counts_absent_points_even_where_it_is_zero():

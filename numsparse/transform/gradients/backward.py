@@ -18,7 +18,7 @@ from numsparse.notation.program import Definition, Program
 from numsparse.notation.sizes import SizeRules
 from numsparse.transform.gradients.forward import is_plain, moved
 from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
-from numsparse.transform.gradients.sharing import shared_cotangent
+from numsparse.transform.gradients.sharing import of_temporary, shared_cotangent
 
 
 def _summed(value: Expr, over: Iterable[IndexVar]) -> Expr:
@@ -63,8 +63,8 @@ class Backward:
         for tensor in reversed(_temporaries(results)):
             read, found = self.of_tensor(tensor)
             if found:
-                found = found if tensor.format.is_dense else Select(found, Stored(read))
-                self._propagate(tensor.definition, moved(found, read.free, tensor.definition.axes))
+                axes = tensor.definition.axes
+                self._propagate(tensor.definition, moved(of_temporary(found, read), read.free, axes))
 
     def _propagate(self, definition: Definition, cotangent: Expr) -> None:
         parts: dict[Expr, list[Expr]] = collections.defaultdict(list)
@@ -101,6 +101,8 @@ class Backward:
 
 def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_of: Mapping[str, str]) -> Expr:
     """The sum of a read's cotangents at each place of its tensor. The planner solves the equalities."""
+    if not (read.tensor.format.is_dense or is_plain(read)):
+        cotangent = Select(cotangent, Stored(read))  # a mask at the axes would not reach the sums inside
     places = zip([subscript.bare for subscript in read.subscripts], read.tensor.dims, axes, strict=True)
     kept = {index: axis for index, dim, axis in places if index and size_of[index.name] == size_of[dim.name]}
     for subscript, axis in zip(read.subscripts, axes, strict=True):

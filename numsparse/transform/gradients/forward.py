@@ -1,6 +1,7 @@
 """A program's results, rewritten so that a backward pass can read their parts at little cost."""
 
 import collections
+from collections.abc import Iterator
 from dataclasses import replace
 
 from numsparse import algebra
@@ -26,8 +27,23 @@ def is_plain(read: Access) -> bool:
     return not read.padded and tuple(subscript.bare for subscript in read.subscripts) == read.free
 
 
-def prepared(program: Program) -> tuple[Definition, ...]:
+def _fused(program: Program) -> Iterator[str]:
+    """The names of the temporaries that the forward kernel need not store, and that more reads would have stored."""
     counts = collections.Counter(read.tensor.name for read in program.reads())
+    for reader in program.definitions():
+        reads = e.accesses(reader.expr)
+        masks = [set(read.free) for read in reads if not read.tensor.format.is_dense]
+        indices = {index for node in e.nodes(reader.expr) for index in node.free}
+        for read in reads:
+            tensor, own = read.tensor, set(read.free)
+            if tensor.producer and tensor.definition.fusible and is_plain(read) and counts[tensor.name] == 1:
+                is_sampled = len(own) > 1 and any(own <= mask for mask in masks)
+                if (is_sampled or own == indices) and not tensor.format.of_rank(len(own)).has_fill:
+                    yield tensor.name
+
+
+def prepared(program: Program) -> tuple[Definition, ...]:
+    fused = set(_fused(program))
     tied = {(read.access.tensor.name, read.axis, read.subscript) for read in SizeRules(program).ties}
 
     def rule(node: Expr) -> Expr:
@@ -38,12 +54,9 @@ def prepared(program: Program) -> tuple[Definition, ...]:
         # its shifted twin, the x[i] of x[i + 1] - x[i] would give i another size.
         if any(own.gathers or (own.bare and (name, axis, own) not in tied) for axis, own in subscripts):
             return replace(node, padded=True)
-        if not (node.tensor.producer and is_plain(node) and counts[name] == 1):
+        if name not in fused:
             return node
-        # More reads would make the planner store what it fuses in the forward kernel.
         definition = node.tensor.definition
-        if not definition.fusible or definition.format.of_rank(len(definition.axes)).has_fill:
-            return node
         inlined = moved(definition.expr, definition.axes, node.free)
         return Apply(algebra.FILL, (inlined,)) if definition.format.is_dense else inlined
 

@@ -8,6 +8,7 @@ from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Reduce, Select, Stored, bare
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition
+from numsparse.notation.show import short_name
 from numsparse.transform.gradients.forward import is_plain
 
 
@@ -112,6 +113,16 @@ def shared_cotangent(cotangent: Expr, node: Expr) -> Expr:
     may_fill = _only_adds(node) or _is_present_with(mask, cotangent)
     value = on_pattern(cotangent, mask) if may_fill else Select(cotangent, Stored(mask))
     return _stored("slope", CSC if mask.tensor.format == CSC else Sparse, mask.free, value)
+
+
+def of_temporary(cotangent: Expr, read: Access) -> Expr:
+    """The cotangent of a temporary, stored as that is. Else each layer of a chain would repeat the later ones."""
+    format, name = read.tensor.format, f"{short_name(read.tensor.name)}_slope"
+    if not format.is_dense:
+        has_fill = format.of_rank(len(read.free)).has_fill
+        return _stored(name, Sparse if has_fill else format, read.free, Select(cotangent, Stored(read)))
+    found = _stored(name, Dense, read.free, cotangent)
+    return found if _is_present_with(read, cotangent) else Apply(algebra.UNFILL, (found,))
 
 
 def shared_extreme(node: Reduce, cotangent: Expr) -> Expr:
