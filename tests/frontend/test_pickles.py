@@ -113,7 +113,7 @@ def test_a_kernel_from_exec_keeps_its_options_and_defaults(duplicate):
 @pytest.mark.parametrize(
     ("module", "name", "value", "make", "message"),
     [
-        (serial, "VERSION", 2, lambda: spmv, "newer numsparse"),
+        (serial, "VERSION", serial.VERSION + 1, lambda: spmv, "newer numsparse"),
         (sys.modules[ns.Tensor.__module__], "PICKLE_VERSION", 2, lambda: ns.tensor(P), "newer numsparse"),
         (elementwise, "_PYTHON", "3.99", defined_by_exec, "define it again"),
     ],

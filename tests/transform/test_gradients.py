@@ -272,6 +272,6 @@ def test_grad_needs_a_scalar():
         spmv.grad("x")
 
 
-@pytest.mark.parametrize("first", [0, 25])
-def test_random_kernels(first):
-    assert sum(random_gradients.check(draw(seed)) for seed in range(first, first + 25)) >= 5
+def test_random_kernels():
+    themes = ["language", "textbook", "gathers", "products"]
+    assert sum(random_gradients.check(draw(seed, themes)) for seed in range(24)) >= 8
