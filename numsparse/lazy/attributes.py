@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import FunctionType
-from typing import NamedTuple
 
 import numpy as np
 
 from numsparse.lazy.kinds import INERT, SPARSE, Value
 from numsparse.lazy.nodes import Node
-from numsparse.lazy.outside import apply, inspected
+from numsparse.lazy.outside import attempted, inspected
 from numsparse.lazy.recording import StandIn, current, is_array, real
 from numsparse.lazy.rules.reductions import nnz
 from numsparse.lazy.rules.structure import as_array, as_vector, transposed
@@ -36,7 +36,8 @@ class Traceable:
     receiver: tuple[object, ...] = ()  # the object whose method it is
 
 
-class Method(NamedTuple):
+@dataclass(slots=True)
+class Method:
     """A method of a stand-in that is understood. It is only ever on the stack, until its call."""
 
     owner: StandIn
@@ -72,10 +73,10 @@ def getter(name: str, is_called: bool) -> Callable[[Value], Value]:
                 if metadata and not (name == "size" and node.kind.format):  # which counts stored entries
                     return metadata(node)
                 if operation:
-                    return apply(operation, (owner,))
+                    return attempted(operation, (owner,), {}, False)()
             return get(real(owner))
         if name == "T" and cls in SPARSE:
-            return apply(transposed, (owner,))
+            return attempted(transposed, (owner,), {}, False)()
         if cls not in INERT and current.recording.held and _runs_code(cls, name, _GETTERS, "__get__"):
             current.recording.compute()
         return getattr(owner, name)

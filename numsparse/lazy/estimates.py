@@ -33,26 +33,33 @@ def _is_quick_in_scipy(form: Form) -> bool:
 
 
 class Estimate:
-    """For a kernel of these forms, by their positions in a graph. The last one is its result's."""
+    """For a kernel of these operations, by their positions in a graph, each with the positions of its operands."""
 
-    def __init__(self, forms: Mapping[int, Form]) -> None:
-        sparse = {position: form for position, form in forms.items() if not form.is_dense}
-        working = [form for form in forms.values() if form.formula.work is not Work.FREE]
-        self._result = max(forms)
-        self._gathers = [position for position, form in sparse.items() if form.formula.work is Work.GATHER]
+    def __init__(self, operations: Mapping[int, tuple[Form, Sequence[int]]]) -> None:
+        sparse = {position: form for position, (form, _) in operations.items() if not form.is_dense}
+        working = [form for form, _ in operations.values() if form.formula.work is not Work.FREE]
+        self._result = max(operations)
+        self._gathers = {n: operations[n][1][0] for n, form in sparse.items() if form.formula.work is Work.GATHER}
         self._always_gains = not sparse or not all(map(_is_quick_in_scipy, sparse.values()))
         self._least_threads = working[0].formula.least_threads if len(working) == 1 else 1
 
-    def lacks_threads(self) -> bool:
-        return self._least_threads > 1 and thread_count() < self._least_threads
+    def _share(self, nodes: Sequence[Value]) -> float:
+        """How much of a matrix its gathers take."""
+        return math.prod(
+            math.prod(nodes[n].shape) / math.prod(nodes[whole].shape) for n, whole in self._gathers.items()
+        )
+
+    def lacks_threads(self, nodes: Sequence[Value]) -> bool:
+        if self._least_threads == 1:
+            return False
+        passes_over_most = self._share(nodes) < 1 / 8  # which SciPy's branches foresee
+        return thread_count() < self._least_threads * (1 + passes_over_most)
 
     def gains(self, nodes: Sequence[Value], matrices: Sequence[Matrix]) -> bool:
         """Whether it saves more than it costs to record and call."""
         if self._always_gains:
             return True
-        entries: float = sum(matrix.data.size for matrix in matrices)
-        for position in self._gathers:
-            entries *= math.prod(nodes[position].shape) / math.prod(nodes[position].operands[0].shape)
+        entries = sum(matrix.data.size for matrix in matrices) * self._share(nodes)
         result = nodes[self._result]
         if result.kind.format:
             return is_large(entries)

@@ -61,8 +61,7 @@ class _Step:
     def __init__(self, graph: Graph, stage: Stage, last_read: tuple[int, ...]) -> None:
         self.graph, self.stage, self.last_read = graph, stage, last_read
         self.source = None if stage.reason else kernel_source(graph, stage, exact=False)
-        forms = {position: entry.form for position in stage.fused if (entry := graph.entries[position])}
-        self.estimate = Estimate(forms)
+        self.estimate = Estimate({n: (entry.form, entry.operands) for n in stage.fused if (entry := graph.entries[n])})
 
     @functools.cached_property
     def exact_source(self) -> Source:
@@ -74,9 +73,10 @@ class _Step:
 
     def run(self, items: list[Value], target: Target | None, log: Log | None) -> None:
         node, source = items[self.stage.position], self.source
+        is_alone = node is items[-1] and node.uses == 1  # no node was recorded for what a kernel would give
         if not source:
             self._outside(self.stage.reason, items, target, log)
-        elif node is items[-1] and node.uses == 1 and self.estimate.lacks_threads() and are_large(self.matrices(items)):
+        elif is_alone and self.estimate.lacks_threads(items) and are_large(self.matrices(items)):
             self._outside(_ALONE, items, target, log)
         elif not source.finite or all(_is_finite(_value(items[position])) for position in source.finite):
             node.value = self._compiled(source, items, target, log)

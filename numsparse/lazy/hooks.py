@@ -12,10 +12,10 @@ import scipy.sparse as sp
 
 from numsparse.lazy import attributes, operators, updates
 from numsparse.lazy.kinds import ARRAYS, Value
-from numsparse.lazy.outside import Call, inspected, is_library, prepared, recorded
+from numsparse.lazy.outside import Call, attempted, inspected, is_library, prepared
 from numsparse.lazy.recording import StandIn, current, real
 from numsparse.lazy.rewriting import NO_SELF, Hook, Hooks, reads_frame, rewritten
-from numsparse.lazy.tables import Operation, is_known
+from numsparse.lazy.tables import is_known
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
@@ -28,15 +28,6 @@ _DESCRIPTIONS: dict[object, Callable[..., object]] = {
     type: lambda node: node.kind.cls,
     np.shape: lambda node: node.shape,
 }
-
-
-def _giving(value: Value) -> Call:
-    return [value].pop
-
-
-def _apply(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool) -> Call:
-    value, cause = recorded(operation, args, kwargs, is_literal)
-    return _giving(value) if cause is None else prepared(operation, args, kwargs, cause)
 
 
 def _needs_no_value(function: Value, args: Sequence[Value]) -> bool:
@@ -59,38 +50,37 @@ def _strictly(call: Call) -> Value:
 def _call(function: Value, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool = False) -> Call:
     cls = type(function)
     if cls is attributes.Method:
-        return _apply(function.name, (function.owner, *args), kwargs, is_literal)
+        return attempted(function.name, (function.owner, *args), kwargs, is_literal)
     if cls is BuiltinMethodType or cls is MethodType:
         owner = function.__self__
         if type(owner) in ARRAYS:
             name, args = function.__name__, (owner, *args)
-            return _apply(name, args, kwargs, is_literal) if is_known(name) else prepared(name, args, kwargs)
+            return attempted(name, args, kwargs, is_literal) if is_known(name) else prepared(name, args, kwargs)
         if cls is MethodType and type(function.__func__) is not BuiltinMethodType:
             return _call(function.__func__, (owner, *args), kwargs)
     elif cls is functools.partial:
         return _call(function.func, (*function.args, *args), function.keywords | kwargs)
+    if cls.__hash__ is not None and cls.__module__.startswith(("builtins", "numpy", "abc")) and is_known(function):
+        return attempted(function, args, kwargs, is_literal)
     if function is operator.call and args:
         return _call(args[0], args[1:], kwargs)
-    if cls.__hash__ is not None and cls.__module__.startswith(("builtins", "numpy", "abc")) and is_known(function):
-        return _apply(function, args, kwargs, is_literal)
     if isinstance(function, attributes.Traceable):
         call = entered(function.function, (*function.receiver, *args), kwargs)
         return functools.partial(_strictly, call) if function.strict else call
     if cls is FunctionType and not is_library(function):
         return entered(function, args, kwargs)
     if args and type(args[0]) is StandIn and not kwargs and _needs_no_value(function, args):
-        return _giving(_DESCRIPTIONS[function](args[0].node, *args[1:]))
+        return [_DESCRIPTIONS[function](args[0].node, *args[1:])].pop
     return prepared(real(function), args, kwargs)
 
 
 def _call_hook(keywords: tuple[str, ...] | None, is_literal: bool) -> Hook:
     def call(parts: list[Value]) -> Call:
-        names = parts.pop() if keywords is None else keywords
+        kwargs = {}
+        for name in reversed(parts.pop() if keywords is None else keywords):
+            kwargs = {name: parts.pop(), **kwargs}
         function = parts[parts[0] is NO_SELF]
-        first = 2 if parts[0] is NO_SELF or parts[1] is NO_SELF else 1
-        if not names:
-            return _call(function, parts[first:], {}, is_literal)
-        return _call(function, parts[first : -len(names)], dict(zip(names, parts[-len(names) :], strict=True)))
+        return _call(function, parts[2 if parts[0] is NO_SELF or parts[1] is NO_SELF else 1 :], kwargs, is_literal)
 
     return call
 

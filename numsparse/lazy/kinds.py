@@ -101,5 +101,5 @@ def kind_of(value: Value) -> Kind | None:
     if format == "dia":
         diagonal = shape[0] == shape[1] == data.shape[1] and value.offsets.tolist() == [0]
         return _array_kind(cls, data.dtype, shape, False, diagonal, False, False)
-    wide = (value.coords[0] if format == "coo" else value.indptr).itemsize == 8
-    return _array_kind(cls, data.dtype, shape, not is_tidy(value), False, wide, False)
+    indices = value.coords if format == "coo" else (value.indptr, value.indices)
+    return _array_kind(cls, data.dtype, shape, not is_tidy(value, indices), False, indices[0].itemsize == 8, False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from numsparse.errors import Location
-from numsparse.lazy.estimates import is_large, wakes_blas
+from numsparse.lazy import estimates
 from numsparse.lazy.forms import Form
 from numsparse.lazy.kinds import NUMBERS, Shape, Value
 
@@ -17,8 +17,8 @@ class Node:
     """`operands` are nodes, arrays and numbers; it `is_pending` until there is a `value`, or nothing wants one."""
 
     __slots__ = (
-        "depth", "form", "is_large", "is_pending", "is_viewed", "kind", "location", "may_grow", "operands", "shape",
-        "spreads", "uses", "value",
+        "depth", "form", "is_carried", "is_large", "is_pending", "is_viewed", "kind", "location", "may_grow",
+        "operands", "shape", "spreads", "uses", "value",
     )  # fmt: skip
 
     def __init__(self, form: Form, operands: list[Value], shape: Shape, location: Location | None) -> None:
@@ -27,8 +27,9 @@ class Node:
         self.kind = form.result.with_shape(shape) if 1 in shape else form.result
         self.value: Value = None
         self.uses = depth = 0  # stand-ins, and nodes without a value
-        self.is_viewed = False
-        spreads, large = form.spreads, is_large(math.prod(shape)) if shape else wakes_blas(form, operands)
+        self.is_viewed = self.is_carried = False  # it is carried if a step of a loop left it pending
+        spreads = form.spreads
+        large = math.prod(shape) >= estimates.LARGE if shape else estimates.wakes_blas(form, operands)
         for operand in operands:
             if type(operand) is Node:
                 operand.uses += 1
@@ -39,7 +40,7 @@ class Node:
                 large = large or operand.is_large
                 spreads = spreads or (operand.spreads and form.passes_spread)
             elif not large and type(operand) is np.ndarray:
-                large = is_large(operand.size)
+                large = operand.size >= estimates.LARGE
         self.depth: int = depth + 1
         self.may_grow = bool(shape) and self.depth < _DEEPEST  # whether other nodes may read it while it is pending
         self.is_large: bool = large
@@ -55,6 +56,10 @@ class Node:
         for operand in operands:
             if type(operand) is Node:
                 operand.release()
+
+    def reads_carried(self) -> bool:
+        pending = [operand for operand in self.operands if type(operand) is Node and operand.is_pending]
+        return any(operand.is_carried or operand.reads_carried() for operand in pending)
 
     def leaves(self, seen: set[int]) -> Iterator[Value]:
         """The arrays that computing it would read."""

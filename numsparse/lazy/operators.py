@@ -7,7 +7,7 @@ import numpy as np
 
 from numsparse.lazy.forms import NoGainError
 from numsparse.lazy.kinds import ARRAYS, BUILT_IN, NUMBERS, Value
-from numsparse.lazy.outside import apply, prepared
+from numsparse.lazy.outside import attempted, prepared
 from numsparse.lazy.recording import StandIn, current, is_array, real
 from numsparse.lazy.rewriting import Hook
 from numsparse.lazy.tables import is_known
@@ -45,14 +45,16 @@ def hook(function: Callable[..., Value], is_literal: bool) -> Hook:
             if not current.recording.is_stopped and is_understood and update(function, operands):
                 return operands[0]
             return write(function, operands)
-        return apply(plain, operands, is_literal) if is_understood else prepared(plain, operands, {})()
+        return (attempted(plain, operands, {}, is_literal) if is_understood else prepared(plain, operands, {}))()
 
     def subscript(operands: list[Value]) -> Value:
         container, key = operands
         cls = type(container)
         if cls in BUILT_IN or (cls is np.ndarray and (type(key) is slice or type(key) in NUMBERS)):
             return container[real(key)]
-        return apply(function, operands) if is_array(container) else prepared(function, operands, {}, _NO_ARRAYS)()
+        if is_array(container):
+            return attempted(function, operands, {}, False)()
+        return prepared(function, operands, {}, _NO_ARRAYS)()
 
     if function in (operator.is_, operator.is_not):
         return compare_identities

@@ -35,6 +35,7 @@ _TRIVIAL: set[object] = {
     *(function for function in vars(math).values() if callable(function)),
     *NUMBERS,
 }
+_OWNERS = BUILT_IN - {type(None)}  # of methods such as `append`
 _RAISING = ("raise", "call", "log")
 _STOPPED = NoGainError()
 
@@ -89,22 +90,15 @@ def inspected(value: Value) -> Value:
     return value
 
 
-def recorded(
-    operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool
-) -> tuple[Value, NotCompiledError | None]:
-    """The result of a known operation, or else why it must run outside."""
-    if current.recording.is_stopped:
-        return None, _STOPPED
-    try:
-        return attempt(operation, args, kwargs, is_literal), None
-    except NotCompiledError as refusal:
-        return None, refusal.with_traceback(None)
-
-
-def apply(operation: Operation, args: Sequence[Value], is_literal: bool = False) -> Value:
-    """Record a known operation, or else run it."""
-    value, cause = recorded(operation, args, {}, is_literal)
-    return value if cause is None else prepared(operation, args, {}, cause)()
+def attempted(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool) -> Call:
+    """A function that gives the result of a known operation: what was recorded, or else what it gives outside."""
+    cause: NotCompiledError = _STOPPED
+    if not current.recording.is_stopped:
+        try:
+            return [attempt(operation, args, kwargs, is_literal)].pop
+        except NotCompiledError as refusal:
+            cause = refusal.with_traceback(None)
+    return prepared(operation, args, kwargs, cause)
 
 
 def prepared(
@@ -112,7 +106,7 @@ def prepared(
 ) -> Call:
     """The call on real objects, now safe to make. `cause` is why a known operation is not compiled here."""
     recording = current.recording
-    args = [real(value) for value in args]
+    args = list(map(real, args))
     kwargs = {name: real(value) for name, value in kwargs.items()} if kwargs else kwargs
     if operation is np.errstate or operation is np.seterr:
         recording.is_stopped |= wants_float_errors([*args, *kwargs.values()])
@@ -128,7 +122,7 @@ def _prepare(
 ) -> None:
     recording, values, arrays = current.recording, [*args, *kwargs.values()], list[Value]()
     listed = operation if type(operation).__hash__ and not isinstance(operation, Kernel) else ""
-    is_built_in = type(operation) is BuiltinFunctionType and type(operation.__self__) in BUILT_IN - {type(None)}
+    is_built_in = type(operation) is BuiltinFunctionType and type(operation.__self__) in _OWNERS
     if listed in _BLIND or (is_built_in and name_of(operation) == "append"):
         return
     is_trivial = is_built_in or listed in _TRIVIAL

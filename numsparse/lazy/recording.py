@@ -69,6 +69,11 @@ def is_array(value: Value) -> bool:
     return type(value) in ARRAYS or (type(value) is StandIn and bool(value.node.shape))
 
 
+def _may_wait(node: Node) -> bool:
+    """Whether it is better computed by its readers, and is no link of a chain that grows with each step of a loop."""
+    return node.is_carried or ((node.spreads or node.form.formula.work is Work.FREE) and not node.reads_carried())
+
+
 class Recording:
     """`held` has the node of each stand-in that may be without a value. Nothing is recorded once `is_stopped`."""
 
@@ -103,7 +108,9 @@ class Recording:
 
     def before_step(self) -> None:
         """Give each step of a loop the same kernels, and keep no chain of steps in memory."""
-        self.compute(lambda node: not (node.spreads or node.form.formula.work is Work.FREE))
+        self.compute(lambda node: not _may_wait(node))
+        for node in self.held.values():
+            node.is_carried = True
 
     def is_idle(self, loop: object) -> bool:
         """Whether hooks have only slowed the last steps of a loop. If so, everything is computed."""

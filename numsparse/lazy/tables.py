@@ -87,4 +87,5 @@ def _place_of_out(operation: Operation) -> int:
 
 def has_out(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bool:
     """Whether a known operation may be given an array for its result."""
-    return "out" in kwargs or any(isinstance(value, np.ndarray | tuple) for value in args[_place_of_out(operation) :])
+    rest = args[_place_of_out(operation) :]
+    return "out" in kwargs or (bool(rest) and any(isinstance(value, np.ndarray | tuple) for value in rest))

@@ -4,29 +4,29 @@ SciPy keeps the answer in the matrix, and trusts it even after the user has chan
 must leave no such flag that the plain one would not.
 """
 
-import copy
 import functools
 import weakref
 
 import numpy as np
 
 from numsparse.lazy.memory import Matrix
+from numsparse.storage.checking import is_canonical
+from numsparse.storage.tensor import as_packed_view
 
+_MANY = 2**16  # entries, from which our own check is faster than SciPy's
 _tidy: dict[int, weakref.ref[np.ndarray]] = {}  # index arrays by their ids, while they live
 
 
-def _indices(matrix: Matrix) -> tuple[np.ndarray, ...]:
-    return matrix.__dict__.get("coords") or (matrix.indptr, matrix.indices)
-
-
-def is_tidy(matrix: Matrix) -> bool:
-    """Of CSR, CSC, BSR or COO. For COO, False may mean that nobody knows."""
-    indices = _indices(matrix)
+def is_tidy(matrix: Matrix, indices: tuple[np.ndarray, ...]) -> bool:
+    """Of CSR, CSC, BSR or COO, with its index arrays. For COO, False may mean that nobody knows."""
     if id(indices[0]) in _tidy and id(indices[-1]) in _tidy:
         return True
     if matrix.format == "coo":
         return matrix.has_canonical_format
-    if found := copy.copy(matrix).has_canonical_format:
+    twin = object.__new__(type(matrix))
+    twin.__dict__.update(matrix.__dict__)
+    is_long = len(indices[-1]) >= _MANY and matrix.format != "bsr" and "_has_canonical_format" not in matrix.__dict__
+    if found := (is_long and is_canonical(as_packed_view(matrix, "a matrix"))) or twin.has_canonical_format:
         _remember(indices)
     return found
 
@@ -38,7 +38,7 @@ def _remember(indices: tuple[np.ndarray, ...]) -> None:
 
 def without_flags(result: Matrix) -> None:
     """Take them from a kernel's result, which is tidy."""
-    _remember(_indices(result))
+    _remember(result.coords if result.format == "coo" else (result.indptr, result.indices))
     result.__dict__.pop("_has_canonical_format", None)
     result.__dict__.pop("_has_sorted_indices", None)
     if result.format == "coo":

@@ -26,7 +26,7 @@ def _minor_size(tensor: Packed) -> int:
     return tensor.format.levels[1].stored_size(tensor.shape[tensor.format.order[1]])
 
 
-def _is_canonical(tensor: Packed) -> bool:
+def is_canonical(tensor: Packed) -> bool:
     try:
         check(tensor.format, tensor.shape, tensor.arrays, ordered=True)
     except SuspectOperandError:
@@ -80,7 +80,7 @@ def canonical(tensor: Packed, name: str) -> Packed:
     """The tensor, checked: itself if it is sorted and free of duplicates, else a copy that is."""
     if tensor.checked:
         return tensor
-    if _is_canonical(tensor):
+    if is_canonical(tensor):
         return _without_slack(tensor)._replace(checked=True)
     check_structure(tensor, name)
     if tensor.format.levels[-1].block and (blocks := _with_sorted_blocks(tensor, name)):

@@ -244,6 +244,21 @@ def test_new_numbers_shapes_and_steps_make_no_new_kernels():
     assert run(6, 0.01, 3) == run(9, 0.02, 40)
 
 
+def test_a_chain_of_products_in_a_loop_makes_few_kernels():
+    def series(A, steps):
+        term = total = A
+        for _ in range(steps):
+            term = 0.1 * (term @ A)
+            total = total + term
+        return total[::steps, ::-steps]
+
+    counts = []
+    for steps in range(2, 10):
+        assert_alike(ns.jit(series)(A := operands(n=12)["A"], steps), series(A, steps))
+        counts.append(kernel_of.cache_info().misses)
+    assert counts[3] == counts[-1]
+
+
 def test_threads_record_apart(compiled):
     fast, A, found = ns.jit(lambda A, n: (n * A) @ SHIFT), operands()["A"], {}
 

@@ -15,19 +15,19 @@ from numsparse.lazy.recording import real
 from numsparse.lazy.tables import Operation, by_value, rule
 from numsparse.lazy.tidiness import without_flags
 
-# What an axis is indexed by, other than a slice, which is given by its step.
-_WHOLE, _NEW, _PLACE, _ARRAY = "whole", "new", "place", "array"
+# What an axis is indexed by, other than a slice with a fixed step, which is given by that.
+_WHOLE, _NEW, _PLACE, _ARRAY, _STRIDE = "whole", "new", "place", "array", "a slice whose step is a parameter"
 Key = tuple[str | int, ...]
 
 
 def take(array: Value, key: Key, *parts: Value) -> Value:
-    """`parts` has an index for each place and array of the key, and a start and a length for each slice."""
+    """`parts` has an index for each place and array of the key, and for each slice a start, a length and any step."""
     rest, items = iter(parts), list[object]()
     for item in key:
-        if isinstance(item, int):
-            start, length = next(rest), next(rest)
-            stop = start + item * length
-            items.append(slice(start, stop if stop >= 0 else None, item))
+        if isinstance(item, int) or item == _STRIDE:
+            start, length, step = next(rest), next(rest), next(rest) if item == _STRIDE else item
+            stop = start + step * length
+            items.append(slice(start, stop if stop >= 0 else None, step))
         else:
             items.append(slice(None) if item == _WHOLE else None if item == _NEW else next(rest))
     return array[tuple(items)]
@@ -56,15 +56,17 @@ def _take(result: Kind, a: Kind, key: Key, *parts: Kind) -> Formula:
             reads.append(("a",))
         else:
             axes.append(label)
-            read.append(f"{'' if item == 1 else f'{item} * '}{{{label}}} + {{{position}}}")
-            reads += [(), ()]
+            step = f"{{{position + 2}}} * " if item == _STRIDE else "" if item == 1 else f"{item} * "
+            read.append(f"{step}{{{label}}} + {{{position}}}")
+            reads += [()] * (2 + (item == _STRIDE))
             lengths.append((label, position + 1))
     is_points = key == (_ARRAY, _ARRAY)
     axes = [""] * (is_points and a.is_matrix) + axes
     work = Work.GATHER if parts else Work.FREE
     formula = Formula("{0}", tuple(axes), (tuple(read), *reads), work, lengths=tuple(lengths), samples=(0,) * is_points)
     gathers_within = a.format and a.ndim == 2 and not is_points and key[a.format == "csr"] == _ARRAY
-    return replace(formula, least_threads=2) if gathers_within else formula
+    copies_fibres = a.format and key[-(a.format == "csc")] == _STRIDE
+    return replace(formula, least_threads=2) if gathers_within or copies_fibres else formula
 
 
 def masked(matrix: Value, mask: np.ndarray) -> Value:
@@ -169,8 +171,9 @@ def _subscript(operation: Operation, array: Value, index: Value) -> Value:
         elif type(item) is slice:
             if not (chosen := range(length)[item]):
                 raise NoGainError("the slice is empty")
-            key.append(chosen.step)
-            parts += [chosen.start, len(chosen)]
+            is_fixed = chosen.step in (1, -1)
+            key.append(chosen.step if is_fixed else _STRIDE)
+            parts += [chosen.start, len(chosen)] + [chosen.step] * (not is_fixed)
         elif isinstance(item, int | np.integer) and type(item) is not bool:
             if not -length <= item < length:
                 raise NoGainError

@@ -47,6 +47,12 @@ def _to_other_format(operation: Operation, *args: Value, **kwargs: Value) -> Val
     raise NoGainError("it builds a matrix in a format that kernels don't give")
 
 
+@by_value("tocsr", "tocsc", "tocoo")
+def _to_format(method: Operation, matrix: Value, *args: Value, **kwargs: Value) -> Value:
+    is_so = method == f"to{SPARSE.get(type(matrix))}" and not (args or kwargs)  # then its indices need no look
+    return matrix if is_so else record(method, matrix, *args, **kwargs)
+
+
 @rule("tocsr", "tocsc", "tocoo", "todia", "copy", "asfptype", np.copy, as_array)
 def _converted(result: Kind, a: Kind, copy: bool = False) -> Formula:
     return _same_values(result, a)
