@@ -76,7 +76,7 @@ def _call(function: Value, args: Sequence[Value], kwargs: Mapping[str, Value], i
 
 def _call_hook(keywords: tuple[str, ...] | None, is_literal: bool) -> Hook:
     def call(parts: list[Value]) -> Call:
-        kwargs = {}
+        kwargs: dict[str, Value] = {}
         for name in reversed(parts.pop() if keywords is None else keywords):
             kwargs = {name: parts.pop(), **kwargs}
         function = parts[parts[0] is NO_SELF]

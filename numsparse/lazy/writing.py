@@ -107,7 +107,7 @@ class _Writer:
     def read(self, position: int, kind: Kind, subscripts: Subscripts, needs: _Needs) -> str:
         entry = self.graph.entries[position]
         if not entry or position not in self.stage.fused:
-            if needs.is_finite and kind.is_inexact:
+            if needs.is_finite and kind.is_inexact and not (needs.keeps_diagonals and kind.format):
                 self.finite.add(position)
             return self.parameter(position, kind, subscripts)
         form, formula, is_root = entry.form, entry.form.formula, position == self.stage.position
@@ -118,8 +118,9 @@ class _Writer:
                 made = self.values.get((position, (label, *subscripts))) or self.index(entry.operands[operand], axis)
                 indices[label] = self.values[position, (label, *subscripts)] = made
         text = formula.on_diagonal if formula.on_diagonal and len(set(subscripts)) == 1 else formula.text
-        is_kept = needs.keeps_diagonals and form.result.format == "dia"
-        drops = formula.drops_zeros and bool(form.result.format) and not is_kept
+        is_banded = form.result.format == "dia"  # whose zeros are absent in any other format
+        is_kept = is_banded and needs.keeps_diagonals
+        drops = (formula.drops_zeros or is_banded) and bool(form.result.format) and not is_kept
         keeps_pattern = bool(form.result.format) and not drops
         hides_nan = formula.hides_nan or not form.result.is_inexact
         shows_nan = needs.shows_nan and not hides_nan

@@ -84,6 +84,7 @@ def test_zeros_are_dropped_and_infinities_spread_as_in_scipy(body, special):
         "(sp.coo_array(([3.0, 3.0], ([0, 0], [0, 0]))) * 0.2).astype(int)",
         "sp.coo_array((np.int8([100, 100]), ([0, 0], [0, 0]))).max(axis=0).toarray() + 0.0",
         "x[0] = 0; y[0] = np.inf; sp.diags_array(x) @ y, (2 * sp.diags_array(x)) @ y, sp.diags_array(x) @ A @ y",
+        "y[0] = np.inf; (2 * A).todia() @ y, (A.todia() * 0.1).astype(int).tocsr(), sp.diags(x).astype(int).tocsr()",
         "A.data[1] = np.nan; A.argmax(axis=1), A.argmin()",
     ],
 )

@@ -43,6 +43,7 @@ def product(result: Kind, first: Kind, second: Kind) -> Formula:
         axes = ("", *axes)
     formula = _contraction(result, [first, second], reads, axes)
     streams = result.ndim == 1 and "coo" in (first.format, second.format)
+    formula = replace(formula, needs_finite="dia" in (first.format, second.format) and not result.format)
     return replace(formula, is_dot=not axes and result.is_inexact, least_threads=2 if streams else 1)
 
 

@@ -29,6 +29,8 @@ def _same_values(result: Kind, a: Kind) -> Formula:
     require(result.dtype.kind == "c" or a.dtype.kind != "c", "it discards imaginary parts")
     if a.untidy and a.dtype != result.dtype and not result.is_inexact:
         raise NoGainError("SciPy converts repeated entries before it adds them up")
+    if result.format == "dia" and a.format != "dia":
+        raise NoGainError("it fills whole diagonals with zeros")
     text, is_same = cast("{0}", a, result.dtype), (a.dtype, a.format) == (result.dtype, result.format)
     if result.format and not a.format:
         text = f"ns.select({text}, {{0}} != 0)"
