@@ -182,11 +182,17 @@ def from_libm(name: str, wanted: Value, *operands: Value) -> Value:
     return Value(builder, _call(builder, f"libm.{name}", lane_by_lane, [flags, *(v.raw for v in operands)], False))
 
 
+def registers_of(builder: ir.IRBuilder, floats: ir.Value) -> float:
+    """How many of the processor's vector registers some floats fill."""
+    features = target_features()
+    bits = 512 if "avx512f" in features else 256 if "avx" in features else 128
+    return _count(floats.type) * Value(builder, floats).width / bits
+
+
 def in_pieces(emit: Callable[..., Value], builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
     """`emit` on scalars, or on vectors a few registers at a time. A wide tile shares one copy of the code."""
-    features, kind = target_features(), operands[0].type
-    register = 512 if "avx512f" in features else 256 if "avx" in features else 128
-    registers = _count(kind) * Value(builder, operands[0]).width / register
+    kind = operands[0].type
+    registers = registers_of(builder, operands[0])
     if registers <= _REGISTERS and _count(kind) <= _LANE.width:
         return _call(builder, emit.__name__, emit, operands, inline=registers <= 1)
 

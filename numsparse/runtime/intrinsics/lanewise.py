@@ -11,6 +11,7 @@ from numba.extending import lower_builtin
 
 from numsparse.runtime.compat import Context, Signature, call_signature, cgutils, declare
 from numsparse.runtime.intrinsics import vectors as v
+from numsparse.runtime.intrinsics.floats import registers_of
 from numsparse.runtime.intrinsics.vectors import LANE, VectorType
 from numsparse.runtime.jit.primitive import ON_VECTORS, Call, Typed, for_numba, primitive
 
@@ -191,13 +192,21 @@ def _type_comparison(*operands: types.Type) -> Typed:
     return typed and (VectorType(types.boolean, typed[0].count), *typed[1:])
 
 
-def _emit_multiply_add(builder: ir.IRBuilder, call: Call) -> ir.Value:
-    def fused(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, term: ir.Value) -> ir.Value:
-        for pair in _complex_terms(builder, first, second) if call.result.parts > 1 else [(first, second)]:
-            term = _FUSED(builder, *pair, term)
-        return term
+def _complex_fused(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, term: ir.Value) -> ir.Value:
+    """One register at a time: a whole tile's factors, which both products need, would not fit beside its totals."""
+    if registers_of(builder, term) > 1:
+        count = term.type.count
+        halves = range(count // 2), range(count // 2, count)
+        pieces = ([v.pick(builder, own, half) for own in (first, second, term)] for half in halves)
+        low, high = (_complex_fused(builder, *piece) for piece in pieces)
+        return v.pick(builder, low, range(count), high)
+    for pair in _complex_terms(builder, first, second):
+        term = _FUSED(builder, *pair, term)
+    return term
 
-    return v.mapped(builder, fused, call.result, call.args)
+
+def _emit_multiply_add(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    return v.mapped(builder, _complex_fused if call.result.parts > 1 else _FUSED, call.result, call.args)
 
 
 @primitive(_type_arithmetic, _emit_multiply_add)
