@@ -66,9 +66,7 @@ class Program:
         return tuple(parameter.tensor for parameter in self.parameters if parameter.tensor)
 
     def definitions(self) -> tuple[Definition, ...]:
-        """The temporaries, each before those that read it, and then the results."""
-        temporaries = distinct(temporary for result in self.results for temporary in _temporaries(result))
-        return (*temporaries, *self.results)
+        return with_temporaries(self.results)
 
     def gathering_primal(self) -> tuple[Definition, ...]:
         """The primal results, if there is a range to test in them."""
@@ -83,6 +81,11 @@ class Program:
 def _temporaries(definition: Definition) -> tuple[Definition, ...]:
     read = (access.tensor.producer for access in accesses(definition.expr))
     return distinct(found for own in read if isinstance(own, Definition) for found in (*_temporaries(own), own))
+
+
+def with_temporaries(results: tuple[Definition, ...]) -> tuple[Definition, ...]:
+    """The temporaries, each before those that read it, and then the results."""
+    return (*distinct(temporary for result in results for temporary in _temporaries(result)), *results)
 
 
 def rewriter(

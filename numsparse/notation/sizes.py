@@ -1,7 +1,6 @@
 """Finding the size of each index from the arguments, and refusing reads that could leave their array."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numsparse.errors import ShapeError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate
 from numsparse.notation.origin import Kind, origin_of
-from numsparse.notation.program import Program
+from numsparse.notation.program import Program, with_temporaries
 from numsparse.notation.show import show, show_subscript, written_name
 
 NOT_FROM_THE_END = "subscripts don't count from the end: the last column of A[i, j] is A[i, ns.size(j) - 1]"
@@ -35,7 +34,7 @@ class SizeRules:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        definitions = replace(program, results=(*program.primal, *program.results)).definitions()
+        definitions = with_temporaries((*program.primal, *program.results))
         everything = e.distinct(node for definition in definitions for node in e.nodes(definition.expr))
         body = [node for node in everything if isinstance(node, e.Access)]
         padded = {e.Access(read.tensor, read.subscripts) for read in body if read.padded} - set(body)

@@ -9,7 +9,7 @@ from numsparse.errors import KernelError
 from numsparse.ir.statements import ExactSize
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
-from numsparse.notation.program import Definition, Program
+from numsparse.notation.program import Definition, Program, with_temporaries
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
 from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.options import Options
@@ -40,10 +40,10 @@ _MOST_BODIES = {"auto": 24, "lattice": 700}
 
 
 def _shared_folds(core: Core) -> dict[Chain, bool]:
-    """The folds that several results read, or that one reads under different names for its indices."""
+    """The folds that several results or temporaries read, or that one reads under different names for its indices."""
     uses = collections.defaultdict(set)
-    for number, result in enumerate(core.results):
-        for node in e.nodes(result.expr):
+    for number, definition in enumerate(with_temporaries(core.results)):
+        for node in e.nodes(definition.expr):
             if isinstance(node, Fold):
                 uses[node.over, node.operation, len(node.free)].add((number, frozenset(node.free)))
     whole = {result.expr.over for result in core.results if isinstance(result.expr, Fold)}

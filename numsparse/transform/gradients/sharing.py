@@ -79,7 +79,7 @@ def _is_present_with(mask: Access, expr: Expr) -> bool:
         match node:
             case Access():
                 return _pattern_of(node) is mask or (node.tensor.format.is_dense and not node.padded)
-            case Apply(operation, operands) if not node.constant:
+            case Apply(operation, operands) if not (node.constant or operation == algebra.UNFILL):
                 if operation.needs:
                     return all(visit(operands[number]) for number in operation.needs)
                 return any(visit(operand) for operand in operands if not operand.constant)
