@@ -1,4 +1,4 @@
-"""Our own exponentials, logarithms, powers, sines and cosines, against NumPy."""
+"""Our own exponentials, logarithms, powers, sines, cosines and `hypot`, against NumPy."""
 
 import functools
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from support.checks import csr, i, j
 from support.scripts import output_of, script_process
 
@@ -73,9 +74,12 @@ def arguments(name, dtype, count=20_000):
     any_bits[np.isnan(any_bits)] = np.nan  # NumPy's power of a signalling one depends on the processor
     near_axes = np.pi / 2 * np.floor(2 ** rng.uniform(0, 32, count))
     x = np.concatenate([any_bits, near_axes, *(rng.uniform(-end, end, count) for end in (2, 20, 1.5 * reach))])
-    if name != "power":
+    if getattr(np, name).nin == 1:
         return [np.concatenate([edges(dtype), x], dtype=dtype)]
     grid = np.meshgrid(edges(dtype), edges(dtype))
+    if name == "hypot":
+        pairs = (grid[0].ravel(), x, x), (grid[1].ravel(), x[::-1], x * rng.uniform(-2, 2, len(x)))
+        return [np.concatenate(parts, dtype=dtype) for parts in pairs]
     any_size, halves = rng.uniform(-reach, reach, len(x)) / np.log(abs(x)), rng.integers(-30, 30, len(x)) / 2
     pairs = (grid[0].ravel(), abs(x), x), (grid[1].ravel(), any_size, halves)
     return [np.concatenate(parts, dtype=dtype) for parts in pairs]
@@ -103,6 +107,19 @@ def test_results_that_are_floats_are_exact(dtype):
     assert (computed("power", x, y) == powers).all()
     assert (computed("power", x * x, np.full_like(x, 0.5)) == abs(x)).all()
     assert [computed(name, whole)[0] for name in ("exp", "cos", "expm1", "log1p", "tanh", "sin")] == [1, 1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@np.errstate(all="ignore")
+def test_the_magnitude_of_a_complex_number_is_the_same_in_small_and_large_calls(dtype):
+    @ns.sparse_kernel
+    def magnitudes(A: ns.CSR[i, j]) -> ns.CSR[i, j]:
+        return abs(A)
+
+    parts = arguments("hypot", np.finfo(dtype).dtype.type, 1000)
+    z, expected = np.stack(parts, 1).view(dtype).ravel(), computed("hypot", *parts)
+    for width in len(z), 10**6:
+        assert_close(magnitudes(sp.csr_array((z, range(len(z)), [0, len(z)]), (1, width))).data, expected, 0, parts)
 
 
 def test_a_processor_that_cannot_fuse(tmp_path):

@@ -41,6 +41,7 @@ _OWN: dict[str, dict[str, Spelling]] = {
     "left_shift": {"iu": ufuncs.shift_left},
     "right_shift": {"iu": ufuncs.shift_right},
     **{name: {"c": f"np.{name}"} for name in ("less", "less_equal", "greater", "greater_equal")},
+    "absolute": {"c": lanewise.magnitude},
     "logical_xor": {"b": "^"},
     "logical_not": {"b": "not"},
     "maximum": {"f": scalar.maximum},

@@ -1,6 +1,6 @@
-"""Exponentials, logarithms, powers, sines and cosines, with the same bits for a scalar and in any lane.
+"""Exponentials, logarithms, powers, sines, cosines and `hypot`, with the same bits for a scalar and in any lane.
 
-Each reduces its argument to a short interval and evaluates a polynomial there, without tables. Arguments that are both
+Most reduce their argument to a short interval and evaluate a polynomial there, without tables. Arguments that are both
 rare and awkward go to the C library, one lane at a time.
 """
 
@@ -272,4 +272,11 @@ def cos(x: Value) -> Value:
     return _wave("cos", x, 1)
 
 
-FUNCTIONS = (exp, exp2, expm1, tanh, log, log2, log10, log1p, power, sin, cos)
+@_elementary
+def hypot(x: Value, y: Value) -> Value:
+    square = x * x + y * y  # not fused, so that the operands may change places
+    is_safe = (square > float(x.info.tiny / x.info.eps)) & (square < math.inf)
+    return square.llvm("sqrt").unless_from_libm(~(is_safe | (x.equals(0) & y.equals(0))), "hypot", x, y)
+
+
+FUNCTIONS = (exp, exp2, expm1, tanh, log, log2, log10, log1p, power, sin, cos, hypot)

@@ -11,6 +11,7 @@ from numba.extending import lower_builtin
 
 from numsparse.runtime.compat import Context, Signature, call_signature, cgutils, declare
 from numsparse.runtime.intrinsics import vectors as v
+from numsparse.runtime.intrinsics.elementary import hypot
 from numsparse.runtime.intrinsics.floats import registers_of
 from numsparse.runtime.intrinsics.vectors import LANE, VectorType
 from numsparse.runtime.jit.primitive import ON_VECTORS, Call, Typed, for_numba, primitive
@@ -49,6 +50,16 @@ def _complex_product(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -
     return builder.fadd(*(builder.fmul(*pair) for pair in _complex_terms(builder, first, second)))
 
 
+def _emit_magnitude(builder: ir.IRBuilder, call: Call) -> ir.Value:
+    return ON_VECTORS[hypot](builder, *cgutils.unpack_tuple(builder, call.args[0]))
+
+
+@primitive(lambda number: (number.underlying_float, number), _emit_magnitude)
+def magnitude(number: complex) -> float:
+    """`abs` of a complex number, with the same bits as in a lane."""
+    return abs(number)
+
+
 def _comparison(symbol: str) -> dict[str, OnVectors]:
     floats = _B.fcmp_unordered if symbol == "!=" else _B.fcmp_ordered
     methods = {"f": floats, "i": _B.icmp_signed, "ub": _B.icmp_unsigned}
@@ -75,6 +86,7 @@ _ON_VECTORS: dict[object, Mapping[str, OnVectors]] = {
     np.maximum: {"i": _llvm("smax"), "u": _llvm("umax")},
     np.minimum: {"i": _llvm("smin"), "u": _llvm("umin")},
     np.absolute: {"f": _MAGNITUDE, "i": lambda b, x: _llvm("smax")(b, x, b.sub(x.type(None), x))},
+    magnitude: {"c": lambda b, x: ON_VECTORS[hypot](b, _part(0)(b, x), _part(1)(b, x))},
     np.square: {"f": lambda b, x: b.fmul(x, x), "iu": lambda b, x: b.mul(x, x)},
     np.isnan: {"f": lambda b, x: b.fcmp_unordered("uno", x, x)},
     np.isinf: {"f": lambda b, x: b.fcmp_ordered("==", _MAGNITUDE(b, x), _infinity(x))},
