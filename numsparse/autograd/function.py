@@ -140,8 +140,7 @@ class TorchKernel:
     def apply(self, operands: Sequence[Operand], sizes: Mapping[str, int]) -> list[Result]:
         tensors, held = zip(*operands, strict=True) if operands else ((), ())
         call = _Call(self, held, sizes)
-        is_followed = torch.is_grad_enabled() and any(own is not None and own.requires_grad for own in tensors)
-        values = _Node.apply(call, *tensors) if is_followed else call.run(tensors)
+        values = _Node.apply(call, *tensors)  # even without gradients, or tracing and forward mode would miss it
         return list(zip(values, call.patterns, strict=True))
 
     def backward(self, wanted: tuple[int, ...], used: tuple[int, ...]) -> TorchKernel:

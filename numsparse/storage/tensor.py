@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
-from numsparse.formats.format import COO, CSC, CSR, Dense, Format, Sparse
+from numsparse.formats.format import COO, CSC, CSR, DIA, Dense, Format, Sparse
 from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, value_array
@@ -189,15 +189,20 @@ class TorchValued(Tensor):
 
     def __reduce__(self) -> tuple[object, ...]:
         # Numbers say where each value lay, should loading lay the pattern out differently.
-        numbered = Tensor(self.pattern._replace(values=np.arange(1, len(self.pattern.values) + 1)))
-        return _restore_torch_valued, (numbered, self.source)
+        pattern, numbers = self.pattern, np.arange(1, len(self.pattern.values) + 1)
+        whole = Tensor(pattern._replace(values=numbers, shape=pattern.stored_shape, view=()))
+        held = whole.to_scipy() if pattern.format == DIA else whole  # which keeps the padding
+        view = tuple(map(tuple, pattern.view))
+        return _restore_torch_valued, (held, pattern.format, pattern.shape, view, self.source)
 
 
-def _restore_torch_valued(numbered: Tensor, source: torch.Tensor) -> Tensor:
-    numbers = numbered.packed.values
-    if np.any((numbers != 0) & (numbers != np.arange(1, len(numbers) + 1))):
-        raise FormatError(f"this {numbered.format} tensor is now stored in another order than its torch values")
-    return TorchValued(numbered.packed, source)
+def _restore_torch_valued(
+    held: object, format: Format, shape: tuple[int, ...], view: tuple[tuple[int, int, int], ...], source: torch.Tensor
+) -> Tensor:
+    whole = tensor(held, format).packed
+    if np.any((whole.values != 0) & (whole.values != np.arange(1, len(whole.values) + 1))):
+        raise FormatError(f"this {format} tensor is now stored in another order than its torch values")
+    return TorchValued(whole._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)), source)
 
 
 def _restore_tensor(version: int, *state: Any) -> Tensor:

@@ -255,6 +255,20 @@ def test_a_module_sees_updates_and_can_be_copied_and_converted():
     assert layer.float()(X.float()).dtype == layer.graph.source.dtype == torch.float32
 
 
+def test_a_pickle_keeps_the_storage_order():
+    padded = sp.dia_array((np.arange(1.0, 13).reshape(2, 6), [1, -1]), shape=(4, 4))
+    for pattern in (ns.tensor(padded, ns.DIA), ns.tensor(D, ns.BSR(2, 2)), ns.tensor(D, ns.SELL)):
+        view = pattern.with_values(leaf(pattern.packed.values))[1::2]
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(view)).toarray(), pattern.toarray()[1::2])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_forward_mode_is_refused_and_not_dropped():
+    forward_ad, X = torch.autograd.forward_ad, features().detach()
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        spmm(A, forward_ad.make_dual(X, X))
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "error:The given NumPy array")
 def test_inside_a_compiled_model():
     layer, X = Layer(), features()
