@@ -145,6 +145,8 @@ def draw(seed):
         group = rng.choices(groups, (12, 3, 1, 2, 1))[0]
         text, name = _filled(rng.choice(group), rng, scope, rounded), f"v{len(lines)}"
         line = text if group is groups[1] else f"{name} = {text}"
+        if group is groups[1] and ".data" in line and getattr(scope.get(line.partition(".")[0]), "format", "") == "lil":
+            continue  # its data are lists; with other lengths, they make SciPy overrun its buffers
         trial = copy.deepcopy(arguments)
         try:
             with warnings.catch_warnings(action="ignore"):
