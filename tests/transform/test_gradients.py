@@ -83,6 +83,9 @@ KERNELS = [
     ("Dense[i]", "y = spmv(A, x); spmv(B, np.sin(y[i]))[i] * y[i]"),
     ("Scalar", "square(A)[i, j] * B[i, j]"),
     ("tuple[Dense[i], Dense[i], Scalar]", "A[i, j] * x[j], ns.argmax(A[i, j], over=j), x[i] * x[i]"),
+    ("Dense[i]", "w = np.exp(X[i, k] - ns.max(X[i, k], over=k)); ns.sum(w * w / ns.sum(w, over=k), over=k)"),
+    ("Dense[i]", "w = np.exp(X[i, k] - ns.max(X[i, k], over=k)); ns.sum(w / ns.sum(w, over=i), over=k)"),
+    ("Dense[i]", "w = np.exp(X[i, k] - ns.max(X[i, k], over=k)); ns.sum(np.sin(w / ns.sum(w, over=k)), over=k)"),
     ("Dense[i, k]", "w = ns.select(np.exp(x[i] * x[j]), ns.stored(A[i, j])); w / ns.sum(w, over=j) * X[j, k]"),
 ]
 

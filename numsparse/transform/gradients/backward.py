@@ -19,6 +19,7 @@ from numsparse.notation.sizes import SizeRules
 from numsparse.transform.gradients.forward import is_plain, moved
 from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
 from numsparse.transform.gradients.sharing import of_temporary, shared_cotangent
+from numsparse.transform.gradients.shifts import with_shifts_detached
 
 
 def _summed(value: Expr, over: Iterable[IndexVar]) -> Expr:
@@ -72,8 +73,9 @@ class Backward:
         def add(child: Expr, value: Expr, indices: Iterable[IndexVar]) -> None:
             parts[child].append(_summed(value, (index for index in indices if index not in child.free)))
 
-        add(definition.expr, cotangent, definition.axes)
-        for node in reversed(e.nodes(definition.expr)):
+        expr = with_shifts_detached(definition.expr)
+        add(expr, cotangent, definition.axes)
+        for node in reversed(e.nodes(expr)):
             if not (self._varies(node) and (total := _total(parts[node]))):
                 continue
             if isinstance(node, Access | Param):
