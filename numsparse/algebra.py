@@ -119,7 +119,16 @@ def _row(compute: Callable[..., Any], *, name: str = "", **traits: Any) -> Opera
 def _base_slope(g: Symbol, y: Symbol, a: Symbol, b: Symbol) -> Symbol:
     is_known = isinstance(b, Number)
     slope = g * (b * (a if is_known and b == 2 else a ** (b - 1)))
-    return slope if is_known and b else np.where(b != 0, slope, 0)
+    return slope if is_known and b else np.where((b != 0) | (a != 0), slope, 0)
+
+
+def _exponent_slope(g: Symbol, y: Symbol, a: Symbol, b: Symbol) -> Symbol:
+    with np.errstate(all="ignore"):  # for a base that is a number
+        return np.where(a != 0, g * y * np.log(a), 0)
+
+
+def _gap(a: Symbol, y: Symbol) -> Symbol:
+    return np.where(a == y, 0, a - y)  # also between infinities
 
 
 def _symmetric(first: Slope) -> tuple[Slope, Slope]:
@@ -132,7 +141,7 @@ def _of_extreme(wins: Callable[[Symbol, Symbol], Symbol]) -> tuple[Slope, Slope]
 
 
 _PASSES: tuple[Slope] = (lambda g, *_: g,)
-_OF_POWER = _base_slope, lambda g, y, a, b: np.where(a != 0, g * y * np.log(a), 0)
+_OF_POWER = _base_slope, _exponent_slope
 _LN2, _LN10, _DEGREE = math.log(2), math.log(10), math.pi / 180
 
 # fmt: off
@@ -169,9 +178,9 @@ LOGICAL_OR = _row(np.logical_or, identity=_zero, idempotent=True, associative=Tr
 LOGICAL_XOR = _row(np.logical_xor, identity=_zero, associative=True)
 LOGICAL_NOT = _row(np.logical_not)
 MAXIMUM = _row(np.maximum, identity=partial(_extreme, False), idempotent=True, associative=True, monotone=True,
-               derivative=_of_extreme(np.greater_equal))
+               derivative=_of_extreme(lambda a, b: ~(a < b)))
 MINIMUM = _row(np.minimum, identity=partial(_extreme, True), idempotent=True, associative=True, monotone=True,
-               derivative=_of_extreme(np.less_equal))
+               derivative=_of_extreme(lambda a, b: ~(a > b)))
 CONJUGATE = _row(np.conjugate, linear=(0,), derivative=_PASSES)
 _row(np.fmax, idempotent=True, associative=True, derivative=_of_extreme(lambda a, b: (a >= b) | (b != b)))
 _row(np.fmin, idempotent=True, associative=True, derivative=_of_extreme(lambda a, b: (a <= b) | (b != b)))
@@ -184,8 +193,8 @@ _row(np.fmod, cost=4, derivative=(*_PASSES, lambda g, y, a, b: -g * np.trunc(a /
 _row(np.gcd, cost=20, associative=True)
 _row(np.lcm, cost=20, associative=True)
 _row(np.fabs, derivative=ABSOLUTE.derivative)
-_row(np.logaddexp, cost=6, associative=True, derivative=_symmetric(lambda g, y, a, b: g * np.exp(a - y)))
-_row(np.logaddexp2, cost=6, associative=True, derivative=_symmetric(lambda g, y, a, b: g * np.exp2(a - y)))
+_row(np.logaddexp, cost=6, associative=True, derivative=_symmetric(lambda g, y, a, b: g * np.exp(_gap(a, y))))
+_row(np.logaddexp2, cost=6, associative=True, derivative=_symmetric(lambda g, y, a, b: g * np.exp2(_gap(a, y))))
 _row(np.hypot, cost=6, associative=True, derivative=_symmetric(lambda g, y, a, b: np.where(y != 0, g * a / y, 0)))
 LOG = _row(np.log, cost=6, monotone=True, derivative=(lambda g, y, a: g / a,))
 _row(np.exp, cost=6, monotone=True, derivative=(lambda g, y, a: g * y,))
@@ -233,9 +242,8 @@ FILL = _row(_same, name="fill", absence=Absence.NEVER, cost=0, keeps_zero=True, 
 
 # Typing replaces each of these by its first operand.
 GRADIENT = _row(_same, name="gradient", derivative=(*_PASSES, None))  # in the dtype of the second, which it is for
-UNFILL = _row(_same, name="unfill", derivative=_PASSES)  # absent where it is zero, though it has a slope there
 DETACH = _row(_same, name="detach")  # no gradient passes through it
-WEAK = _row(_same, name="weak")  # a count that adapts to its partner's dtype, as a Python number does
+WEAK = _row(_same, name="weak", derivative=_PASSES)  # a count that adapts its dtype, as a Python number does
 
 FINITE = _row(_same, name="finite", keeps_zero=True)  # its operand, which stops the call unless it is finite
 # Reductions that give a place. FIRST is the lowest that is present, and its loops end there.

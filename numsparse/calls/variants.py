@@ -244,7 +244,7 @@ class Variants:
 
     def _signature_with(self, dtype: str) -> Signature:
         """A signature in which values have one dtype, apart from those used as subscripts."""
-        reads = replace(self.program, results=(*self.program.primal, *self.program.results)).reads()
+        reads = self.program.with_primal.reads()
         inside = [node for read in reads for atom in read.children for node in e.nodes(atom)]
         integers = {node.tensor.name for node in inside if isinstance(node, e.Access)} | self.rules.scalars
         tensors, scalars = [], []

@@ -118,8 +118,6 @@ class Typing:
                 return self.visit(value)
             case Apply(algebra.DETACH, (value,)):
                 return self.visit(value)
-            case Apply(algebra.UNFILL, (value,)):
-                return self.visit(e.Select(value, value))
             case Apply(algebra.GRADIENT, (value, operand)):
                 return self._gradient(self.visit(value), self.visit(operand))
             case Apply():

@@ -68,6 +68,11 @@ class Program:
     def definitions(self) -> tuple[Definition, ...]:
         return with_temporaries(self.results)
 
+    @property
+    def with_primal(self) -> "Program":
+        """A program that also computes the results that were differentiated."""
+        return replace(self, results=(*self.primal, *self.results))
+
     def gathering_primal(self) -> tuple[Definition, ...]:
         """The primal results, if there is a range to test in them."""
         reads = replace(self, results=self.primal).reads()

@@ -198,4 +198,5 @@ def _can_raise(node: e.Expr) -> bool:
 def interpret(
     program: Program, tensors: Mapping[str, Grid], scalars: Mapping[str, e.Number], sizes: Mapping[str, int]
 ) -> list[Grid]:
-    return list(map(_Interpreter(dict(tensors.items()), scalars, sizes).definition, program.results))
+    interpreter = _Interpreter(dict(tensors.items()), scalars, sizes)
+    return list(map(interpreter.definition, program.with_primal.results))[len(program.primal) :]  # those may raise

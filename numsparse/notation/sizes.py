@@ -9,7 +9,7 @@ from numsparse.errors import ShapeError
 from numsparse.notation import expr as e
 from numsparse.notation.constants import evaluate
 from numsparse.notation.origin import Kind, origin_of
-from numsparse.notation.program import Program, with_temporaries
+from numsparse.notation.program import Program
 from numsparse.notation.show import show, show_subscript, written_name
 
 NOT_FROM_THE_END = "subscripts don't count from the end: the last column of A[i, j] is A[i, ns.size(j) - 1]"
@@ -34,7 +34,7 @@ class SizeRules:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        definitions = with_temporaries((*program.primal, *program.results))
+        definitions = program.with_primal.definitions()
         everything = e.distinct(node for definition in definitions for node in e.nodes(definition.expr))
         body = [node for node in everything if isinstance(node, e.Access)]
         padded = {e.Access(read.tensor, read.subscripts) for read in body if read.padded} - set(body)

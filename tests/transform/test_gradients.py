@@ -120,6 +120,9 @@ def test_the_table_has_each_slope(row):
         ("ns.max(x[i])", [3.0, 1, 3], [0.5, 0, 0.5]),
         ("ns.min(x[i], initial=1)", [3.0, 1, 1, 1], [0, 0.25, 0.25, 0.25]),
         ("ns.sum(np.maximum(x[i], 1) + 2 * np.minimum(1, x[i]))", [0.0, 1, 2], [2, 1.5, 1]),
+        ("ns.max(x[i])", [1.0, np.nan], [0, 1]),
+        ("ns.sum(np.logaddexp(x[i], 0))", [np.inf, -np.inf, 0], [1, 0, 0.5]),
+        ("y = ns.let(Dense[i], np.sqrt(x[i])); z = ns.let(Dense[i], 2 * y); ns.select(z, x[i])", [0.0, 4], [0, 0.5]),
         ("abs(x[i])", [-2.0, 0, 2], [-1, 0, 1]),
         ("ns.prod(x[i])", [2.0, 0, 3], [0, 6, 0]),
         ("ns.prod(x[i])", [0.0, 0, 3], [0, 0, 0]),
@@ -230,8 +233,9 @@ def test_the_forward_kernel_decides_sizes_and_ranges():
         assert differences.vjp("x")(np.ones(3), np.ones(2)).tolist() == [-1, 0, 1]
         with pytest.raises(ns.ShapeError, match="cotangent"):
             differences.vjp("x")(np.ones(4), np.ones(2))
-        with pytest.raises(IndexError):
-            gather.vjp("x")(np.ones(2), [0, 2], np.ones(2))
+        for run in (gather.vjp("x"), gather.vjp("x").reference):
+            with pytest.raises(IndexError):
+                run(np.ones(2), [0, 2], np.ones(2))
 
 
 def test_a_users_derivative_pickles_and_may_have_its_own():

@@ -16,7 +16,7 @@ from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Para
 from numsparse.notation.origin import result_axis
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.sizes import SizeRules
-from numsparse.transform.gradients.forward import is_plain, moved
+from numsparse.transform.gradients.forward import is_plain, renamed_to
 from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
 from numsparse.transform.gradients.sharing import of_temporary, shared_cotangent
 from numsparse.transform.gradients.shifts import with_shifts_detached
@@ -65,7 +65,7 @@ class Backward:
             read, found = self.of_tensor(tensor)
             if found:
                 axes = tensor.definition.axes
-                self._propagate(tensor.definition, moved(of_temporary(found, read), read.free, axes))
+                self._propagate(tensor.definition, renamed_to(of_temporary(found, read), read.free, axes))
 
     def _propagate(self, definition: Definition, cotangent: Expr) -> None:
         parts: dict[Expr, list[Expr]] = collections.defaultdict(list)
@@ -110,4 +110,4 @@ def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_o
     for subscript, axis in zip(read.subscripts, axes, strict=True):
         if not (subscript.bare and kept.get(subscript.bare) is axis):
             cotangent = Select(cotangent, Apply(algebra.EQUAL, (axis, as_expr(subscript))))
-    return moved(_summed(cotangent, (x for x in read.free if x not in kept)), tuple(kept), tuple(kept.values()))
+    return renamed_to(_summed(cotangent, (x for x in read.free if x not in kept)), tuple(kept), tuple(kept.values()))

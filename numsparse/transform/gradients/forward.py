@@ -11,7 +11,7 @@ from numsparse.notation.program import Definition, Program, rewriter
 from numsparse.notation.sizes import SizeRules
 
 
-def moved(expr: Expr, old: tuple[IndexVar, ...], new: tuple[IndexVar, ...]) -> Expr:
+def renamed_to(expr: Expr, old: tuple[IndexVar, ...], new: tuple[IndexVar, ...]) -> Expr:
     """An expression at other indices of the same sizes. Those that it binds take the names that come free."""
     names, back = dict(zip(old, new, strict=True)), dict(zip(new, old, strict=True))
     for index in set(new) - set(old):
@@ -42,7 +42,7 @@ def _fused(program: Program) -> Iterator[str]:
                     yield tensor.name
 
 
-def prepared(program: Program) -> tuple[Definition, ...]:
+def inlined_and_padded(program: Program) -> tuple[Definition, ...]:
     fused = set(_fused(program))
     tied = {(read.access.tensor.name, read.axis, read.subscript) for read in SizeRules(program).ties}
 
@@ -57,7 +57,7 @@ def prepared(program: Program) -> tuple[Definition, ...]:
         if name not in fused:
             return node
         definition = node.tensor.definition
-        inlined = moved(definition.expr, definition.axes, node.free)
+        inlined = renamed_to(definition.expr, definition.axes, node.free)
         return Apply(algebra.FILL, (inlined,)) if definition.format.is_dense else inlined
 
     return tuple(map(rewriter(rule, {}, lambda axis: axis), program.results))

@@ -12,8 +12,8 @@ from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operan
 from numsparse.notation.origin import argument_axis
 from numsparse.notation.program import Definition, Parameter, Program
 from numsparse.transform.gradients.backward import Backward
-from numsparse.transform.gradients.forward import prepared
-from numsparse.transform.gradients.sharing import on_pattern, without_merges
+from numsparse.transform.gradients.forward import inlined_and_padded
+from numsparse.transform.gradients.sharing import on_pattern, with_masks_from_temporaries
 
 Names = str | Sequence[str]
 
@@ -36,18 +36,18 @@ def _chosen(program: Program, wrt: Names) -> list[Parameter]:
 def _gradient(parameter: Parameter, backward: Backward) -> Definition:
     if not (parameter.tensor and parameter.format):
         own = Param(parameter.name)
-        total = without_merges(backward.of_scalar(own) or Const(0.0))
+        total = with_masks_from_temporaries(backward.of_scalar(own) or Const(0.0))
         return Definition(Scalar, (), Apply(algebra.GRADIENT, (total, own)))
     read, found = backward.of_tensor(parameter.tensor)
     value: Expr = found or Const(0.0)
     if not parameter.format.is_dense:  # an entry that nothing depends on is a stored zero
         value = on_pattern(value, read)
-    return Definition(parameter.format, read.free, Apply(algebra.GRADIENT, (without_merges(value), read)))
+    return Definition(parameter.format, read.free, Apply(algebra.GRADIENT, (with_masks_from_temporaries(value), read)))
 
 
 def _differentiated(program: Program, wrt: Names, cotangents: Sequence[Expr], with_value: bool = False) -> Program:
     chosen = _chosen(program, wrt)
-    forward = prepared(program)
+    forward = inlined_and_padded(program)
     backward = Backward(program, {parameter.name for parameter in chosen})
     backward.run(forward, cotangents)
     results = tuple(_gradient(parameter, backward) for parameter in chosen)
@@ -57,7 +57,7 @@ def _differentiated(program: Program, wrt: Names, cotangents: Sequence[Expr], wi
         returns_tuple=with_value or not isinstance(wrt, str),
         declared=e.distinct((*program.declared, *backward.declared)),
         doc=f"The gradient of {program.name} with respect to {', '.join(own.name for own in chosen)}.",
-        primal=(*program.primal, *program.results),
+        primal=program.with_primal.results,
     )
 
 

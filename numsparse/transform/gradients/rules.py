@@ -18,18 +18,18 @@ _COUNT = np.float32  # it widens no float, and the sum has 64 bits inside
 _NEAR = 8  # units in the last place
 
 
-def _is_whole(node: Apply | Reduce) -> bool:
+def _is_declared_integer(node: Apply | Reduce) -> bool:
     """Whether the user has said that it gives no floats."""
     dtype = node.dtype if node.dtype is not None else getattr(node.operation.function, "dtype", None)
     return dtype is not None and dtype.kind in "biu"
 
 
-def _lacks_derivative(node: Apply | Reduce) -> str:
+def _refusal(node: Apply | Reduce) -> str:
     """What to tell the user, if it has none."""
     name, function = node.operation.name, node.operation.function
     if function and isinstance(node, Reduce):
         return f"ns.reduce with {name} has no derivative; write it with ns.sum, ns.prod, ns.max or ns.logsumexp"
-    if function and not node.operation.derivative and not _is_whole(node):
+    if function and not node.operation.derivative and not _is_declared_integer(node):
         return f"{name} has no derivative; give it one with @ns.elementwise(derivative=...)"
     if node.operation == algebra.BITCAST:
         return "ns.bitcast has no derivative; put the formula under @ns.elementwise(derivative=...)"
@@ -39,7 +39,7 @@ def _lacks_derivative(node: Apply | Reduce) -> str:
 def varying_children(node: Expr) -> tuple[Expr, ...]:
     """The children with which a node changes other than in steps."""
     match node:
-        case Apply() | Reduce() if not _lacks_derivative(node) and (_is_whole(node) or not node.operation.derivative):
+        case Apply() | Reduce() if not _refusal(node) and (_is_declared_integer(node) or not node.operation.derivative):
             return ()
         case Apply(operation, operands):
             return tuple(own for n, own in enumerate(operands) if not operation.derivative or operation.derivative[n])
@@ -79,17 +79,20 @@ class _Reduction:
 
     def is_extreme(self, value: Symbol) -> Symbol:
         node = self.node
+        is_equal = value == self.result
+        if node.operation in (algebra.MAXIMUM, algebra.MINIMUM):  # under which NaN wins
+            is_equal |= value != value
         if _rounds_alike(node.body) or value.expr is not node.body:
-            return value == self.result
+            return is_equal
         # The place of the extreme counts even if cancellation has moved its value far.
-        finding = algebra.ARGMAX if "max" in node.operation.name else algebra.ARGMIN
+        finding = algebra.ARGMAX if node.operation.compute(0, 1) else algebra.ARGMIN
         place: Symbol = 0
         for index in node.over:
             place = place * Traced(e.Size(index.name)) + Traced(index)
         is_found = place == Traced(replace(node, operation=finding, initial=None))
         if node.initial:
             is_found &= self.result != Traced(node.initial)
-        return is_found | (abs(value - self.result) <= _NEAR * abs(np.spacing(self.result)))
+        return is_equal | is_found | (abs(value - self.result) <= _NEAR * abs(np.spacing(self.result)))
 
     def other_factors(self, value: Symbol) -> Symbol:
         """The product of the other points. The zeros are kept as factors, for the sake of second derivatives."""
@@ -115,7 +118,7 @@ def cotangents_of_children(
     node: Expr, cotangent: Expr, is_wanted: Callable[[Expr], bool]
 ) -> Iterator[tuple[Expr, Expr, tuple[IndexVar, ...]]]:
     """Each wanted child, its cotangent, and the indices that this has besides those of the node."""
-    if isinstance(node, Apply | Reduce) and (fault := _lacks_derivative(node)):
+    if isinstance(node, Apply | Reduce) and (fault := _refusal(node)):
         raise KernelError(fault)
     match node:
         case Apply(operation, operands):

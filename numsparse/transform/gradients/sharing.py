@@ -18,7 +18,7 @@ def on_pattern(value: Expr, read: Access) -> Expr:
 
 
 def _stored(name: str, format: Format, axes: tuple[IndexVar, ...], value: Expr) -> Access:
-    definition = Definition(format, axes, without_merges(value))
+    definition = Definition(format, axes, with_masks_from_temporaries(value))
     return Access(Operand(name, axes, format, producer=definition), tuple(map(bare, axes)))
 
 
@@ -35,7 +35,7 @@ def _ends_a_loop(node: Expr) -> bool:
     return isinstance(node, Reduce | Stored | Access)
 
 
-def without_merges(expr: Expr) -> Expr:
+def with_masks_from_temporaries(expr: Expr) -> Expr:
     """Let a loop that reads a temporary take its masks from that, if they have the same entries."""
 
     def in_one_loop(node: Expr) -> Expr:
@@ -79,7 +79,7 @@ def _is_present_with(mask: Access, expr: Expr) -> bool:
         match node:
             case Access():
                 return _pattern_of(node) is mask or (node.tensor.format.is_dense and not node.padded)
-            case Apply(operation, operands) if not (node.constant or operation == algebra.UNFILL):
+            case Apply(operation, operands) if not node.constant:
                 if operation.needs:
                     return all(visit(operands[number]) for number in operation.needs)
                 return any(visit(operand) for operand in operands if not operand.constant)
@@ -122,7 +122,9 @@ def of_temporary(cotangent: Expr, read: Access) -> Expr:
         has_fill = format.of_rank(len(read.free)).has_fill
         return _stored(name, Sparse if has_fill else format, read.free, Select(cotangent, Stored(read)))
     found = _stored(name, Dense, read.free, cotangent)
-    return found if _is_present_with(read, cotangent) else Apply(algebra.UNFILL, (found,))
+    if _is_present_with(read, cotangent):
+        return found
+    return Select(found, _stored(f"{name}_seen", Dense, read.free, Stored(cotangent)))
 
 
 def shared_extreme(node: Reduce, cotangent: Expr) -> Expr:
