@@ -98,11 +98,20 @@ class Backward:
         else:
             whole = Access(tensor, tuple(bare(IndexVar(next(self._fresh))) for _ in tensor.dims))
             self.declared.append(whole)
-        return whole, _total([_scattered(read, value, whole.free, self._size_of) for read, value in found])
+        parts = []
+        for read, value in found:
+            if is_plain(read) and read is not whole and tensor.format.is_dense and isinstance(value, Reduce):
+                value = of_temporary(value, read)  # under other names, its parts would all be computed again
+            parts.append(_scattered(read, value, whole.free, self._size_of))
+        return whole, _total(parts)
 
 
 def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_of: Mapping[str, str]) -> Expr:
     """The sum of a read's cotangents at each place of its tensor. The planner solves the equalities."""
+    inner: tuple[IndexVar, ...] = ()
+    match cotangent:  # as one sum, it may go in any order
+        case Reduce(algebra.ADD, body, over, None, None, None) if set(over).isdisjoint(read.free):
+            cotangent, inner = body, over
     if not (read.tensor.format.is_dense or is_plain(read)):
         cotangent = Select(cotangent, Stored(read))  # a mask at the axes would not reach the sums inside
     places = zip([subscript.bare for subscript in read.subscripts], read.tensor.dims, axes, strict=True)
@@ -110,4 +119,5 @@ def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_o
     for subscript, axis in zip(read.subscripts, axes, strict=True):
         if not (subscript.bare and kept.get(subscript.bare) is axis):
             cotangent = Select(cotangent, Apply(algebra.EQUAL, (axis, as_expr(subscript))))
-    return renamed_to(_summed(cotangent, (x for x in read.free if x not in kept)), tuple(kept), tuple(kept.values()))
+    total = _summed(cotangent, (index for index in (*read.free, *inner) if index not in kept))
+    return renamed_to(total, tuple(kept), tuple(kept.values()))

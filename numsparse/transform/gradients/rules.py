@@ -89,7 +89,7 @@ class _Reduction:
         place: Symbol = 0
         for index in node.over:
             place = place * Traced(e.Size(index.name)) + Traced(index)
-        is_found = place == Traced(replace(node, operation=finding, initial=None))
+        is_found = place == Traced(shared_extreme(replace(node, operation=finding, initial=None), self.g.expr))
         if node.initial:
             is_found &= self.result != Traced(node.initial)
         return is_equal | is_found | (abs(value - self.result) <= _NEAR * abs(np.spacing(self.result)))

@@ -122,7 +122,7 @@ def of_temporary(cotangent: Expr, read: Access) -> Expr:
         has_fill = format.of_rank(len(read.free)).has_fill
         return _stored(name, Sparse if has_fill else format, read.free, Select(cotangent, Stored(read)))
     found = _stored(name, Dense, read.free, cotangent)
-    if _is_present_with(read, cotangent):
+    if not read.tensor.producer or _is_present_with(read, cotangent):
         return found
     return Select(found, _stored(f"{name}_seen", Dense, read.free, Stored(cotangent)))
 
