@@ -150,6 +150,7 @@ def test_work_and_memory_follow_the_entries():
         ("Dense[i, k]", "A[rows[i], j] * X[j, k]"),
         ("Scalar", "square(A)[i, j] * B[i, j]"),
         ("Dense[i]", "ns.max(A[i, j] * x[j], over=j)"),
+        ("Dense[i, k]", "ns.max(X[rows[j], k], over=j, where=rows[j] == i)"),
         KERNELS[-1],
     ]:
         kernel, used = kernel_of(result, body)
