@@ -81,6 +81,6 @@ PROGRAMS: list[tuple[str, Callable[..., object], Callable[[Matrix], tuple[object
 
 
 def recording_only(A: Matrix, x: Array, steps: int) -> None:
-    """Four operations a step, whose value nothing needs."""
+    """Four operations a step, whose value nothing needs. It takes `strict` to keep recording them."""
     for _ in range(steps):
         len(np.abs(2 * (A @ x) + x))

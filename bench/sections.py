@@ -152,7 +152,7 @@ def programs(cases: list[Case], settings: Settings) -> Findings:
         calls = case.calls(settings.data)
         shares.append((peak_bytes(calls[OURS]) / peak_bytes(calls[SCIPY]), case.title))
     steps, operands = 100, with_vector(sp.eye_array(10, format="csr"))
-    (recording,) = time_calls([functools.partial(ns.jit(recording_only), *operands, steps)], _BRIEF)
+    (recording,) = time_calls([functools.partial(ns.jit(recording_only, strict=True), *operands, steps)], _BRIEF)
     speeds = zip(_means(means.values()), settings.thread_counts, strict=True)
     mean = " and ".join(f"{ratio:.1f} on {threads_text(count)}" for ratio, count in speeds)
     found.headline = f"`@ns.jit` makes {len(means)} plain SciPy programs faster by a mean factor of {mean}.\n"
