@@ -22,6 +22,7 @@ from numsparse.frontend.traced import Traced
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import NoDefault, Program
 from numsparse.plan.options import Options
+from numsparse.storage.padding import PADDED_CLASSES, stored_like
 from numsparse.transform.gradients import programs as gradients
 from numsparse.transform.gradients.programs import Names
 
@@ -138,21 +139,18 @@ class Kernel:
 
         It has one more last parameter for each result: the cotangent, in that result's format.
         """
-        return self._derived(Kernel, gradients.vjp, wrt)
+        with deep_stack():
+            return GradientKernel.derived(gradients.vjp(self.program, wrt), self.options)
 
     def grad(self, wrt: Names) -> Kernel:
         """As `vjp` for a `Scalar` result, without the cotangent."""
-        return self._derived(Kernel, gradients.grad, wrt)
+        with deep_stack():
+            return GradientKernel.derived(gradients.grad(self.program, wrt), self.options)
 
     def value_and_grad(self, wrt: Names) -> Kernel:
         """The kernel for the pair of the value and what `grad` gives, as `scipy.optimize.minimize(jac=True)` takes."""
-        return self._derived(Kernel if isinstance(wrt, str) else _ValueAndGradients, gradients.value_and_grad, wrt)
-
-    def _derived(self, cls: type[Kernel], transform: Callable[[Program, Names], Program], wrt: Names) -> Kernel:
-        # The other options are about the loops of this kernel.
-        options = Options(parallel="none" if self.options.parallel == "none" else "auto", formats=self.options.formats)
         with deep_stack():
-            return cls(transform(self.program, wrt), options, warn=False)
+            return GradientKernel.derived(gradients.value_and_grad(self.program, wrt), self.options)
 
     def reference(self, /, *args: object, **kwargs: object) -> Any:
         """The result by plain dense NumPy, for small inputs."""
@@ -195,25 +193,41 @@ class Kernel:
 
     def __reduce__(self) -> tuple[object, ...]:
         with deep_stack():
-            stored = dump_program(self.program), self.options.as_keywords()
-        return _restore_kernel, (*stored, isinstance(self, _ValueAndGradients))
+            return _restore_kernel, (dump_program(self.program), self.options.as_keywords())
 
 
-class _ValueAndGradients(Kernel):
-    """Its results after the first come as a tuple of their own."""
+class GradientKernel(Kernel):
+    """What `vjp` and its kin return."""
+
+    def __init__(self, program: Program, options: Options, warn: bool = False) -> None:
+        super().__init__(program, options, warn)
+        self.caller.warn = lambda message: None  # it would quote code that the user has not written
+        self._operands = gradients.operands_of(program)
+
+    @staticmethod
+    def derived(program: Program, forward: Options) -> GradientKernel:
+        """The other options are about the loops of the forward kernel."""
+        parallel = "none" if forward.parallel == "none" else "auto"
+        return GradientKernel(program, Options(parallel=parallel, formats=forward.formats))
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        value, *rest = super().__call__(*args, **kwargs)
-        return value, tuple(rest)
+        return self._arranged(super().__call__(*args, **kwargs), args, kwargs)
 
     def reference(self, /, *args: object, **kwargs: object) -> Any:
-        value, *rest = super().reference(*args, **kwargs)
-        return value, tuple(rest)
+        return self._arranged(super().reference(*args, **kwargs), args, kwargs)
+
+    def _arranged(self, returned: Any, args: Values, kwargs: Mapping[str, object]) -> object:
+        results = list(returned) if self.program.returns_tuple else [returned]
+        for number, position in self._operands:
+            if isinstance(results[number], PADDED_CLASSES) and "out" not in kwargs:
+                results[number] = stored_like(results[number], self.split_call(args, kwargs)[0][position])
+        return self.program.grouped(results)
 
 
-def _restore_kernel(stored: tuple[int, object], options: dict[str, object], is_pair: bool = False) -> Kernel:
+def _restore_kernel(stored: tuple[int, object], options: dict[str, object]) -> Kernel:
     with deep_stack():
-        return (_ValueAndGradients if is_pair else Kernel)(load_program(stored), Options().updated(options), warn=False)
+        program = load_program(stored)
+        return (GradientKernel if program.primal else Kernel)(program, Options().updated(options), warn=False)
 
 
 @overload

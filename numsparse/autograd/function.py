@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from numsparse.autograd.operands import Operand, argument_of, operand_of, result
 from numsparse.autograd.patterns import Pattern, realigned
 from numsparse.autograd.sparse_tensors import put_together
 from numsparse.calls.caller import naming
-from numsparse.kernel import Kernel, _ValueAndGradients
+from numsparse.kernel import GradientKernel, Kernel
 from numsparse.runtime.threads import openmp
 from numsparse.runtime.threads.count import limits
 from numsparse.storage.packed import Packed
@@ -93,8 +94,8 @@ def _with_results(kernel: Kernel, used: tuple[int, ...]) -> Kernel:
     if len(used) == len(program.results):
         return kernel
     kept = tuple(program.results[number] for number in used)
-    fewer = replace(program, results=kept, primal=program.primal + program.results)  # all still decide the sizes
-    return kernel._derived(Kernel, lambda *_: fewer, ())
+    fewer = replace(program, results=kept, primal=program.with_primal.results)  # all still decide the sizes
+    return GradientKernel.derived(fewer, kernel.options)
 
 
 def _narrow_dtype(operands: Sequence[Operand]) -> torch.dtype | None:
@@ -117,7 +118,7 @@ class TorchKernel:
         self._backward: dict[tuple[tuple[int, ...], tuple[int, ...]], TorchKernel] = {}
 
     @torch.compiler.disable
-    def __call__(self, /, *args: object, **kwargs: object) -> torch.Tensor | tuple[torch.Tensor, ...]:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         kernel, parameters = self.kernel, self.kernel.program.parameters
         sizes: Mapping[str, int] = {}
         if kwargs or not len(args) == len(parameters) == self.positional:
@@ -132,10 +133,7 @@ class TorchKernel:
         results = self.apply(operands, sizes)
         if narrow := _narrow_dtype(operands):
             results = [(values.to(narrow) if values.dtype == torch.float32 else values, own) for values, own in results]
-        first, *rest = [put_together(*result) for result in results]
-        if isinstance(kernel, _ValueAndGradients):
-            return first, tuple(rest)
-        return (first, *rest) if kernel.program.returns_tuple else first
+        return kernel.program.grouped([put_together(*result) for result in results])
 
     def apply(self, operands: Sequence[Operand], sizes: Mapping[str, int]) -> list[Result]:
         tensors, held = zip(*operands, strict=True) if operands else ((), ())

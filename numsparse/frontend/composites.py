@@ -82,7 +82,7 @@ def logsumexp(value: object, over: object = None, *, where: object = None) -> An
     value = _inexact(value)
     indices = _indices(value, over)
     peak = _peak(value, indices, where)
-    return ns.where(np.isfinite(peak), np.log(ns.sum(np.exp(value - peak), indices, where=where)) + peak, peak)
+    return ns.where(np.isinf(peak), peak, np.log(ns.sum(np.exp(value - peak), indices, where=where)) + peak)
 
 
 def _expit(value: object) -> Traced:

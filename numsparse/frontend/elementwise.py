@@ -78,7 +78,7 @@ class Elementwise(UserFunction):
         wanted = self.derivatives if with_derivatives else ()
         derivatives = tuple(own.as_of_now() if isinstance(own, Elementwise) else own for own in wanted)
         fresh = Elementwise(function, self.dtype, derivatives)
-        fresh._snapshot = fresh
+        fresh._snapshot, fresh.name = fresh, self.name
         if len(fresh.derivatives) < len(self.derivatives):
             return fresh
         old = self._snapshot
@@ -196,7 +196,11 @@ def _derivatives(function: Elementwise, given: object) -> Derivatives:
             f"{function.name} has {count} arguments, so derivative= takes a tuple of {count} functions, not "
             f"{len(listed)}; each gets all the arguments, and None stands for zero"
         )
-    return tuple(own if own is None or isinstance(own, Elementwise | np.ufunc) else Elementwise(own) for own in listed)
+    found = [own if own is None or isinstance(own, Elementwise | np.ufunc) else Elementwise(own) for own in listed]
+    for own in found:
+        if isinstance(own, Elementwise) and own.name == "lambda":
+            own.name = f"derivative_of_{function.name}"
+    return tuple(found)
 
 
 def elementwise(

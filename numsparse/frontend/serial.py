@@ -31,9 +31,11 @@ _KINDS: dict[str, tuple[type, str]] = {
     "TopK": (e.TopK, "value count over"),
     "Definition": (Definition, "format axes expr fusible"),
     "Parameter": (Parameter, "name format tensor scalar default keyword_only is_cotangent"),
-    "Program": (Program, "name parameters results returns_tuple declared extents fixed location doc primal"),
+    "Program": (
+        Program, "name parameters results returns_tuple declared extents fixed location doc primal returns_pair",
+    ),
     "Location": (Location, "file line columns"),
-}
+}  # fmt: skip
 _TAGS = {kind: tag for tag, (kind, _) in _KINDS.items()}
 
 

@@ -1,6 +1,6 @@
 """`Program`: what tracing a kernel gives, and all that later steps know of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from numsparse.errors import Location
@@ -60,6 +60,7 @@ class Program:
     location: Location
     doc: str | None = None
     primal: tuple[Definition, ...] = ()
+    returns_pair: bool = False  # of the first result, and a tuple of the others
 
     @property
     def tensors(self) -> tuple[Operand, ...]:
@@ -72,6 +73,11 @@ class Program:
     def with_primal(self) -> "Program":
         """A program that also computes the results that were differentiated."""
         return replace(self, results=(*self.primal, *self.results))
+
+    def grouped(self, results: Sequence[object]) -> object:
+        """What a call returns."""
+        first, *rest = results
+        return (first, tuple(rest)) if self.returns_pair else tuple(results) if self.returns_tuple else first
 
     def gathering_primal(self) -> tuple[Definition, ...]:
         """The primal results, if there is a range to test in them."""

@@ -21,7 +21,7 @@ i, j, k, p = ns.indices("i j k p")
 RNG = np.random.default_rng(0)
 A, B = (sp.csr_array(RNG.uniform(0.5, 2, (5, 5)) * (RNG.random((5, 5)) < 0.5)) for _ in "AB")
 OPERANDS = {"A": A, "B": B, "x": RNG.uniform(0.5, 2, 5), "X": RNG.normal(size=(5, 3)), "F": RNG.normal(size=2)}
-OPERANDS |= {"t": 0.7, "rows": np.array([4, 0, 4, 1, 1])}
+OPERANDS |= {"t": 0.7, "W": np.eye(3), "rows": np.array([4, 0, 4, 1, 1])}
 ANNOTATIONS = {"A": "CSR", "B": "CSR", "t": "float"}
 
 
@@ -144,20 +144,23 @@ def test_a_second_derivative_at_a_zero_cotangent():
 
 def test_work_and_memory_follow_the_entries():
     n = 100_000
-    large = {"A": sp.random_array((n, n), density=4 / n, format="csr", rng=0), "X": np.ones((n, 8)), "x": np.ones(n)}
-    large |= {"B": large["A"], "rows": np.arange(n)}
+    large = {"A": sp.random_array((n, n), density=16 / n, format="csr", rng=0), "X": np.ones((n, 32)), "x": np.ones(n)}
+    large |= {"B": large["A"], "rows": np.arange(n), "W": np.ones((32, 32))}
     for result, body in [
         ("Dense[i, k]", "A[rows[i], j] * X[j, k]"),
         ("Scalar", "square(A)[i, j] * B[i, j]"),
         ("Dense[i]", "ns.max(A[i, j] * x[j], over=j)"),
+        ("Dense[i, p]", "ns.sum(np.tanh(ns.sum((X[j, k] - X[i, k]) * W[k, p], over=k)) * A[i, j], over=j)"),
         ("Dense[i, k]", "ns.max(X[rows[j], k], over=j, where=rows[j] == i)"),
         KERNELS[-1],
     ]:
         kernel, used = kernel_of(result, body)
         cotangent = {"Scalar": 1.0, "Dense[i]": large["x"]}.get(result, large["X"])
         vjp = kernel.vjp(tuple(name for name in used if name != "rows"))
-        variant, _, sizes = vjp.variant_for(*map(large.get, used), cotangent)
-        assert sum(variant.work(sizes)) < 2000 * n
+        args = [large[name] for name in used]
+        (forward, _, sizes), (backward, _, own) = kernel.variant_for(*args), vjp.variant_for(*args, cotangent)
+        assert sum(backward.work(own)) < 20 * sum(forward.work(sizes))
+        assert float(re.search(r"about ([\d.]+) MiB allocated", str(vjp.explain(*args, cotangent)))[1]) < 300
 
 
 def test_a_scalar_counts_absent_points_even_where_it_is_zero():
@@ -179,6 +182,18 @@ def test_a_gradient_has_its_operands_format_pattern_and_dtype(format):
     assert type(found) is (type(held.to_scipy()) if format.of_rank(2).is_scipy else ns.Tensor)
     if not format.has_fill:
         assert [array.tolist() for array in packed.arrays] == [array.tolist() for array in held.packed.arrays]
+
+
+def test_blocks_and_diagonals_of_zeros_keep_their_places():
+    @sparse_kernel
+    def squares(A: Sparse[i, j]) -> Scalar:
+        return A**2
+
+    blocks = sp.bsr_array((np.arange(-1.0, 2).repeat(4).reshape(3, 2, 2), [0, 1, 1], [0, 2, 3]))
+    diagonals = sp.dia_array(([[0.0, 1, 2], [0, 0, 0], [3, 4, 0]], [1, 0, -1]), shape=(3, 3))
+    for matrix in (blocks, diagonals):
+        with unjitted():
+            assert squares.grad("A")(matrix).data.tolist() == (2 * matrix.data).tolist()
 
 
 def test_minimize_takes_value_and_grad():

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Mapping
 
-from numsparse.notation.expr import Access, Affine, Expr, IndexVar, distinct
+from numsparse.notation.expr import Access, Affine, Expr, IndexVar, distinct, outermost_of
+from numsparse.notation.folds import Fold
 from numsparse.notation.presence import Mask, presence
 from numsparse.plan.nests import paths, shown_name
 from numsparse.plan.search.cost import Chain, CostModel
@@ -74,6 +75,10 @@ def promising_orders(
     # The search can't see what SIMD saves, so a loop that can run in lanes is placed afterwards.
     lanes = next((index for index in (*axes[-1:], *reductions[::-1]) if vectorisable(body, index)), None)
     found = [(*axes[:-1], *_down_the_levels(body, reductions), *axes[-1:])]
+    for inner in outermost_of(body, Fold):  # it runs in place only if its own loops come first
+        if len(inner.free) > 2 and set(inner.free) < set(indices):
+            first = _down_the_levels(inner.body, inner.free)
+            found.append((*first, *(index for index in indices if index not in first)))
     for fixed in dict.fromkeys((axes, axes[:-1], axes[:1], ())):
         start = (*outer, *(index for index in fixed if index is not lanes))
         rest = tuple(index for index in indices if index is not lanes and index not in fixed)

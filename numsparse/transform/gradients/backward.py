@@ -22,8 +22,22 @@ from numsparse.transform.gradients.sharing import of_temporary, shared_cotangent
 from numsparse.transform.gradients.shifts import with_shifts_detached
 
 
+def _as_one_sum(value: Expr, taken: Collection[IndexVar], through_products: bool) -> tuple[Expr, tuple[IndexVar, ...]]:
+    """A term, and the indices over which its sum is the value. The planner may order and factor one sum freely."""
+    match value:
+        case Reduce(algebra.ADD, body, over, None, None, None) if set(over).isdisjoint(taken):
+            return body, over
+        case Apply(operation, (first, *rest)) if 0 in operation.linear and (through_products or not rest):
+            term, over = _as_one_sum(first, (*taken, *value.free), through_products)
+            return Apply(operation, (term, *rest)), over
+    return value, ()
+
+
 def _summed(value: Expr, over: Iterable[IndexVar]) -> Expr:
-    return Reduce(algebra.ADD, value, own) if (own := e.distinct(over)) else value
+    if not (own := e.distinct(over)):
+        return value
+    term, inner = _as_one_sum(value, own, through_products=False) if isinstance(value, Apply) else (value, ())
+    return Reduce(algebra.ADD, term, (*own, *inner))
 
 
 def _total(parts: Sequence[Expr]) -> Expr | None:
@@ -108,10 +122,7 @@ class Backward:
 
 def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_of: Mapping[str, str]) -> Expr:
     """The sum of a read's cotangents at each place of its tensor. The planner solves the equalities."""
-    inner: tuple[IndexVar, ...] = ()
-    match cotangent:  # as one sum, it may go in any order
-        case Reduce(algebra.ADD, body, over, None, None, None) if set(over).isdisjoint(read.free):
-            cotangent, inner = body, over
+    cotangent, inner = _as_one_sum(cotangent, read.free, through_products=not is_plain(read))
     if not (read.tensor.format.is_dense or is_plain(read)):
         cotangent = Select(cotangent, Stored(read))  # a mask at the axes would not reach the sums inside
     places = zip([subscript.bare for subscript in read.subscripts], read.tensor.dims, axes, strict=True)

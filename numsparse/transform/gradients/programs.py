@@ -55,6 +55,7 @@ def _differentiated(program: Program, wrt: Names, cotangents: Sequence[Expr], wi
         program,
         results=(*forward, *results) if with_value else results,
         returns_tuple=with_value or not isinstance(wrt, str),
+        returns_pair=with_value and not isinstance(wrt, str),
         declared=e.distinct((*program.declared, *backward.declared)),
         doc=f"The gradient of {program.name} with respect to {', '.join(own.name for own in chosen)}.",
         primal=program.with_primal.results,
@@ -66,6 +67,17 @@ def _cotangent(name: str, result: Definition) -> tuple[Parameter, Expr]:
         return Parameter(name, scalar=float, is_cotangent=True), Param(name)
     tensor = Operand(name, tuple(IndexVar(argument_axis(name, n)) for n in range(len(result.axes))), result.format)
     return Parameter(name, result.format, tensor, is_cotangent=True), Access(tensor, tuple(map(bare, result.axes)))
+
+
+def operands_of(program: Program) -> list[tuple[int, int]]:
+    """The number of each result that is the gradient for a tensor, with that of its parameter."""
+    tensors = [parameter.tensor for parameter in program.parameters]
+    found = []
+    for number, result in enumerate(program.results):
+        match result.expr:
+            case Apply(algebra.GRADIENT, (_, Access(tensor))) if tensor in tensors:
+                found.append((number, tensors.index(tensor)))
+    return found
 
 
 def vjp(program: Program, wrt: Names) -> Program:
