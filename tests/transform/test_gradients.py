@@ -151,7 +151,7 @@ def test_work_and_memory_follow_the_entries():
         ("Scalar", "square(A)[i, j] * B[i, j]"),
         ("Dense[i]", "ns.max(A[i, j] * x[j], over=j)"),
         ("Dense[i, p]", "ns.sum(np.tanh(ns.sum((X[j, k] - X[i, k]) * W[k, p], over=k)) * A[i, j], over=j)"),
-        ("Dense[i, k]", "ns.max(X[rows[j], k], over=j, where=rows[j] == i)"),
+        ("Dense[i, k]", "ns.max(X[rows[j], k], over=j, where=rows[j] == i) * x[i]"),
         KERNELS[-1],
     ]:
         kernel, used = kernel_of(result, body)
