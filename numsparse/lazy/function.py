@@ -8,21 +8,23 @@ import io
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import cloudpickle
 import numpy as np
 
-from numsparse.errors import warn_inefficient
+from numsparse.errors import FormatError, warn_inefficient
 from numsparse.lazy import rules  # noqa: F401  (fills the tables)
 from numsparse.lazy.attributes import Traceable
 from numsparse.lazy.evaluation import Log
-from numsparse.lazy.explanation import Explanation
 from numsparse.lazy.hooks import entered
 from numsparse.lazy.kinds import Value
 from numsparse.lazy.outside import wants_float_errors
 from numsparse.lazy.recording import Recording, current, real
 from numsparse.lazy.rewriting import IS_SUPPORTED
+
+if TYPE_CHECKING:
+    from numsparse.lazy.explanation import Explanation
 
 PICKLE_VERSION = 1
 
@@ -82,6 +84,8 @@ class Jitted(Traceable):
 
     def explain(self, /, *args: object, **kwargs: object) -> Explanation:
         """Run the function on a copy of the arguments, and show its kernels and what ran outside them."""
+        from numsparse.lazy.explanation import Explanation
+
         explanation = Explanation(self.__name__)
         self._run(*self.copied(args, kwargs), strict=False, log=explanation)
         return explanation
@@ -89,7 +93,7 @@ class Jitted(Traceable):
     def __get__(self, instance: object, owner: type | None = None) -> Jitted:
         if instance is None:
             return self
-        bound = object.__new__(Jitted)
+        bound = Jitted.__new__(Jitted)
         vars(bound).update(vars(self), receiver=(instance,), __wrapped__=MethodType(self.function, instance))
         return bound
 
@@ -129,7 +133,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _blank() -> Jitted:
-    return object.__new__(Jitted)
+    return Jitted.__new__(Jitted)
 
 
 def _fill(blank: Jitted, state: tuple[Callable[..., Value], bool]) -> None:
@@ -138,7 +142,7 @@ def _fill(blank: Jitted, state: tuple[Callable[..., Value], bool]) -> None:
 
 def _restore(version: int, jitted: bytes) -> Jitted:
     if version != PICKLE_VERSION:
-        raise ValueError(f"this jitted function was pickled by a later numsparse, in version {version} of the format")
+        raise FormatError(f"this function was pickled in format {version}, by a newer numsparse; upgrade to read it")
     return cloudpickle.loads(jitted)
 
 

@@ -10,6 +10,7 @@ import weakref
 import numpy as np
 
 from numsparse.lazy.memory import Matrix
+from numsparse.runtime.compat import drop_order_flags, has_order_flags, peek_canonical
 from numsparse.storage.checking import is_canonical
 from numsparse.storage.tensor import as_packed_view
 
@@ -23,10 +24,8 @@ def is_tidy(matrix: Matrix, indices: tuple[np.ndarray, ...]) -> bool:
         return True
     if matrix.format == "coo":
         return matrix.has_canonical_format
-    twin = object.__new__(type(matrix))
-    twin.__dict__.update(matrix.__dict__)
-    is_long = len(indices[-1]) >= _MANY and matrix.format != "bsr" and "_has_canonical_format" not in matrix.__dict__
-    if found := (is_long and is_canonical(as_packed_view(matrix, "a matrix"))) or twin.has_canonical_format:
+    is_long = len(indices[-1]) >= _MANY and matrix.format != "bsr" and not has_order_flags(matrix)
+    if found := (is_long and is_canonical(as_packed_view(matrix, "a matrix"))) or peek_canonical(matrix):
         _remember(indices)
     return found
 
@@ -39,8 +38,7 @@ def _remember(indices: tuple[np.ndarray, ...]) -> None:
 def without_flags(result: Matrix) -> None:
     """Take them from a kernel's result, which is tidy."""
     _remember(result.coords if result.format == "coo" else (result.indptr, result.indices))
-    result.__dict__.pop("_has_canonical_format", None)
-    result.__dict__.pop("_has_sorted_indices", None)
+    drop_order_flags(result)
     if result.format == "coo":
         result.has_canonical_format = False
 

@@ -202,6 +202,23 @@ def openmp_path() -> str | None:
 
 SparseArray: TypeAlias = sp.sparray | sp.spmatrix
 shape_of = operator.attrgetter("_shape" if "_shape" in vars(sp.csr_array((1, 1))) else "shape")
+_ORDER_FLAGS = "_has_canonical_format", "_has_sorted_indices"  # where a compressed matrix keeps what it has found out
+
+
+def has_order_flags(matrix: SparseArray) -> bool:
+    return _ORDER_FLAGS[0] in matrix.__dict__
+
+
+def drop_order_flags(matrix: SparseArray) -> None:
+    for name in _ORDER_FLAGS:
+        matrix.__dict__.pop(name, None)
+
+
+def peek_canonical(matrix: SparseArray) -> bool:
+    """`has_canonical_format`, without leaving the answer in the matrix."""
+    twin = object.__new__(type(matrix))
+    twin.__dict__.update(matrix.__dict__)
+    return twin.has_canonical_format
 
 
 def scipy_builder(kind: type[SparseArray]) -> Callable[..., SparseArray]:

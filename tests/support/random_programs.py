@@ -181,7 +181,7 @@ def assert_alike(found, expected):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         if type(expected) is np.ndarray and expected.ndim == 2 and expected.flags.forc and found.flags.forc:
             assert found.flags.fnc == expected.flags.fnc, "another order in memory"
-        np.testing.assert_allclose(ours * 1, theirs * 1, rtol=0, atol=2e-5 * _largest(theirs) * (theirs.dtype.kind in "fc"))
+        np.testing.assert_allclose(ours + 0, theirs + 0, rtol=0, atol=2e-5 * _largest(theirs) * (theirs.dtype.kind in "fc"))
         assert not sp.issparse(expected) or found.nnz <= expected.nnz, f"{found.nnz} entries for {expected.nnz}"
 
 
