@@ -120,7 +120,7 @@ def test_the_table_has_each_slope(row):
         ("ns.max(x[i])", [3.0, 1, 3], [0.5, 0, 0.5]),
         ("ns.min(x[i], initial=1)", [3.0, 1, 1, 1], [0, 0.25, 0.25, 0.25]),
         ("ns.sum(np.maximum(x[i], 1) + 2 * np.minimum(1, x[i]))", [0.0, 1, 2], [2, 1.5, 1]),
-        ("ns.max(x[i])", [1.0, np.nan], [0, 1]),
+        ("ns.max(x[i])", [1.0, np.nan], [np.inf, np.inf]),
         ("ns.sum(np.logaddexp(x[i], 0))", [np.inf, -np.inf, 0], [1, 0, 0.5]),
         ("y = ns.let(Dense[i], np.sqrt(x[i])); z = ns.let(Dense[i], 2 * y); ns.select(z, x[i])", [0.0, 4], [0, 0.5]),
         ("abs(x[i])", [-2.0, 0, 2], [-1, 0, 1]),

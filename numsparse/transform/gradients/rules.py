@@ -1,5 +1,6 @@
 """The cotangents of a node's children, from its own. Those of operations are in `algebra.py`."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from numsparse.notation.expr import Apply, Const, Expr, IndexVar, Reduce, Select
 from numsparse.transform.gradients.sharing import shared_extreme
 
 _COUNT = np.float32  # it widens no float, and the sum has 64 bits inside
+_BEATS = {algebra.MAXIMUM: operator.gt, algebra.MINIMUM: operator.lt}
 _NEAR = 8  # units in the last place
 
 
@@ -80,8 +82,6 @@ class _Reduction:
     def is_extreme(self, value: Symbol) -> Symbol:
         node = self.node
         is_equal = value == self.result
-        if node.operation in (algebra.MAXIMUM, algebra.MINIMUM):  # under which NaN wins
-            is_equal |= value != value
         if _rounds_alike(node.body) or value.expr is not node.body:
             return is_equal
         # The place of the extreme counts even if cancellation has moved its value far.
@@ -106,7 +106,10 @@ class _Reduction:
     def cotangent(self, point: Expr) -> Symbol:
         operation, g, value = self.node.operation, self.g, Traced(point)
         if operation.idempotent:
-            return ns.select(g / self.count(self.is_extreme), self.is_extreme(value))
+            is_extreme, beats = self.is_extreme(value), _BEATS.get(operation)
+            if beats and _rounds_alike(point):  # the same, but that a NaN result then shows in every point's cotangent
+                is_extreme = ~beats(self.result, value)
+            return ns.select(g / self.count(self.is_extreme), is_extreme)
         if operation == algebra.MULTIPLY:
             return g * self.other_factors(value)
         slope = operation.derivative[0]
