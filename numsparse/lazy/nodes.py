@@ -37,7 +37,7 @@ class Node:
                     operand.is_viewed = True
                 if operand.depth > depth:
                     depth = operand.depth
-                large = large or operand.is_large
+                large = large or (operand.is_large and form.is_dense)
                 spreads = spreads or (operand.spreads and form.passes_spread)
             elif not large and type(operand) is np.ndarray:
                 large = operand.size >= estimates.LARGE

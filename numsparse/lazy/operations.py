@@ -50,7 +50,7 @@ def _form(operation: Operation, described: list[object], keywords: tuple[str, ..
     return new_form(name_of(operation), run, lambda result: function(result, *args, **kwargs), kinds, given)
 
 
-def _stays_in_numpy(args: Sequence[Value]) -> bool:
+def stays_in_numpy(args: Sequence[Value]) -> bool:
     """Whether they are numbers and small dense arrays of one shape, for which a map is not worth recording."""
     shape = None
     for value in args:
@@ -148,7 +148,7 @@ def attempt(
     operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Value], is_literal: bool = False
 ) -> Value:
     """`record`, by way of the function that looks at the operation's values if it has one."""
-    is_small = operation in ELEMENTWISE and not kwargs and _stays_in_numpy(args)
+    is_small = operation in ELEMENTWISE and not kwargs and stays_in_numpy(args)
     if is_small and (type(operation) is BuiltinFunctionType or not has_out(operation, args, kwargs)):  # `+` has none
         return perform(operation, args, kwargs)
     if is_literal and operation in BY_LITERAL:

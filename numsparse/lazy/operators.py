@@ -7,10 +7,11 @@ import numpy as np
 
 from numsparse.lazy.forms import NoGainError
 from numsparse.lazy.kinds import ARRAYS, BUILT_IN, NUMBERS, Value
+from numsparse.lazy.operations import stays_in_numpy
 from numsparse.lazy.outside import attempted, prepared
 from numsparse.lazy.recording import StandIn, current, is_array, real
 from numsparse.lazy.rewriting import Hook
-from numsparse.lazy.tables import is_known
+from numsparse.lazy.tables import ELEMENTWISE, is_known
 from numsparse.lazy.updates import IN_PLACE, update, write, writes_in_place
 
 _NO_ARRAYS = NoGainError()
@@ -28,7 +29,7 @@ def _identity(value: Value) -> object:
 
 def hook(function: Callable[..., Value], is_literal: bool) -> Hook:
     plain = IN_PLACE.get(function, function)
-    is_understood = is_known(plain)
+    is_understood, is_map = is_known(plain), function in ELEMENTWISE
 
     def compare_identities(operands: list[Value]) -> bool:
         return function(*map(_identity, operands))
@@ -37,7 +38,7 @@ def hook(function: Callable[..., Value], is_literal: bool) -> Hook:
         if type(operands[0]) is StandIn or type(operands[-1]) is StandIn:
             _compute_numbers(operands)
         first, last = type(operands[0]), type(operands[-1])
-        if first in BUILT_IN and last in BUILT_IN:
+        if (first in BUILT_IN and last in BUILT_IN) or (is_map and stays_in_numpy(operands)):
             return function(*operands)
         if not (first is StandIn or last is StandIn or first in ARRAYS or last in ARRAYS):
             return prepared(function, operands, {}, _NO_ARRAYS)()

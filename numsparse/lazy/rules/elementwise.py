@@ -144,7 +144,7 @@ def _by_numpy(ufunc: np.ufunc, result: Kind, *operands: Kind) -> Formula:
     return _elementwise(ufunc, result, *operands)
 
 
-ELEMENTWISE.update(_OPERATORS, _UFUNCS, (np.where, np.clip))
+ELEMENTWISE.update(_OPERATORS, _UFUNCS, (np.where, np.clip, "copy"))
 
 
 @rule(operator.mul)
