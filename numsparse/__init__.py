@@ -20,6 +20,7 @@ from numsparse.foreach import foreach
 from numsparse.formats.format import (
     BSR, COO, CSC, CSF, CSR, DCSC, DCSR, DIA, SELL, Dense, Format, Scalar, Sparse, SparseVector,
 )  # fmt: skip
+
 # These four are not in `__all__`, where they would hide NumPy's and SciPy's from a program that has `import *`.
 from numsparse.frontend.composites import logsumexp as logsumexp, mean as mean, softmax as softmax, var as var
 from numsparse.frontend.elementwise import elementwise

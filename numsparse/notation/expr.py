@@ -202,6 +202,11 @@ class Access(Expr):
     padded: bool = False
     typed_like = "tensor"
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it reads each place of its tensor once."""
+        return not self.padded and tuple(subscript.bare for subscript in self.subscripts) == self.free
+
     def find_children(self) -> tuple[Expr, ...]:
         return tuple(atom for subscript in self.subscripts for atom, _ in subscript.atoms)
 

@@ -50,7 +50,8 @@ class SizeRules:
         loose = [read for read in plain if read.access.padded or (read.access.tensor, read.subscript.bare) in shifted]
         self.ties = [read for read in plain if read not in loose or read.access in declared]
         cotangents = {parameter.tensor for parameter in program.parameters if parameter.is_cotangent}
-        self.first_ties = [read for read in self.ties if read.access.tensor not in cotangents]
+        first = [read for read in self.ties if read.access.tensor not in cotangents]
+        self.rounds_of_ties = [first, self.ties] if cotangents else [self.ties]
         temporaries = [read.tensor for read in body if read.tensor.producer]
         self.owners = {dim: f"{tensor.name}'s" for tensor in temporaries for dim in tensor.dims}
         self.hints = [read for read in plain if read.access.padded]
@@ -97,7 +98,7 @@ class SizeRules:
             if not (isinstance(size, int | np.integer) and 0 <= size <= _LARGEST):
                 raise ShapeError(f"sizes= must give {name} a non-negative integer up to 2**62, not {size!r}")
             solver.settle(name, int(size), "in sizes=")
-        for ties in (self.first_ties, self.ties):
+        for ties in self.rounds_of_ties:
             while solver.tie(ties) or solver.extend() or solver.widen() or solver.last_resort():
                 pass
         missing = [name for name in self.names if name not in solver.sizes]

@@ -4,13 +4,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from numsparse.runtime.compat import SparseArray
+from numsparse.runtime.sorting import row_numbers
 
 PADDED_CLASSES = sp.bsr_array, sp.bsr_matrix, sp.dia_array, sp.dia_matrix
 
 
 def _block_numbers(matrix: SparseArray) -> np.ndarray:
-    rows = np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
-    return rows * (matrix.shape[1] // matrix.blocksize[1]) + matrix.indices
+    return row_numbers(matrix.indptr, np.int64) * (matrix.shape[1] // matrix.blocksize[1]) + matrix.indices
 
 
 def stored_like(result: SparseArray, operand: object) -> SparseArray:

@@ -102,10 +102,8 @@ class _Reducer:
         if tensor.producer is None:
             return replace(access, padded=access.padded or _is_gather(access))
         producer = self.definition(tensor.definition)
-        indices = [subscript.bare for subscript in subscripts if subscript.bare]
-        plain = len(set(indices)) == len(subscripts) and not access.padded
-        if producer.fusible and self.reads[tensor] == 1 and plain and not producer.format.has_fill:
-            inlined = rename_free(producer.expr, dict(zip(producer.axes, indices, strict=True)))
+        if producer.fusible and self.reads[tensor] == 1 and access.is_plain and not producer.format.has_fill:
+            inlined = rename_free(producer.expr, dict(zip(producer.axes, access.free, strict=True)))
             return filled(inlined) if producer.format.is_dense else inlined
         return Access(replace(tensor, producer=producer), subscripts, access.padded or _is_gather(access))
 

@@ -90,7 +90,9 @@ def _arguments(rng):
         return drawn
 
     def sparse(columns):
-        matrix = getattr(sp, f"{rng.choice(('csr', 'csr', 'csr', 'csc', 'coo'))}_{family}")(values(n, columns, density=0.5))
+        matrix = getattr(sp, f"{rng.choice(('csr', 'csr', 'csr', 'csc', 'coo'))}_{family}")(
+            values(n, columns, density=0.5)
+        )
         if matrix.nnz and matrix.dtype != bool and rng.random() < 0.2:
             matrix.data[0] = 0
         if matrix.format != "coo" and rng.random() < 0.1:
@@ -102,7 +104,10 @@ def _arguments(rng):
     found |= {"U": values(n, rng.choice((n, n, 2, 1))), "W": np.asfortranarray(values(n, n))}
     if rng.random() < 0.1:
         found["y"] = found["x"]
-    return found | {"rows": numbers.integers(-1, n, rng.choice((n, 2))), "c": rng.choice((2, -1, 0.5, np.float32(2), 0))}
+    return found | {
+        "rows": numbers.integers(-1, n, rng.choice((n, 2))),
+        "c": rng.choice((2, -1, 0.5, np.float32(2), 0)),
+    }
 
 
 def _role(value):
@@ -181,7 +186,9 @@ def assert_alike(found, expected):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         if type(expected) is np.ndarray and expected.ndim == 2 and expected.flags.forc and found.flags.forc:
             assert found.flags.fnc == expected.flags.fnc, "another order in memory"
-        np.testing.assert_allclose(ours + 0, theirs + 0, rtol=0, atol=2e-5 * _largest(theirs) * (theirs.dtype.kind in "fc"))
+        np.testing.assert_allclose(
+            ours + 0, theirs + 0, rtol=0, atol=2e-5 * _largest(theirs) * (theirs.dtype.kind in "fc")
+        )
         assert not sp.issparse(expected) or found.nnz <= expected.nnz, f"{found.nnz} entries for {expected.nnz}"
 
 
@@ -200,8 +207,12 @@ def check(program, jitted=False):
             assert_alike(ns.jit(scope["program"])(**ours), scope["program"](**theirs))
         assert_alike(ours, theirs)
     except Exception as error:
-        kinds = {name: f"{type(v).__name__} {np.shape(v)} {getattr(v, 'dtype', v)}" for name, v in program.arguments.items()}
-        used = {name: kind for name, kind in kinds.items() if re.search(rf"\b{name}\b", program.source.partition(":")[2])}
+        kinds = {
+            name: f"{type(v).__name__} {np.shape(v)} {getattr(v, 'dtype', v)}" for name, v in program.arguments.items()
+        }
+        used = {
+            name: kind for name, kind in kinds.items() if re.search(rf"\b{name}\b", program.source.partition(":")[2])
+        }
         error.add_note(f"{program.source}{used}")
         raise
 
@@ -210,7 +221,14 @@ def operands(family=sp.csr_array, n=6):
     """Some arguments, by the names that the tests of `ns.jit` give their parameters."""
     rng = np.random.default_rng(0)
     A, B = (family(rng.integers(-4, 5, (n, n)) * (rng.random((n, n)) < 0.5) * 1.0) for _ in "AB")
-    return {"A": A, "B": B, "x": rng.random(n), "y": rng.random(n), "U": rng.random((n, 3)), "rows": np.array([4, 0, 4])}
+    return {
+        "A": A,
+        "B": B,
+        "x": rng.random(n),
+        "y": rng.random(n),
+        "U": rng.random((n, 3)),
+        "rows": np.array([4, 0, 4]),
+    }
 
 
 def function_of(body):

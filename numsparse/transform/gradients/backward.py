@@ -14,9 +14,9 @@ from numsparse.notation import expr as e
 from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Param, Reduce, Select, Stored, bare
 from numsparse.notation.origin import result_axis
-from numsparse.notation.program import Definition, Program
+from numsparse.notation.program import Definition, Program, with_temporaries
 from numsparse.notation.sizes import SizeRules
-from numsparse.transform.gradients.forward import is_plain, renamed_to
+from numsparse.transform.gradients.forward import renamed_to
 from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
 from numsparse.transform.gradients.sharing import of_temporary, shared_cotangent
 from numsparse.transform.gradients.shifts import with_shifts_detached
@@ -44,17 +44,6 @@ def _total(parts: Sequence[Expr]) -> Expr | None:
     return functools.reduce(lambda *pair: Apply(algebra.ADD, pair), parts) if parts else None
 
 
-def _temporaries(results: Iterable[Definition]) -> tuple[Operand, ...]:
-    """Each after those that it reads."""
-
-    @functools.cache
-    def read_by(definition: Definition) -> tuple[Operand, ...]:
-        own = (read.tensor for read in e.accesses(definition.expr) if read.tensor.producer)
-        return e.distinct(found for tensor in own for found in (*read_by(tensor.definition), tensor))
-
-    return e.distinct(itertools.chain(*map(read_by, results)))
-
-
 class Backward:
     """`declared` collects the reads that size the indices which it makes up."""
 
@@ -75,7 +64,8 @@ class Backward:
     def run(self, results: Sequence[Definition], cotangents: Sequence[Expr]) -> None:
         for result, cotangent in zip(results, cotangents, strict=True):
             self._propagate(result, cotangent)
-        for tensor in reversed(_temporaries(results)):
+        reads = (read for definition in with_temporaries(tuple(results)) for read in e.accesses(definition.expr))
+        for tensor in reversed(e.distinct(read.tensor for read in reads if read.tensor.producer)):
             read, found = self.of_tensor(tensor)
             if found:
                 axes = tensor.definition.axes
@@ -107,14 +97,14 @@ class Backward:
         """A read of each place of a tensor, and the cotangent there."""
         found = [(read, value) for read, value in self._leaves[tensor] if isinstance(read, Access)]
         reads = [read for read, _ in found] or [read for read in self.program.declared if read.tensor is tensor]
-        if reads and all(map(is_plain, reads)):
+        if reads and all(read.is_plain for read in reads):
             whole = reads[-1]
         else:
             whole = Access(tensor, tuple(bare(IndexVar(next(self._fresh))) for _ in tensor.dims))
             self.declared.append(whole)
         parts = []
         for read, value in found:
-            if is_plain(read) and read is not whole and tensor.format.is_dense and isinstance(value, Reduce):
+            if read.is_plain and read is not whole and tensor.format.is_dense and isinstance(value, Reduce):
                 value = of_temporary(value, read)  # under other names, its parts would all be computed again
             parts.append(_scattered(read, value, whole.free, self._size_of))
         return whole, _total(parts)
@@ -122,8 +112,8 @@ class Backward:
 
 def _scattered(read: Access, cotangent: Expr, axes: tuple[IndexVar, ...], size_of: Mapping[str, str]) -> Expr:
     """The sum of a read's cotangents at each place of its tensor. The planner solves the equalities."""
-    cotangent, inner = _as_one_sum(cotangent, read.free, through_products=not is_plain(read))
-    if not (read.tensor.format.is_dense or is_plain(read)):
+    cotangent, inner = _as_one_sum(cotangent, read.free, through_products=not read.is_plain)
+    if not (read.tensor.format.is_dense or read.is_plain):
         cotangent = Select(cotangent, Stored(read))  # a mask at the axes would not reach the sums inside
     places = zip([subscript.bare for subscript in read.subscripts], read.tensor.dims, axes, strict=True)
     kept = {index: axis for index, dim, axis in places if index and size_of[index.name] == size_of[dim.name]}

@@ -22,11 +22,6 @@ def renamed_to(expr: Expr, old: tuple[IndexVar, ...], new: tuple[IndexVar, ...])
     return e.rename(expr, names)
 
 
-def is_plain(read: Access) -> bool:
-    """Whether it reads each place of its tensor once."""
-    return not read.padded and tuple(subscript.bare for subscript in read.subscripts) == read.free
-
-
 def _fused(program: Program) -> Iterator[str]:
     """The names of the temporaries that the forward kernel need not store, and that more reads would have stored."""
     counts = collections.Counter(read.tensor.name for read in program.reads())
@@ -36,7 +31,7 @@ def _fused(program: Program) -> Iterator[str]:
         indices = {index for node in e.nodes(reader.expr) for index in node.free}
         for read in reads:
             tensor, own = read.tensor, set(read.free)
-            if tensor.producer and tensor.definition.fusible and is_plain(read) and counts[tensor.name] == 1:
+            if tensor.producer and tensor.definition.fusible and read.is_plain and counts[tensor.name] == 1:
                 is_sampled = len(own) > 1 and any(own <= mask for mask in masks)
                 if (is_sampled or own == indices) and not tensor.format.of_rank(len(own)).has_fill:
                     yield tensor.name

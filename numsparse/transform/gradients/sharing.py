@@ -9,7 +9,6 @@ from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Redu
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition
 from numsparse.notation.show import short_name
-from numsparse.transform.gradients.forward import is_plain
 
 
 def on_pattern(value: Expr, read: Access) -> Expr:
@@ -26,7 +25,7 @@ def _pattern_of(read: Access) -> Access:
     """The first read that has the same entries."""
     match read.tensor.producer:
         case Definition(format, axes, Select(Apply(algebra.FILL), Stored(Access() as mask))):
-            if format in (Sparse, CSC) and is_plain(mask) and mask.free == axes and not mask.tensor.format.is_dense:
+            if format in (Sparse, CSC) and mask.is_plain and mask.free == axes and not mask.tensor.format.is_dense:
                 return _pattern_of(Access(mask.tensor, read.subscripts, read.padded))
     return read
 
@@ -56,7 +55,7 @@ def _needed_reads(expr: Expr) -> tuple[Access, ...]:
     """The sparse reads without each of which a value is absent, whatever the dtypes and the scalar arguments."""
     match expr:
         case Access(tensor):
-            return () if tensor.format.is_dense or not is_plain(expr) else (_pattern_of(expr),)
+            return () if tensor.format.is_dense or not expr.is_plain else (_pattern_of(expr),)
         case Apply(operation, operands) if operation.needs:
             return e.distinct(read for number in operation.needs for read in _needed_reads(operands[number]))
         case Apply(operation, (first, *rest)) if operation.signs:
@@ -129,6 +128,6 @@ def of_temporary(cotangent: Expr, read: Access) -> Expr:
 
 def shared_extreme(node: Reduce, cotangent: Expr) -> Expr:
     """A maximum or minimum to compare with, stored if it is a matrix no larger than one that its cotangent reads."""
-    sized = (read.free for read in e.accesses(cotangent) if read.tensor.format.is_dense and is_plain(read))
+    sized = (read.free for read in e.accesses(cotangent) if read.tensor.format.is_dense and read.is_plain)
     axes = next((own for own in sized if set(own) == set(node.free)), ())
     return _stored("extreme", Dense, axes, node) if len(axes) > 1 else node
