@@ -21,13 +21,15 @@ from numsparse.formats.format import (
     BSR, COO, CSC, CSF, CSR, DCSC, DCSR, DIA, SELL, Dense, Format, Scalar, Sparse, SparseVector,
 )  # fmt: skip
 
-# These four are not in `__all__`, where they would hide NumPy's and SciPy's from a program that has `import *`.
+# The next two lines are not in `__all__`, where they would hide NumPy's and SciPy's from a program that has `import *`.
 from numsparse.frontend.composites import logsumexp as logsumexp, mean as mean, softmax as softmax, var as var
+from numsparse.frontend.concatenation import block as block, concatenate as concatenate
 from numsparse.frontend.elementwise import elementwise
 from numsparse.frontend.functions import (
     all, any, argmax, argmin, binary, bitcast, cast, filled, let, max, min, pad, prod, reduce, select, size, stored,
     sum, topk, unary, where,
 )  # fmt: skip
+from numsparse.frontend.sweeps import sweep
 from numsparse.frontend.traced import Index, indices
 from numsparse.io.reading import read
 from numsparse.io.writing import write
@@ -91,6 +93,7 @@ __all__ = [
     "sparse_kernel",
     "stored",
     "sum",
+    "sweep",
     "tensor",
     "to_torch",
     "topk",

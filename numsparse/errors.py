@@ -87,6 +87,10 @@ class ShapeError(ValueError):
     """Sizes or ranks disagree, or a read would leave its array."""
 
 
+class StrideError(ShapeError, IndexError):
+    """A subscript such as `n * i` leaves its axis, which is a fault of the sizes and of a scalar's value alike."""
+
+
 class FormatError(ValueError):
     """Index arrays or a file are corrupt."""
 

@@ -57,7 +57,7 @@ def _is_sparse(expr: Expr, along: str | None = None) -> bool:
 def _sparse_parts(expr: Expr, along: str | None = None) -> list[Expr]:
     """The outermost sparse reads and sums below a node, of those that its own indices suffice to read."""
     parts = e.outermost(expr, lambda n: n is not expr and isinstance(n, Access | Reduce) and _is_sparse(n, along))
-    return [part for part in parts if {*expr.free, *e.reduced_indices(expr)}.issuperset(part.free)]
+    return [part for part in parts if {*expr.free, *expr.binds}.issuperset(part.free)]
 
 
 def _uncast(node: Expr) -> Expr:

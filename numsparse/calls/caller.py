@@ -16,7 +16,7 @@ from numsparse.calls.recipes import Recipe, Shared, kind_of, new_recipe
 from numsparse.calls.results import Finish, destinations, finisher, listed_outs, pattern_error, shape_of
 from numsparse.calls.variants import FIRST_HASH_CAPACITY, HASH_GROWTH, Signature, Variant, Variants
 from numsparse.calls.widths import Widths
-from numsparse.errors import FormatError, ShapeError
+from numsparse.errors import FormatError, ShapeError, StrideError
 from numsparse.plan.plan import Plan
 from numsparse.runtime import status
 from numsparse.runtime.memory import require
@@ -47,7 +47,7 @@ def naming(kernel: str) -> Generator[None, None, None]:
     try:
         yield
     except Exception as error:
-        is_plain_error = type(error) in (ShapeError, FormatError, TypeError, MemoryError)
+        is_plain_error = type(error) in (ShapeError, StrideError, FormatError, TypeError, MemoryError)
         if is_plain_error and not str(error).startswith(f"{kernel}: "):
             raise type(error)(f"{kernel}: {error}") from None
         raise

@@ -45,7 +45,7 @@ def typical(program: Program, classes: Mapping[str, str]) -> Estimates:
 def is_small(rules: SizeRules, sizes: Mapping[str, int]) -> bool:
     """Whether a call is so small that the typical plan serves it, on one thread."""
     points = 1
-    for name in rules.names:
+    for name in rules.spanning:
         points *= sizes[name] or 1
     for tensor in rules.program.tensors if points <= _SMALL_CALL else ():  # a few points may be picked from a large one
         if not tensor.format.is_dense:

@@ -188,8 +188,7 @@ class Variants:
 
     def has_plain_sizes(self, signature: Signature) -> bool:
         """Whether any sizes will do, with the same typed program, as long as those that are tied are equal."""
-        computed = self.rules.ranged or self.rules.padded or self.program.extents
-        return not (computed or any(isinstance(node, e.Size) for node in self._asked(signature)))
+        return not (self.rules.computes_sizes or any(isinstance(node, e.Size) for node in self._asked(signature)))
 
     def build(
         self,

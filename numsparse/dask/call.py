@@ -17,8 +17,10 @@ from numsparse.dask.stages import BlockSource, Job, stage
 from numsparse.dask.tasks import Chunk, sliceable
 from numsparse.formats.format import Dense, Format, Host, Sparse
 from numsparse.notation import expr as e
+from numsparse.notation.concatenation import Concatenation, as_cases
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Definition, Parameter
+from numsparse.notation.sweeps import Sweep
 from numsparse.storage.arrays import machine_dtype
 from numsparse.storage.tensor import as_packed_view
 
@@ -75,6 +77,8 @@ def _without_fill(definition: Definition) -> Definition:
 
 def _computed(job: Job, definition: Definition, meta: Chunk | None = None) -> da.Array:
     """A result or a temporary as a Dask array."""
+    cases = e.rewrite(definition.expr, lambda node: as_cases(node) if isinstance(node, Concatenation) else node)
+    definition = replace(definition, expr=cases)
     for read in e.accesses(definition.expr):
         if read.tensor not in job.sources:
             temporary = _without_fill(read.tensor.definition)
@@ -109,6 +113,11 @@ def call_in_blocks(
             raise TypeError(
                 "kernels can't take Dask arrays while Dask's setting array.query-planning is on; before dask.array is "
                 'imported, call dask.config.set({"array.query-planning": False}), or compute the arguments first'
+            )
+        if any(isinstance(definition.expr, Sweep) for definition in program.with_primal.definitions()):
+            raise TypeError(
+                "a sweep can't run on Dask arrays, since each block would wait for those before it; compute the "
+                "arguments first"
             )
         job = _job(variants, values, given_sizes)
         as_matrix = wants_matrices(value._meta if isinstance(value, da.Array) else value for value in values)

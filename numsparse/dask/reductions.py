@@ -77,7 +77,7 @@ class Splitter:
                 "each axis that it subscripts in one chunk"
             )
         # With an index of size 0 there are no points, so one block gives the result.
-        has_points = all(self.grid[index.name][-1] for index in e.reduced_indices(node))
+        has_points = all(self.grid[index.name][-1] for index in node.binds)
         return isinstance(node, e.Reduce) and has_points and is_cut(self.grid, *node.over)
 
     def _is_local(self, node: e.Expr) -> bool:

@@ -126,8 +126,11 @@ class _BlockProgram:
     def _shifted(self, subscript: e.Affine) -> e.Affine:
         """A subscript of a whole axis. A bare one is shifted even by 0, or it would take the axis's length."""
         moved = [(index, scale) for index, scale in subscript.terms if subscript.bare or is_cut(self.grid, index)]
-        starts = tuple((self._scalar(start_of(index).name), scale) for index, scale in moved)
-        return replace(subscript, atoms=subscript.atoms + starts)
+        starts = []
+        for index, scale in moved:
+            start, stride = self._scalar(start_of(index).name), subscript.stride(index)
+            starts.append((e.Apply(algebra.MULTIPLY, (stride, start)) if stride else start, scale))
+        return replace(subscript, atoms=(*subscript.atoms, *starts))
 
     def program(self) -> Program:
         """Its parameters are the chunks, the scalars that Dask computes, and then those that are known."""

@@ -8,8 +8,10 @@ from numsparse.algebra import Operation, operation_named, user_operation
 from numsparse.errors import FormatError, Location
 from numsparse.frontend.elementwise import restore_elementwise
 from numsparse.notation import expr as e
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.node import field_defaults
 from numsparse.notation.program import Definition, NoDefault, Parameter, Program
+from numsparse.notation.sweeps import Sweep
 
 VERSION = 2
 
@@ -21,7 +23,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Param": (e.Param, "name dtype"),
     "Size": (e.Size, "name"),
     "Operand": (e.Operand, "name dims format dtype view source"),
-    "Affine": (e.Affine, "terms constant atoms"),
+    "Affine": (e.Affine, "terms constant atoms strides"),
     "Access": (e.Access, "tensor subscripts padded"),
     "Apply": (e.Apply, "operation operands dtype carriers"),
     "Where": (e.Where, "condition yes no"),
@@ -29,6 +31,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Stored": (e.Stored, "value"),
     "Reduce": (e.Reduce, "operation body over where initial dtype"),
     "TopK": (e.TopK, "value count over"),
+    "Concatenation": (Concatenation, "parts owns over"),
+    "Sweep": (Sweep, "step state over reverse reads_earlier"),
     "Definition": (Definition, "format axes expr fusible"),
     "Parameter": (Parameter, "name format tensor scalar default keyword_only is_cotangent"),
     "Program": (

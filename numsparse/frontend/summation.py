@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from numsparse import algebra
 from numsparse.errors import KernelError
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Reduce, Select, accesses, distinct, rename
 from numsparse.notation.show import choices, pasteable, show, show_indices
 
@@ -80,6 +81,9 @@ def _each_term(expr: Expr, kept: Indices, summed: Callable[[Expr, Indices], Expr
         over = _without(term.free, kept)
         if not over:
             return term
+        if isinstance(term, Concatenation):
+            whole = term.mapped(lambda part: _each_term(part, (*kept, *term.owns), summed))
+            return whole if term.over in kept else summed(whole, (term.over,))
         return term.mapped(visit) if _is_sum_of_terms(term) else summed(term, over)
 
     return visit(expr)
@@ -114,7 +118,9 @@ def _passes_a_sum(node: Expr, child: int) -> bool:
     """Whether summing outside `node` and summing this child read the same, or plainly differ."""
     if isinstance(node, Apply):
         return child in node.operation.linear or _is_sum_of_terms(node)
-    return isinstance(node, Select | Access) or (isinstance(node, Reduce) and node.operation == algebra.ADD)
+    return isinstance(node, Select | Access | Concatenation) or (
+        isinstance(node, Reduce) and node.operation == algebra.ADD
+    )
 
 
 def _scopes(term: Expr, index: IndexVar) -> tuple[Expr, ...]:
@@ -126,7 +132,7 @@ def _scopes(term: Expr, index: IndexVar) -> tuple[Expr, ...]:
         users = [(n, child) for n, child in enumerate(node.children) if index in child.free]
         if isinstance(node, Access | IndexVar) or not users:
             return None
-        if _is_sum_of_terms(node) and len(users) == 1:
+        if (_is_sum_of_terms(node) or isinstance(node, Concatenation)) and len(users) == 1 < len(node.children):
             return ((users[0][1], False),)
         if in_function and _is_product_of_tensors(node):
             return ((node, True),)

@@ -42,6 +42,8 @@ class Trace:
     declared: list[Access] = field(default_factory=list)
     extents: list[tuple[IndexVar, Affine]] = field(default_factory=list)
     primal: list[Definition] = field(default_factory=list)
+    states: list[Operand] = field(default_factory=list)  # of sweeps
+    in_parts: dict[tuple[Operand, tuple[IndexVar, ...]], Operand] = field(default_factory=dict)  # by joined indices
     serial: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def fix(self, name: str, size: int) -> None:
@@ -99,7 +101,7 @@ def subscript_of(value: object) -> Affine:
             f"{value!r} is not a subscript; write an index for each axis, as in A[i, j] or x[2*i + 1], and slice "
             "arguments outside the kernel. Indices broadcast by name, with no need for None"
         )
-    subscript = as_affine(expr_of(value))
+    subscript = as_affine(expr_of(value), any_stride=True)
     if any(abs(n) > _LARGEST_CONSTANT for n in (subscript.constant, *(n for _, n in subscript.terms))):
         raise KernelError("the numbers in a subscript must be below 2**60")
     return subscript

@@ -87,6 +87,7 @@ class VectorHint:
     whole: int = 0
     few_tiles: bool = False
     trips: ExactSize | None = None
+    independent: bool = False  # no step needs what another stores, though it reads the same array
 
     @property
     def count(self) -> int:
@@ -96,7 +97,7 @@ class VectorHint:
     def for_any_range(self) -> VectorHint:
         """Tiles for a loop that doesn't run over its whole index."""
         fitting = min(self.width, max(self.bound - 1, 2)) if self.bound else self.width
-        return VectorHint(min(8, 1 << fitting.bit_length() - 1))
+        return VectorHint(min(8, 1 << fitting.bit_length() - 1), independent=self.independent)
 
 
 @dataclass(frozen=True)

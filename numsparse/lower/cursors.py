@@ -60,7 +60,7 @@ class Cursors:
         # Outer loops first, so that the compiler can hoist their part.
         order = list(scope.indices)
         for index, scale in sorted(form.terms, key=lambda term: order.index(term[0])):
-            total = total + scope.indices[index] * scale
+            total = total + scope.indices[index] * self.stride(form, index) * scale
         for atom, scale in form.atoms:
             value = self.value_of(atom, scope)
             if clamped and not isinstance(value, Literal) and not _is_small(atom):
@@ -69,12 +69,21 @@ class Cursors:
             total = total + value * scale
         return total + form.constant
 
+    def stride(self, form: Affine, index: IndexVar) -> Value:
+        """The positive factor that a form has on an index, besides its coefficient."""
+        stride = form.stride(index)
+        return self.value_of(stride, Scope()) if stride else ONE
+
+    def step(self, form: Affine, index: IndexVar) -> Value:
+        """How far a form moves, up or down, with each value of an index."""
+        return self.stride(form, index) * abs(form.coefficient(index))
+
     def reach(self, form: Affine, unbound: tuple[IndexVar, ...]) -> tuple[Value, Value]:
         """The least and the most that some indices can add to a form."""
         low, high = ZERO, ZERO
         for index in unbound:
             scale = form.coefficient(index)
-            span = (self.frame.size(index) - 1) * scale
+            span = (self.frame.size(index) - 1) * self.stride(form, index) * scale
             low, high = (low + span, high) if scale < 0 else (low, high + span)  # type: ignore[assignment]
         return low, high
 

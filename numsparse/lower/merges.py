@@ -70,8 +70,10 @@ class Merge:
             iterator.open()
 
     def dense(self, expr: Expr, start: Value, note: str = "", lanes: VectorHint | None = None) -> None:
-        with self.code.count(self.stem, start, self.span.high, note, lanes=lanes) as coordinate:
-            self.inside(expr, self.at(coordinate), False)
+        descends = self.loop.descends
+        with self.code.count("step" if descends else self.stem, start, self.span.high, note, lanes=lanes) as coordinate:
+            mirrored = start + self.span.high - 1 - coordinate
+            self.inside(expr, self.at(self.code.let(self.stem, mirrored) if descends else coordinate), False)
 
     def by_lattice(self, points: list[Point], universal: Var | None) -> None:
         """A loop for each point. Copying the tails four at a time is no faster."""

@@ -20,7 +20,7 @@ from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import DistinctRow, RepeatingWorkspace, Row, RowIterator, Workspace
 from numsparse.lower.merges import Merge
 from numsparse.lower.openings import fetch_fibre
-from numsparse.lower.ranges import loop_range, solution, solving, term_ranges
+from numsparse.lower.ranges import loop_range, parts_of_range, solution, solving, term_ranges
 from numsparse.lower.rounds import rounds_or_else
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
@@ -74,6 +74,11 @@ class NestBuilder:
                 inner.indices[loop.index], inner.known[equality.condition] = value, MaybeValue(TRUE)
                 inner.solved[loop.index] = equality.form
                 self.run(expr, rest, inner, sink)
+            return
+        if parts := list(parts_of_range(self.cursors, expr, loop, scope)):
+            for part, inner in parts[::-1] if loop.descends else parts:
+                if not isinstance(part, Absent):
+                    self.loop(part, loops, inner, sink)
             return
         span, proven = loop_range(self.cursors, expr, loop, scope)
         if self.batcher.emit(expr, loops, scope, span, proven, sink):

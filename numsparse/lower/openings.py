@@ -73,7 +73,12 @@ def fetch_ahead(
 ) -> None:
     """Prefetch the start of a fibre that a gather will soon pick, and the positions of one that comes later still."""
     subscript, tensor, sign = top.subscript, top.tensor, 1
-    if (own := subscript.bare) and (form := scope.solved.get(own)) and abs(form.coefficient(own)) == 1:
+    if (
+        (own := subscript.bare)
+        and (form := scope.solved.get(own))
+        and abs(form.coefficient(own)) == 1
+        and not form.strides
+    ):
         subscript, sign = form.without(own), -form.coefficient(own)
     parts = [node for atom, _ in subscript.atoms for node in nodes(atom)]
     if not (parts and len(subscript.free) == 1 and all(map(_is_lookup, parts))):

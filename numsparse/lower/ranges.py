@@ -1,15 +1,21 @@
 """The range of a loop: its index's size, less what chunks, tiles and comparisons of indices rule out."""
 
+from collections.abc import Iterator
+
 from numsparse.ir.intrinsics import WITHIN
 from numsparse.ir.values import TRUE, ZERO, Value, all_of, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.choice import Range
 from numsparse.lower.scope import MaybeValue, Scope
-from numsparse.notation.expr import Expr, IndexVar, can_raise
+from numsparse.notation.concatenation import boundaries
+from numsparse.notation.expr import Expr, IndexVar, can_raise, substitute
 from numsparse.notation.presence import Condition, fold_formula, presence
 from numsparse.plan.nests import Loop
 from numsparse.plan.streams import streams_of
-from numsparse.transform.bounds import Constraint, bounds_on, interval_conditions, unbound_terms
+from numsparse.transform.backgrounds import FALSE as FALSEHOOD
+from numsparse.transform.backgrounds import TRUE as TRUTH
+from numsparse.transform.backgrounds import settled
+from numsparse.transform.bounds import Constraint, bounds_on, constraints_of, interval_conditions, unbound_terms
 
 
 def _limits(cursors: Cursors, index: IndexVar, scope: Scope) -> Range:
@@ -24,12 +30,13 @@ def _confined(cursors: Cursors, whole: Range, constraints: list[Constraint], ind
         unbound = unbound_terms(form, index, scope.indices) or ()
         rest = cursors.affine(form.without(index, *unbound), scope, clamped=True)
         down, up = cursors.reach(form, unbound)
-        # Each side reads `factor * index <= bound`.
-        for factor, bound in [(scale, -(rest + down)), *([(-scale, rest + up)] if constraint.exact else [])]:
-            if factor > 0:
-                high = least(high, bound // factor + 1)
+        step = cursors.step(form, index)
+        # Each side reads `±step * index <= bound`.
+        for sign, bound in [(scale, -(rest + down)), *([(-scale, rest + up)] if constraint.exact else [])]:
+            if sign > 0:
+                high = least(high, bound // step + 1)
             else:
-                low = greatest(low, ceil_div(-bound, -factor))
+                low = greatest(low, ceil_div(-bound, step))
     stem = index.origin.identifier
     if low != whole.low:
         low = cursors.code.let(f"{stem}_from", least(low, whole.high))
@@ -45,6 +52,18 @@ def loop_range(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope) -> tuple[
     loose = {c.condition for c in constraints if unbound_terms(c.form, index, scope.indices)}
     proven = {c.condition: MaybeValue(TRUE) for c in constraints if c.condition not in loose}
     return _confined(cursors, _limits(cursors, index, scope), constraints, index, scope), proven
+
+
+def parts_of_range(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope) -> Iterator[tuple[Expr, Scope]]:
+    """The expression before and after the first boundary along a loop, if any, each with a scope for that range."""
+    index = loop.index
+    if boundary := next((node for node in boundaries(expr) if node.free == (index,)), None):
+        whole, (constraint,) = _limits(cursors, index, scope), constraints_of(boundary)
+        before = _confined(cursors, whole, [constraint], index, scope)
+        for holds, limits in ((TRUTH, before[:2]), (FALSEHOOD, (before.high, whole.high))):
+            inner = scope.child()
+            inner.limits[index] = limits
+            yield substitute(expr, {node: node for node in scope.known} | {boundary: holds}, settled), inner
 
 
 def term_ranges(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope, span: Range) -> dict[Condition, Range]:
@@ -71,6 +90,7 @@ def solution(cursors: Cursors, constraint: Constraint, index: IndexVar, scope: S
     code, scale = cursors.code, constraint.form.coefficient(index)
     rest = cursors.affine(constraint.form.without(index), scope)
     multiple = code.temporary("multiple", -rest if scale > 0 else rest)
-    value = code.let(index.origin.identifier, multiple // abs(scale))
+    step = cursors.step(constraint.form, index)
+    value = code.let(index.origin.identifier, multiple // step)
     low, high, _ = _limits(cursors, index, scope)
-    return value, all_of((multiple % abs(scale)).equals(0), WITHIN(value, low, high))
+    return value, all_of((multiple % step).equals(0), WITHIN(value, low, high))

@@ -36,7 +36,7 @@ def _plain_variant(variants: Variants, signature: Signature) -> Variant | None:
     """The variant for typical sizes, if it serves every call and needs no step that only Python has."""
     rules = variants.rules
     program, typing = variants.typing(signature)
-    if rules.ranged or rules.padded or rules.scalars or program.extents or typing.probes or typing.narrowed:
+    if rules.computes_sizes or rules.scalars or typing.probes or typing.narrowed:
         return None
     variant = variants.build(signature, program)
     is_plain = all(isinstance(statement, _COMPILABLE) for statement in walk(variant.source.module.host))

@@ -1,49 +1,107 @@
 """Reading an integer expression as a linear combination, and writing one back."""
 
+import collections
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from numsparse.algebra import ADD, MULTIPLY
-from numsparse.notation.expr import INT64, Affine, Apply, Const, Expr, IndexVar
+from numsparse.algebra import ADD, FILL, MAXIMUM, MINIMUM, MULTIPLY, NEGATIVE
+from numsparse.notation.expr import INT64, UNTYPED, Affine, Apply, Const, Expr, IndexVar, Size, Stride
+
+_Part = tuple[Expr | None, Expr | None]  # what is added, or None for 1; and the stride that multiplies it
 
 
 def _integer(expr: Expr) -> int | None:
     return int(expr.value) if isinstance(expr, Const) and isinstance(expr.value, int | np.integer) else None
 
 
-def _parts(expr: Expr, scale: int) -> Iterator[tuple[Expr | None, int]]:
+def _product(left: Expr | None, right: Expr | None) -> Expr:
+    if left and right:
+        return Apply(MULTIPLY, (left, right), UNTYPED if left.dtype is None or right.dtype is None else INT64)
+    return left or right or Const(1, INT64)
+
+
+def _times(scale: int, part: Expr) -> Expr:
+    return part if scale == 1 else Apply(MULTIPLY, (Const(scale, INT64), part), INT64)
+
+
+def total(parts: Sequence[Expr]) -> Expr:
+    """The sum of some integers."""
+    return functools.reduce(lambda left, right: Apply(ADD, (left, right), INT64), parts or [Const(0, INT64)])
+
+
+def _parts(expr: Expr, scale: int, stride: Expr | None, any_stride: bool) -> Iterator[tuple[_Part, int]]:
     operation = expr.operation if isinstance(expr, Apply) and (expr.dtype is None or expr.dtype == INT64) else None
-    numbers = [_integer(child) for child in expr.children]
+    factors = (expr.children, expr.children[::-1]) if operation == MULTIPLY else ()
     if (number := _integer(expr)) is not None:
-        yield None, scale * number
-    elif operation and operation.signs:
+        yield (None, stride), scale * number
+        return
+    if operation and operation.signs:
         for operand, sign in zip(expr.children, operation.signs, strict=True):
-            yield from _parts(operand, scale * sign)
-    elif operation == MULTIPLY and numbers[0] is not None:
-        yield from _parts(expr.children[1], scale * numbers[0])
-    elif operation == MULTIPLY and numbers[1] is not None:
-        yield from _parts(expr.children[0], scale * numbers[1])
-    else:
-        yield expr, scale
+            yield from _parts(operand, scale * sign, stride, any_stride)
+        return
+    for factor, rest in factors:
+        if (number := _integer(factor)) is not None:
+            yield from _parts(rest, scale * number, stride, any_stride)
+            return
+    for factor, rest in factors:
+        if isinstance(factor, Stride) or (any_stride and factor.constant and rest.free):
+            found = list(_parts(rest, scale, _product(stride, factor), any_stride))
+            if any(isinstance(part, IndexVar) for (part, _), _ in found):
+                yield from found
+                return
+    yield (expr, stride), scale
 
 
-def as_affine(expr: Expr, minus: Expr | None = None) -> Affine:
-    """An expression, or the difference of two, as a subscript. What is not linear in the indices becomes an atom."""
-    totals: dict[Expr | None, int] = {}
-    for part, scale in (*_parts(expr, 1), *(_parts(minus, -1) if minus else ())):
-        totals[part] = totals.get(part, 0) + scale
-    kept = [(part, scale) for part, scale in totals.items() if part is not None and scale]
-    terms = sorted(((x, n) for x, n in kept if isinstance(x, IndexVar)), key=lambda term: (term[0].name, term[0].tag))
-    return Affine(tuple(terms), totals.get(None, 0), tuple(pair for pair in kept if not isinstance(pair[0], IndexVar)))
+def as_affine(expr: Expr, minus: Expr | None = None, any_stride: bool = False) -> Affine:
+    """An expression, or the difference of two, as a subscript. What is not linear in the indices becomes an atom.
+
+    A coefficient is a number or a `Stride`. With `any_stride` it may be any constant, whose sign is then still open.
+    """
+    totals: dict[_Part, int] = collections.defaultdict(int)
+    for part, scale in (*_parts(expr, 1, None, any_stride), *(_parts(minus, -1, None, any_stride) if minus else ())):
+        totals[part] += scale
+    constant = totals.pop((None, None), 0)
+    uses: dict[IndexVar, list[tuple[Expr | None, int]]] = collections.defaultdict(list)
+    atoms, terms, strides = [], [], []
+    for (own, stride), scale in totals.items():
+        if scale and isinstance(own, IndexVar):
+            uses[own].append((stride, scale))
+        elif scale:
+            atoms.append((_product(stride, own), scale))
+    for index in sorted(uses, key=lambda index: (index.name, index.tag)):
+        if len(uses[index]) > 1:
+            stride, scale = total([_times(scale, _product(stride, None)) for stride, scale in uses[index]]), 1
+        else:
+            ((stride, scale),) = uses[index]
+        if stride and not (any_stride or isinstance(stride, Stride)):
+            atoms.append((_product(stride, index), scale))
+        else:
+            terms.append((index, scale))
+            strides += [(index, stride)] if stride else []
+    return Affine(tuple(terms), constant, tuple(atoms), tuple(strides))
 
 
 def as_expr(subscript: Affine) -> Expr:
-    parts = [
-        part if scale == 1 else Apply(MULTIPLY, (Const(scale, INT64), part), INT64)
-        for part, scale in (*subscript.terms, *subscript.atoms)
-    ]
-    if subscript.constant or not parts:
-        parts.append(Const(subscript.constant, INT64))
-    return functools.reduce(lambda left, right: Apply(ADD, (left, right), INT64), parts)
+    terms = [(_product(subscript.stride(index), index), scale) for index, scale in subscript.terms]
+    parts = [_times(scale, part) for part, scale in (*terms, *subscript.atoms)]
+    return total([*parts, Const(subscript.constant, INT64)] if subscript.constant else parts)
+
+
+def extremes(form: Affine) -> tuple[Expr, Expr]:
+    """The lowest and highest value of a typed form that gathers nothing, from the sizes."""
+    zero, rest = Const(0, INT64), as_expr(form.without(*form.free))
+    lasts = {index: Apply(MAXIMUM, (total([Size(index.name), Const(-1, INT64)]), zero), INT64) for index in form.free}
+    reaches = [_times(scale, _product(form.stride(index), lasts[index])) for index, scale in form.terms]
+    low, high = (total([rest, *(Apply(end, (own, zero), INT64) for own in reaches)]) for end in (MINIMUM, MAXIMUM))
+    return low, high
+
+
+def with_signs(form: Affine, sign_of: Callable[[Expr], int]) -> Affine:
+    """A typed form whose strides are positive. An index whose stride is zero is left out."""
+    signs = {index: sign_of(stride) for index, stride in form.strides}
+    terms = tuple((index, scale * signs.get(index, 1)) for index, scale in form.terms if signs.get(index, 1))
+    sizes = ((x, own if signs[x] > 0 else Apply(NEGATIVE, (own,), INT64)) for x, own in form.strides if signs[x])
+    return replace(form, terms=terms, strides=tuple((index, Stride(FILL, (own,), INT64)) for index, own in sizes))

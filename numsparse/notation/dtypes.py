@@ -9,11 +9,14 @@ import numpy as np
 from numsparse import algebra
 from numsparse.formats.format import Dense, Format
 from numsparse.notation import expr as e
+from numsparse.notation.affine import as_affine, as_expr, extremes, with_signs
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.constants import at_zeros, compute, gives_zero
 from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
+from numsparse.notation.sweeps import Sweep, sources
 
 _CASTS = (algebra.CAST, algebra.BITCAST)
 _PYTHON_TYPES = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
@@ -27,6 +30,8 @@ def cast(expr: Expr, dtype: np.dtype) -> Expr:
         return e.Absent(dtype)
     if isinstance(expr, e.Select):
         return e.Select(cast(expr.value, dtype), expr.keep)
+    if isinstance(expr, Concatenation):
+        return expr.mapped(lambda part: cast(part, dtype))
     node = Apply(algebra.CAST, (expr,), dtype, () if expr.constant else (0,))
     return Const(compute(node, [expr.value]).item(), dtype) if isinstance(expr, Const) else node
 
@@ -91,6 +96,7 @@ class Typing:
     narrowed: list[tuple[Expr, np.dtype]] = field(default_factory=list)
     _done: dict[Expr, Expr] = field(default_factory=dict)
     _weak: set[Expr] = field(default_factory=set)
+    _guessed: e.Operand | None = None
 
     def program(self, program: Program) -> Program:
         """The program with every node typed."""
@@ -109,7 +115,40 @@ class Typing:
     def visit(self, node: Expr) -> Expr:
         if node not in self._done:
             self._done[node] = self._typed(node)
+            if self._guessed and self._takes_guess(node):
+                self._weak.add(node)
         return self._done[node]
+
+    def _takes_guess(self, node: Expr) -> bool:
+        """Whether a node has its dtype only from a state that is still a Python number."""
+        match node:
+            case e.Access(tensor):
+                return tensor is self._guessed
+            case e.Reduce(_, value) | e.Select(value) | e.Where(_, value) if self._guessed in sources(node):
+                others = [node.no] if isinstance(node, e.Where) else [getattr(node, "initial", None)]
+                return self._weak.issuperset(filter(None, (value, *others)))
+        return False
+
+    def _sweep(self, node: Sweep) -> Sweep:
+        """The state is widened until it holds what the step makes of it."""
+        state = node.state.tensor
+        initial, format = state.definition.expr, self.format_of(state.definition)
+
+        def holding(dtype: np.dtype) -> e.Operand:
+            producer = replace(state.definition, format=format, expr=self._converted(initial, dtype))
+            return replace(state, format=format, dtype=dtype, producer=producer)
+
+        def widened(dtype: np.dtype, guessed: e.Operand | None) -> np.dtype:
+            trial = Typing(self.tensors | {state: holding(dtype)}, self.scalars, self.format_of, self.ask)
+            trial._guessed = guessed
+            return trial._common(node.step, initial)
+
+        dtype = self.visit(initial).dtype
+        dtype = widened(dtype, state if initial in self._weak else None)
+        while (wider := np.result_type(dtype, widened(dtype, None))) != dtype:
+            dtype = wider
+        self.tensors[state] = holding(dtype)
+        return replace(node, step=self._converted(node.step, dtype), state=self._access(node.state))
 
     def _typed(self, node: Expr) -> Expr:
         match node:
@@ -137,6 +176,11 @@ class Typing:
                 return e.Select(self.visit(value), self._condition(keep))
             case e.TopK():
                 return self._topk(node)
+            case Concatenation():
+                dtype = self._common(*node.parts)
+                return node.mapped(lambda part: self._branch(part, dtype))
+            case Sweep():
+                return self._sweep(node)
         return node.mapped(self.visit)
 
     @staticmethod
@@ -170,7 +214,34 @@ class Typing:
             producer = self.definition(node.tensor.definition)
             typed = replace(node.tensor, format=producer.format, dtype=producer.expr.dtype, producer=producer)
             self.tensors[node.tensor] = typed
-        return replace(node.mapped(as_index), tensor=self.tensors[node.tensor])
+        read = node.mapped(as_index)
+        subscripts = (self._strided(*axis, node.padded) for axis in zip(read.subscripts, node.tensor.dims, strict=True))
+        return replace(read, tensor=self.tensors[node.tensor], subscripts=tuple(subscripts))
+
+    def _holds(self, operation: algebra.Operation, left: Expr, right: Expr) -> bool:
+        """Whether a comparison of constants holds for the call. Before any call, none does."""
+        probe = Apply(operation, (left, right), BOOL)
+        self.probes[probe] = self.ask(probe)
+        return not self.probes[probe]
+
+    def _sign(self, stride: Expr) -> int:
+        is_negative, is_zero = (self._holds(own, stride, Const(0, INT64)) for own in (algebra.LESS, algebra.EQUAL))
+        return -1 if is_negative else int(not is_zero)
+
+    def _strided(self, subscript: e.Affine, dim: e.IndexVar, padded: bool) -> e.Affine:
+        """One that can leave its axis becomes a gather, since a condition may keep it inside."""
+        signed = with_signs(subscript, self._sign)
+        if subscript.strides and not (padded or subscript.gathers):
+            lowest, highest = extremes(subscript)
+            leaves = self._holds(algebra.LESS, lowest, Const(0, INT64))
+            if self._holds(algebra.GREATER_EQUAL, highest, e.Size(dim.name)) or leaves:
+                return e.Affine(atoms=((as_expr(subscript), 1),))
+        return signed
+
+    def _with_strides(self, side: Expr) -> Expr:
+        """A side of a comparison, so that it can bound a loop."""
+        form = as_affine(side, any_stride=True)
+        return as_expr(with_signs(form, self._sign)) if form.strides and not form.gathers else side
 
     def _converted(self, node: Expr, dtype: np.dtype) -> Expr:
         typed = self.visit(node)
@@ -226,6 +297,8 @@ class Typing:
             self._weak.add(node)
         if node.operation == algebra.CAST:
             return cast(operands[0], dtype)
+        if node.operation in algebra.COMPARISONS and inputs == [INT64, INT64]:
+            operands = tuple(map(self._with_strides, operands))
         typed = Apply(node.operation, operands, dtype)
         varying = tuple(n for n, operand in enumerate(operands) if not operand.constant)
         may_vanish = varying and not any(never_absent(operands[n]) for n in varying)
@@ -241,12 +314,13 @@ class Typing:
     def _condition(self, node: Expr) -> Expr:
         return cast(self.visit(node), BOOL)
 
+    def _branch(self, node: Expr, dtype: np.dtype) -> Expr:
+        """One of several alternatives. A literal zero is absent."""
+        return e.Absent(dtype) if isinstance(node, Const) and node.value == 0 else self._converted(node, dtype)
+
     def _where(self, node: e.Where) -> Expr:
         dtype = self._common(node.yes, node.no)
-        yes, no = (
-            e.Absent(dtype) if isinstance(side, Const) and side.value == 0 else self._converted(side, dtype)
-            for side in (node.yes, node.no)
-        )
+        yes, no = (self._branch(side, dtype) for side in (node.yes, node.no))
         if node.yes in self._weak and node.no in self._weak and node.condition.constant:
             self._weak.add(node)
         condition = self._condition(node.condition)

@@ -71,6 +71,16 @@ class Expr(Node, _Summary):
         children = tuple(map(change, self.children))
         return self if children == self.children else self.with_children(children)
 
+    @property
+    def along(self) -> IndexVar | None:
+        """A free index that the node needs whole, as a ranking does."""
+        return None
+
+    @property
+    def binds(self) -> tuple[IndexVar, ...]:
+        """The indices that the node itself runs through, as a reduction does."""
+        return ()
+
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
         """This node with the indices that it mentions, apart from its children, replaced."""
         return self
@@ -164,18 +174,22 @@ class Operand(Node):
 
 
 class Affine(Node):
-    """A subscript: indices times integers, a constant, and other integer expressions times integers."""
+    """A subscript: indices times integers, a constant, and other integer expressions times integers.
+
+    An index in `strides` is also multiplied by a size or a scalar argument. Once typed, that is a `Stride`.
+    """
 
     terms: tuple[tuple[IndexVar, int], ...] = ()
     constant: int = 0
     atoms: tuple[tuple[Expr, int], ...] = ()
+    strides: tuple[tuple[IndexVar, Expr], ...] = ()
 
     free: ClassVar[tuple[IndexVar, ...]]
     bare: ClassVar[IndexVar | None]
     gathers: ClassVar[bool]
 
     def __post_init__(self) -> None:
-        plain = len(self.terms) == 1 and self.terms[0][1] == 1 and not self.constant and not self.atoms
+        plain = len(self.terms) == 1 and self.terms[0][1] == 1 and not (self.constant or self.atoms or self.strides)
         vars(self).update(
             free=distinct(index for part, _ in (*self.terms, *self.atoms) for index in part.free),
             bare=self.terms[0][0] if plain else None,
@@ -183,11 +197,31 @@ class Affine(Node):
         )
 
     def coefficient(self, index: IndexVar) -> int:
-        """The factor on `index`, or 0 if the subscript is not linear in it."""
+        """The factor on `index` apart from its stride, or 0 if the subscript is not linear in it."""
         return 0 if any(index in atom.free for atom, _ in self.atoms) else dict(self.terms).get(index, 0)
 
+    def stride(self, index: IndexVar) -> Expr | None:
+        return dict(self.strides).get(index)
+
+    def is_consecutive(self, index: IndexVar) -> bool:
+        return self.coefficient(index) == 1 and not self.stride(index)
+
     def without(self, *indices: IndexVar) -> Affine:
-        return replace(self, terms=tuple(term for term in self.terms if term[0] not in indices))
+        terms = tuple(term for term in self.terms if term[0] not in indices)
+        return replace(self, terms=terms, strides=tuple(own for own in self.strides if own[0] not in indices))
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        """The expressions in it, besides its indices."""
+        return *(atom for atom, _ in self.atoms), *(stride for _, stride in self.strides)
+
+    def with_parts(self, parts: Iterator[Expr]) -> Affine:
+        atoms = tuple((next(parts), scale) for _, scale in self.atoms)
+        return replace(self, atoms=atoms, strides=tuple((index, next(parts)) for index, _ in self.strides))
+
+    def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Affine:
+        terms = tuple((names.get(index, index), scale) for index, scale in self.terms)
+        return replace(self, terms=terms, strides=tuple((names.get(x, x), stride) for x, stride in self.strides))
 
 
 def bare(index: IndexVar) -> Affine:
@@ -208,19 +242,17 @@ class Access(Expr):
         return not self.padded and tuple(subscript.bare for subscript in self.subscripts) == self.free
 
     def find_children(self) -> tuple[Expr, ...]:
-        return tuple(atom for subscript in self.subscripts for atom, _ in subscript.atoms)
+        return tuple(part for subscript in self.subscripts for part in subscript.parts)
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return distinct(index for subscript in self.subscripts for index in subscript.free)
 
     def with_children(self, children: Sequence[Expr]) -> Self:
-        atoms = iter(children)
-        changed = (replace(s, atoms=tuple((next(atoms), n) for _, n in s.atoms)) for s in self.subscripts)
-        return replace(self, subscripts=tuple(changed))
+        parts = iter(children)
+        return replace(self, subscripts=tuple(subscript.with_parts(parts) for subscript in self.subscripts))
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
-        changed = (replace(s, terms=tuple((names.get(x, x), n) for x, n in s.terms)) for s in self.subscripts)
-        return replace(self, subscripts=tuple(changed))
+        return replace(self, subscripts=tuple(subscript.renamed(names) for subscript in self.subscripts))
 
 
 class Apply(Expr):
@@ -245,6 +277,10 @@ class Apply(Expr):
 
     def with_children(self, children: Sequence[Expr]) -> Self:
         return type(self)(self.operation, tuple(children), self.dtype, self.presence_operands)
+
+
+class Stride(Apply):
+    """A constant that the call has found to be positive, so that loops can divide by it."""
 
 
 class Where(Expr):
@@ -284,6 +320,10 @@ class Reduce(Expr):
     child_fields = "body", "where", "initial"
 
     @property
+    def binds(self) -> tuple[IndexVar, ...]:
+        return self.over
+
+    @property
     def start(self) -> Expr:
         """The result over no points."""
         return self.initial or Const(self.operation.identity(self.dtype) if self.operation.identity else 0, self.dtype)
@@ -303,6 +343,10 @@ class TopK(Expr):
     over: IndexVar
     typed_like = "value"
     child_fields = "value", "count"
+
+    @property
+    def along(self) -> IndexVar:
+        return self.over
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return distinct((*of_children, self.over))
@@ -329,11 +373,6 @@ def can_raise(expr: Expr) -> bool:
     operation = getattr(expr, "operation", None)  # a reduction has one too
     own = expr.can_raise if isinstance(expr, Apply) else bool(operation and operation.function)
     return own or any(map(can_raise, expr.children))
-
-
-def reduced_indices(node: Expr) -> tuple[IndexVar, ...]:
-    """The indices that a node itself reduces over."""
-    return node.over if isinstance(node, Reduce) else ()
 
 
 def outermost(expr: Expr, wanted: Callable[[Expr], bool]) -> Iterator[Expr]:

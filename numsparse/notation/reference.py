@@ -11,10 +11,14 @@ import numpy as np
 
 from numsparse.algebra import ADD, CAST, PLACE_REDUCTIONS, POWER, Absence
 from numsparse.notation import expr as e
+from numsparse.notation.affine import as_expr
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.constants import compute, evaluate
 from numsparse.notation.dtypes import never_absent
+from numsparse.notation.places import placed
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
+from numsparse.notation.sweeps import Sweep
 from numsparse.runtime.memory import require
 
 _TRUE = np.array(True)
@@ -39,7 +43,7 @@ class _Interpreter:
     `keeps_empty` says that the zero of a reduction over no points is present.
     """
 
-    tensors: dict[str | Definition, Grid]
+    tensors: dict[str | e.Operand, Grid]
     scalars: Mapping[str, e.Number]
     sizes: Mapping[str, int]
     indices: tuple[e.IndexVar, ...] = ()
@@ -49,7 +53,9 @@ class _Interpreter:
     def definition(self, definition: Definition) -> Grid:
         """A result or temporary, with `present` marking what its format stores."""
         expr, format = definition.expr, definition.format
-        found = [x for node in e.nodes(expr) for x in (*node.free, *e.reduced_indices(node))]
+        if isinstance(expr, Sweep):
+            return self.sweep(expr)
+        found = [x for node in e.nodes(expr) for x in (*node.free, *node.binds)]
         own = _Interpreter(self.tensors, self.scalars, self.sizes, e.distinct((*definition.axes, *found)))
         grid = own.visit(expr) if format.is_dense else own.without_empty_zeros(expr, _Interpreter.sparse_result)
         shape = tuple(self.sizes[axis.name] for axis in definition.axes)
@@ -57,6 +63,17 @@ class _Interpreter:
         if format.is_dense:
             return Grid(value.copy(), np.ones(shape, bool))
         return _masked(value, present & (value != 0) if format.has_fill or value.dtype == bool else present)
+
+    def sweep(self, node: Sweep) -> Grid:
+        start = node.state.tensor.definition
+        state, others = self.definition(start), tuple(index for index in node.state.free if index is not node.over)
+        steps = range(self.sizes[node.over.name])
+        for number in steps[::-1] if node.reverse else steps:
+            # Temporaries may depend on the state, so each step computes them again.
+            own = _Interpreter(self.tensors | {node.state.tensor: state}, self.scalars, self.sizes)
+            step = Definition(start.format, others, placed(node.step, node.over, e.Affine(constant=number)))
+            np.moveaxis(state.value, node.axis, 0)[number] = own.definition(step).value
+        return state
 
     def shape(self, indices: tuple[e.IndexVar, ...]) -> tuple[int, ...]:
         shape = tuple(self.sizes[index.name] if index in indices else 1 for index in self.indices)
@@ -98,18 +115,19 @@ class _Interpreter:
                 return self.reduce(node, wanted)[0]
             case e.TopK():
                 return self.top(node)
+            case Concatenation():
+                return self.concatenation(node, wanted)
         return Grid(np.asarray(evaluate(node, self.scalars, self.sizes)), _TRUE)
 
     def read(self, node: e.Access, wanted: np.ndarray) -> Grid:
         tensor = node.tensor
-        key = tensor.definition if tensor.producer else tensor.name
+        key = tensor if tensor.producer else tensor.name
         if key not in self.tensors:
             self.tensors[key] = self.definition(tensor.definition)
         value, present = self.tensors[key]
         inside, coordinates = np.ones(wanted.shape, bool), []
         for subscript, size in zip(node.subscripts, value.shape, strict=True):
-            parts = (*subscript.terms, *subscript.atoms)
-            coordinate = subscript.constant + sum(scale * self.visit(part, wanted).value for part, scale in parts)
+            coordinate = self.visit(as_expr(subscript), wanted).value
             coordinates.append(np.broadcast_to(coordinate, wanted.shape))
             inside &= (coordinate >= 0) & (coordinate < size)
         if not node.padded and (wanted & ~inside).any() and _can_raise(node):
@@ -179,6 +197,17 @@ class _Interpreter:
             return grid
         plain = replace(self, keeps_empty=False, done={})
         return Grid(value, present & (read(plain, expr).present | (value != 0)))
+
+    def concatenation(self, node: Concatenation, wanted: np.ndarray) -> Grid:
+        axis, grids = self.indices.index(node.over), []
+        ends = np.cumsum([self.sizes[own.name] for own in node.owns])
+        for part, own, share in zip(node.parts, node.owns, np.split(wanted, ends[:-1], axis), strict=True):
+            place = self.indices.index(own)
+            share = share.swapaxes(axis, place)
+            grids.append(
+                [np.broadcast_to(array, share.shape).swapaxes(axis, place) for array in self.visit(part, share)]
+            )
+        return Grid(*(np.concatenate(arrays, axis) for arrays in zip(*grids, strict=True)))
 
     def top(self, node: e.TopK) -> Grid:
         axis, shape = self.indices.index(node.over), self.shape(node.free)

@@ -8,8 +8,10 @@ import numpy as np
 from numsparse import algebra
 from numsparse.algebra import ADD, CAST, FILL, LOGICAL_AND, LOGICAL_OR, MAXIMUM, MINIMUM, MULTIPLY, Operation
 from numsparse.notation import expr as e
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.folds import Fold
 from numsparse.notation.origin import origin_of
+from numsparse.notation.sweeps import Sweep
 
 _LONGEST = 400
 _LONGEST_ARGUMENT = 120
@@ -35,7 +37,12 @@ def choices(*spellings: str) -> str:
 
 def show_subscript(subscript: e.Affine, shown: Callable[[e.Expr], str] | None = None) -> str:
     """A subscript as a user would write it."""
-    parts = [((shown or show)(part), scale) for part, scale in (*subscript.terms, *subscript.atoms)]
+    shown = shown or show
+    strides = {
+        x: f"({shown(own)})*" if _symbol(own) not in ("", "*") else f"{shown(own)}*" for x, own in subscript.strides
+    }
+    parts = [(strides.get(index, "") + shown(index), scale) for index, scale in subscript.terms]
+    parts += [(shown(atom), scale) for atom, scale in subscript.atoms]
     signed = [("-" if n < 0 else "+", text if abs(n) == 1 else f"{abs(n)}*{text}") for text, n in parts]
     if subscript.constant or not parts:
         signed.append(("-" if subscript.constant < 0 else "+", str(abs(subscript.constant))))
@@ -96,6 +103,10 @@ def _show_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
             return _show_apply(node, texts)
         case e.TopK(value, count, over):
             return f"topk({texts[value]}, {texts[count]}, over={show(over)})"
+        case Concatenation(parts, _, over):
+            return f"concatenate([{', '.join(texts[part] for part in parts)}], over={show(over)})"
+        case Sweep(step, state, over, reverse):
+            return f"sweep({texts[state]} = {texts[step]}, over={show(over)}{', reverse=True' * reverse})"
         case e.Reduce(operation, body, over) | Fold(operation, body, over):
             where = f", where={texts[node.where]}" if isinstance(node, e.Reduce) and node.where else ""
             return f"{reduction_name(operation)}({texts[body]}, over={show_indices(over)}{where})"
@@ -175,4 +186,4 @@ def _untyped(node: e.Expr) -> e.Expr:
 
 def written_name(name: str) -> str:
     """A tensor as a user would type it. A prime marks a temporary whose variable is also a parameter."""
-    return name.removesuffix("'")
+    return name.rstrip("'")

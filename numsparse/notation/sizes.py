@@ -1,12 +1,14 @@
 """Finding the size of each index from the arguments, and refusing reads that could leave their array."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from numsparse.errors import ShapeError
+from numsparse.errors import ShapeError, StrideError
 from numsparse.notation import expr as e
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.constants import evaluate
 from numsparse.notation.origin import Kind, origin_of
 from numsparse.notation.program import Program
@@ -43,7 +45,7 @@ class SizeRules:
         shifted = {
             (read.access.tensor, index)
             for read in reads
-            if not read.subscript.bare and not read.subscript.gathers and not read.access.padded
+            if not (read.subscript.bare or read.subscript.gathers or read.subscript.strides or read.access.padded)
             for index, _ in read.subscript.terms
         }
         plain = [read for read in reads if read.subscript.bare]
@@ -59,13 +61,30 @@ class SizeRules:
         self.padded = [read for read in reads if read.access.padded and not read.subscript.gathers]
         indices = [index for definition in definitions for index in definition.axes]
         indices += [index for read in reads for index in read.subscript.free]
-        indices += [index for node in everything for index in (*node.free, *e.reduced_indices(node))]
+        indices += [index for node in everything for index in (*node.free, *node.binds)]
         names = [index.name for index in indices] + [node.name for node in everything if isinstance(node, e.Size)]
         self.names: tuple[str, ...] = e.distinct(names)
-        atoms = [atom for read in reads for atom, _ in read.subscript.atoms]
-        atoms += [atom for _, subscript in program.extents for atom, _ in subscript.atoms]
+        self.concatenations = e.distinct((own.over, own.owns) for own in everything if isinstance(own, Concatenation))
+        joined = {over.origin.label for over, _ in self.concatenations}
+        repeated = {axis.name for axis, subscript in program.extents if subscript.strides}
+        repeated |= {x.name for x in indices if x.origin.kind is Kind.AUXILIARY and x.origin.label in joined}
+        self.spanning = [name for name in self.names if name not in repeated]  # the others retrace the same points
+        extended = {axis for axis, _ in program.extents}
+        self.has_conditions = any(
+            isinstance(node, e.Where)
+            or (isinstance(node, e.Reduce) and node.where)
+            or (isinstance(node, e.Select) and extended.isdisjoint(node.keep.free))
+            for node in everything
+        )
+        atoms = [part for read in reads for part in read.subscript.parts]
+        atoms += [part for _, subscript in program.extents for part in subscript.parts]
         atoms += [node.count for node in everything if isinstance(node, e.TopK)]
         self.scalars = {node.name for atom in atoms for node in e.nodes(atom) if isinstance(node, e.Param)}
+
+    @property
+    def computes_sizes(self) -> bool:
+        """Whether there is more to the sizes than that some are equal."""
+        return bool(self.ranged or self.padded or self.program.extents or self.concatenations)
 
     @property
     def classes(self) -> dict[str, str]:
@@ -99,7 +118,7 @@ class SizeRules:
                 raise ShapeError(f"sizes= must give {name} a non-negative integer up to 2**62, not {size!r}")
             solver.settle(name, int(size), "in sizes=")
         for ties in self.rounds_of_ties:
-            while solver.tie(ties) or solver.extend() or solver.widen() or solver.last_resort():
+            while solver.tie(ties) or solver.join() or solver.extend() or solver.widen() or solver.last_resort():
                 pass
         missing = [name for name in self.names if name not in solver.sizes]
         if missing and suggested and missing[0] in suggested:
@@ -147,16 +166,22 @@ class _Solver:
                 return self.settle(read.dim, self.sizes[name], self.origins[name])
         return False
 
+    def integer(self, part: e.Expr) -> int:
+        value = evaluate(part, self.scalars, self.sizes)
+        if np.asarray(value).dtype.kind not in "iu":
+            raise TypeError(f"the subscript {show(part)} is {value}; it must be an integer")
+        return int(value.real)
+
+    def scale(self, subscript: e.Affine, index: e.IndexVar) -> int:
+        """The whole factor on an index. KeyError if a size is missing."""
+        stride = subscript.stride(index)
+        return subscript.coefficient(index) * (self.integer(stride) if stride else 1)
+
     def span(self, subscript: e.Affine) -> tuple[int, int] | None:
         """The lowest and highest value of a subscript, or None if a size is missing."""
         try:
-            base = subscript.constant
-            for atom, scale in subscript.atoms:
-                value = evaluate(atom, self.scalars, self.sizes)
-                if np.asarray(value).dtype.kind not in "iu":
-                    raise TypeError(f"the subscript {show(atom)} is {value}; it must be an integer")
-                base += scale * int(value.real)
-            reaches = [scale * max(self.sizes[index.name] - 1, 0) for index, scale in subscript.terms]
+            base = subscript.constant + sum(scale * self.integer(atom) for atom, scale in subscript.atoms)
+            reaches = [self.scale(subscript, x) * max(self.sizes[x.name] - 1, 0) for x, _ in subscript.terms]
         except KeyError:
             return None
         return base + sum(min(reach, 0) for reach in reaches), base + sum(max(reach, 0) for reach in reaches)
@@ -173,19 +198,37 @@ class _Solver:
                 if span[0] < 0 and not self.is_empty(subscript.free):
                     raise ShapeError(f"{owner} subscript {show_subscript(subscript)} goes down to {span[0]}")
                 size = 0 if self.is_empty(subscript.free) else span[1] + 1
+                if size > _LARGEST:
+                    raise ShapeError(f"{owner} subscript {show_subscript(subscript)} goes past 2**62")
                 return self.settle(axis.name, size, f"as {owner} axis {show_subscript(subscript)}")
         return False
+
+    def join(self) -> bool:
+        """Give a joined index the sum of its parts' sizes, or the one part that lacks a size what the others leave."""
+        changed = False
+        for over, owns in self.rules.concatenations:
+            missing = [own.name for own in owns if own.name not in self.sizes]
+            known = [self.sizes[own.name] for own in owns if own.name in self.sizes]
+            if not missing:
+                if sum(known) > _LARGEST:
+                    raise ShapeError(f"the parts along {over.origin} go past 2**62")
+                changed |= self.settle(over.name, sum(known), f"in its parts ({' + '.join(map(str, known))})")
+            elif len(missing) == 1 and over.name in self.sizes:
+                changed |= self.settle(
+                    missing[0], max(self.sizes[over.name] - sum(known), 0), "as what the other parts leave"
+                )
+        return changed
 
     def widen(self) -> bool:
         """Give one more index the largest size that keeps its reads in range."""
         limits: dict[str, list[tuple[int, _Read]]] = {}
         for read in self.rules.ranged:
-            unknown = [term for term in read.subscript.terms if term[0].name not in self.sizes]
-            span = self.span(read.subscript.without(unknown[0][0])) if len(unknown) == 1 else None
-            if span and read.dim in self.sizes:
-                ((index, scale),) = unknown
-                room = self.sizes[read.dim] - 1 - span[1] if scale > 0 else span[0]
-                limits.setdefault(index.name, []).append((max(room // abs(scale) + 1, 0), read))
+            unknown = [index for index, _ in read.subscript.terms if index.name not in self.sizes]
+            span = self.span(read.subscript.without(*unknown)) if len(unknown) == 1 else None
+            with contextlib.suppress(KeyError):
+                if span and (scale := self.scale(read.subscript, unknown[0])):
+                    room = self.sizes[read.dim] - 1 - span[1] if scale > 0 else span[0]
+                    limits.setdefault(unknown[0].name, []).append((max(room // abs(scale) + 1, 0), read))
         tied = {read.subscript.free[0].name for read in self.rules.ties}
         for name, found in sorted(limits.items(), key=lambda item: item[0] in tied):
             size, read = min(found, key=lambda limit: limit[0])
@@ -196,7 +239,8 @@ class _Solver:
         for read in (*self.rules.ranged, *self.rules.padded):
             low, high = self.span(read.subscript) or (0, 0)
             size = self.sizes[read.dim]
-            if read.access.padded:
+            # Under a condition, a subscript with strides is tested as a gather is.
+            if read.access.padded or (read.subscript.strides and self.rules.has_conditions):
                 if max(-low, high) > _LARGEST:
                     raise ShapeError(f"the subscript {show_subscript(read.subscript)} goes past 2**62")
             elif (low < 0 or high >= size) and not self.is_empty(read.subscript.free):
@@ -205,7 +249,7 @@ class _Solver:
                 padded = f"write ns.pad({written_name(name)})[{where}] to make that absent"
                 cure = NOT_FROM_THE_END if low < 0 and not read.subscript.free else padded
                 known = ", ".join(f"{x.origin} is {self.sizes[x.name]}" for x in read.subscript.free)
-                raise ShapeError(
+                raise (StrideError if read.subscript.strides else ShapeError)(
                     f"{show(read.access)} reads {low if low < 0 else high} on axis {read.axis} of {name}, which has "
                     f"length {size}{f' ({known})' if known else ''}; {cure}"
                 )

@@ -53,7 +53,7 @@ def _as_tail(loop: For, start: Value, tail: Tile, whole: Tile, active: Value) ->
 
 def _tiled(loop: For, lanes: VectorHint, masks_tail: bool, outer: Set[Var], names: Names) -> Block:
     variation = Variation(loop, outer)
-    if lanes.count < 2 or loop.step != v.ONE or not variation.steps_are_independent:
+    if lanes.count < 2 or loop.step != v.ONE or not (lanes.independent or variation.steps_are_independent):
         raise NoLanesError
 
     def tile(count: int, active: Value | None = None) -> Tile:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Iterable, Mapping
 
 from numsparse.formats.format import COO, CSR, Format
-from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, TopK, accesses
+from numsparse.notation.expr import Access, Affine, Const, Expr, IndexVar, Operand, Size, TopK, accesses, nodes
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import And, Condition, Formula, Or, presence, required
 from numsparse.notation.program import Definition, Program
@@ -49,6 +49,13 @@ class Estimates:
 
     def volume(self, indices: Iterable[IndexVar]) -> float:
         return math.prod(sorted(map(self.size, indices)))
+
+    def step(self, form: Affine, index: IndexVar) -> float:
+        """How far a form moves with each value of an index. A stride is taken to step over its other indices."""
+        stride = form.stride(index)
+        sizes = [self.sizes[node.name] for node in nodes(stride) if isinstance(node, Size)] if stride else [1.0]
+        others = self.volume(other for other, _ in form.terms if not form.stride(other))
+        return abs(form.coefficient(index)) * max(math.prod(sizes) if sizes else others, 1.0)
 
     def affordable(self, count: float, beside: Expr | None = None) -> bool:
         """Whether a dense array of this length is in proportion to the sparse operands, and dense ones `beside` it."""

@@ -120,6 +120,7 @@ class Loop:
     slices: bool = False
     filters: bool = False
     narrows: bool = False
+    descends: bool = False  # from the last value down, so it searches its levels
     lanes: VectorHint | None = None
     unrolling: Unrolling = Unrolling()
     batches: Batches | None = None

@@ -9,9 +9,11 @@ import numpy as np
 
 from numsparse.algebra import POWER, Operation
 from numsparse.formats.level import Grouping
+from numsparse.notation.concatenation import boundaries
 from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, distinct, nodes
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
+from numsparse.notation.sweeps import Sweep, sweep_of
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, shown_name
 from numsparse.plan.search.cost import Chain, CostModel
 from numsparse.plan.search.products import Matrices
@@ -124,6 +126,15 @@ class Stage:
     matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
     groups: RowGroups | None = None
     fibre_checks: tuple[FibreCheck, ...] = ()
+
+    @property
+    def sweep(self) -> Sweep | None:
+        return sweep_of(self.target)
+
+    @property
+    def takes_rows_singly(self) -> bool:
+        """Whether rows can't be taken several at once: each needs the last, or a loop may be cut between any two."""
+        return bool(self.sweep or boundaries(self.body))
 
     @property
     def operations(self) -> tuple[Operation, ...]:

@@ -1,7 +1,7 @@
 """Putting a `Plan` together."""
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +10,7 @@ from numsparse.ir.statements import ExactSize
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Definition, Program, with_temporaries
+from numsparse.notation.sweeps import reads_state, sweep_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
 from numsparse.plan.nests import Loop, ScheduledFold
 from numsparse.plan.options import Options
@@ -30,6 +31,7 @@ from numsparse.plan.stages.openings import with_opened_fibres
 from numsparse.plan.stages.parallel import shared_out
 from numsparse.plan.stages.prefetches import with_prefetches
 from numsparse.plan.stages.rounds import with_rounds
+from numsparse.plan.stages.sweeps import check_options
 from numsparse.plan.stages.totals import with_wide_totals
 from numsparse.plan.stages.unrolling import unrolled
 from numsparse.plan.stages.workspaces import with_repeating_rows
@@ -84,7 +86,10 @@ def _tuned(stage: Stage, model: CostModel) -> Stage:
 
     def tuned(loop: Loop, fold: ScheduledFold | None) -> Loop:
         loop = with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
-        return with_prefetches(with_lanes(loop, fold, stage, model), fold, stage, model)
+        loop = loop if stage.sweep and loop.index is stage.sweep.over else with_lanes(loop, fold, stage, model)
+        if stage.sweep and loop.lanes and not fold:
+            loop = replace(loop, lanes=replace(loop.lanes, independent=True))
+        return with_prefetches(loop, fold, stage, model)
 
     return with_loops(stage, tuned)
 
@@ -107,7 +112,8 @@ class _Stages:
             self.require(producer.of)
         elif producer and tensor not in self.stages:
             stage = self.stage(tensor, producer)
-            for read in e.accesses(stage.body):
+            assert stage.sweep or not reads_state(stage.body)
+            for read in (*e.accesses(stage.body), *([stage.sweep.state] if stage.sweep else [])):
                 self.require(read.tensor)
             self.stages[tensor] = stage
 
@@ -121,6 +127,15 @@ class _Stages:
 
 def _target(name: str, definition: Definition) -> e.Operand:
     return e.Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
+
+
+def _result(name: str, definition: Definition, taken: Container[e.Operand]) -> e.Operand:
+    """A result that is a sweep as it stands needs no stage of its own."""
+    read = definition.expr
+    if not (isinstance(read, e.Access) and read.is_plain and sweep_of(read.tensor)) or read.tensor in taken:
+        return _target(name, definition)
+    is_whole = (read.free, read.tensor.format) == (definition.axes, definition.format)
+    return read.tensor if is_whole else _target(name, definition)
 
 
 def with_widths(plan: Plan, widths: Mapping[str, int]) -> Plan:
@@ -142,13 +157,17 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
     collected = _Stages(Search(model, core.next_tag, _shared_folds(core), estimates.room(program)))
     tests = [_target(f"outside{number}", gather.out_of_range) for number, gather in enumerate(core.gathers)]
     several = len(core.results) > 1
-    results = tuple(_target(f"out{n + 1}" if several else "out", result) for n, result in enumerate(core.results))
+    results: tuple[e.Operand, ...] = ()
+    for number, result in enumerate(core.results, 1):
+        results += (_result(f"out{number}" if several else "out", result, results),)
     for tensor in (*tests, *results):
         collected.require(tensor)
 
     def finished(stage: Stage) -> Stage:
         if stage.matrices:
             return replace(stage, writes_all_once=True)
+        if stage.sweep:
+            check_options(stage.sweep, options, program.location)
         stage = _with_merges(_batched(shared_out(stage, model), model), options, program, strict)
         stage = with_repeating_rows(with_unordered_reads(stage, model.size_name, facts), model)
         return _tuned(with_method(stage, model), model)

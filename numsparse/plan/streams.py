@@ -54,7 +54,7 @@ def streams_of(
 ) -> dict[Stream, list[Expr]]:
     """The loop's streams, each with the nodes that are absent where it has no entry."""
     found: dict[Stream, list[Expr]] = {}
-    for node in () if loop.solved else iterables(expr):
+    for node in () if loop.solved or loop.descends else iterables(expr):
         stream = stream_of(node, loop, bound) if loop.index in node.free and node not in settled else None
         if stream:
             found.setdefault(stream, []).append(node)

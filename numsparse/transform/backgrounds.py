@@ -57,7 +57,7 @@ def equalities_apart(expr: Expr) -> Expr:
     return e.rewrite(expr, rule)
 
 
-def _settled(node: Expr) -> Expr:
+def settled(node: Expr) -> Expr:
     """A node, given that some of its conditions are known."""
     match node:
         case Apply(operation, operands, dtype) if all(isinstance(own, Const | Absent) for own in operands):
@@ -75,7 +75,7 @@ def _settled(node: Expr) -> Expr:
 def background(expr: Expr, rare: Sequence[Expr]) -> Expr:
     """An expression where some reads and folds are absent, and some conditions false."""
     conditions = {node: FALSE for node in rare if isinstance(node, Apply)}
-    return e.rewrite(without(e.substitute(expr, conditions), set(rare) - set(conditions)), _settled)
+    return e.rewrite(without(e.substitute(expr, conditions), set(rare) - set(conditions)), settled)
 
 
 def touched(rare: Sequence[Expr]) -> Expr:

@@ -72,6 +72,8 @@ def _linear_forms(condition: Expr, over: Sequence[IndexVar]) -> list[Affine]:
     is_equality = isinstance(condition, Apply) and condition.operation == algebra.EQUAL
     for spelling in (condition, *([operate(algebra.EQUAL, *condition.children[::-1])] if is_equality else [])):
         found = constraints_of(spelling)
+        if any(c.form.strides for c in found):
+            return []
         if not any(index in over for c in found for atom, _ in c.form.atoms for index in atom.free):
             return [_weighted_sum((sign, c.form)) for c in found for sign in ((1, -1) if c.exact else (1,))]
     return []

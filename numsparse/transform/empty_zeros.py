@@ -17,6 +17,7 @@ from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, IndexVar, 
 from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, implies, presence, simplified, true_where
 from numsparse.notation.program import Definition
+from numsparse.notation.sweeps import reads_state
 from numsparse.transform.emptiness import EVERYWHERE, Cases, somewhere, spoils_zero, without_points
 from numsparse.transform.reductions import TRUE, combined, expand, filled, masked, only_true, united, unless_zero
 
@@ -134,7 +135,7 @@ class EmptyZeros:
     def _listed(self, condition: Expr, along: tuple[IndexVar, ...] = ()) -> Expr:
         """A condition on data as a sparse temporary, so that loops go to the few places where it holds."""
         along = along or condition.free
-        if not (along and e.accesses(condition)):
+        if not (along and e.accesses(condition)) or reads_state(condition):
             return condition
         axes = tuple(IndexVar(index.name, next(self.tags)) for index in along)
         expr = only_true(rename_free(condition, dict(zip(along, axes, strict=True))))

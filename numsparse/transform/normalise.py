@@ -3,20 +3,23 @@
 import collections
 import functools
 import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 
 from numsparse.formats.format import Scalar
-from numsparse.notation.expr import INT64, Access, Const, Expr, IndexVar, Reduce, Select, Size, Where, accesses
+from numsparse.notation.expr import INT64, Access, Const, Expr, IndexVar, Operand, Reduce, Select, Size, Where, accesses
 from numsparse.notation.folds import rename_free
 from numsparse.notation.presence import ALWAYS, opposite, presence, simplified
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show, show_subscript
+from numsparse.notation.sweeps import Sweep, sweep_of
 from numsparse.transform.all_points import over_all_points, with_inner_labels_solved, with_solved_factors
+from numsparse.transform.concatenation import has_concatenations, taken_apart
 from numsparse.transform.counting import solvable
 from numsparse.transform.empty_zeros import EmptyZeros
 from numsparse.transform.range_tests import leaves_axis
 from numsparse.transform.reductions import expand, filled
+from numsparse.transform.sweeps import as_seen, in_place, inlined_step
 from numsparse.transform.thresholds import with_thresholds_tested
 
 
@@ -67,7 +70,9 @@ class _Reducer:
         self.empty, self.assumes_finite, self.tags = empty, assumes_finite, itertools.count(1)
         self.reads = collections.Counter(read.tensor for read in program.reads())
         self.gathers: list[Gather] = []
+        self.swept: set[Operand] = set()
         self.private = functools.cache(self._private)
+        self.written = functools.cache(self._written)
         self.definition = functools.cache(self._definition)
         self.zeros = EmptyZeros(empty, self.tags, self.lowered)
 
@@ -79,7 +84,8 @@ class _Reducer:
         names = {index: IndexVar(index.name, next(self.tags)) for index in node.over}
         return replace(node.mapped(lambda child: rename_free(child, names)), over=tuple(names.values()))
 
-    def note_gathers(self, expr: Expr) -> None:
+    def note_gathers(self, expr: Expr, tested: Callable[[Expr], Expr] = lambda part: part) -> None:
+        """`tested` gives the value that a part has where its subscripts are tested."""
         pending: list[tuple[Expr, tuple[Expr, ...]]] = [(expr, ())]
         seen = set()
         while pending:
@@ -87,25 +93,28 @@ class _Reducer:
             if entry not in seen and any(map(_is_gather, accesses(node))):
                 seen.add(entry)
                 if isinstance(node, Access) and _is_gather(node):
-                    self.note_gather(node, guards)
+                    self.note_gather(node, tuple(map(tested, guards)), tested)
                 pending += [(child, (*guards, guard) if guard else guards) for child, guard in _guarded_children(node)]
 
-    def note_gather(self, access: Access, guards: tuple[Expr, ...]) -> None:
-        for axis, (subscript, dim) in enumerate(zip(access.subscripts, access.tensor.dims, strict=True)):
+    def note_gather(self, access: Access, guards: tuple[Expr, ...], tested: Callable[[Expr], Expr]) -> None:
+        for axis, (subscript, dim) in enumerate(zip(access.mapped(tested).subscripts, access.tensor.dims, strict=True)):
             if subscript.gathers:
                 found = leaves_axis(subscript, dim, guards, self.tags)
                 check = Definition(Scalar, (), found)
                 self.gathers.append(Gather(access, axis, replace(check, expr=self.zeros.restored(found, (), check))))
 
     def read(self, access: Access) -> Expr:
-        tensor, subscripts = access.tensor, access.subscripts
+        tensor, padded = access.tensor, access.padded or _is_gather(access)
         if tensor.producer is None:
-            return replace(access, padded=access.padded or _is_gather(access))
+            return replace(access, padded=padded)
         producer = self.definition(tensor.definition)
+        if (sweep := sweep_of(tensor)) and tensor not in self.swept:
+            self.swept.add(tensor)
+            self.note_gathers(self.written(tensor.definition), lambda part: as_seen(part, sweep, tensor))
         if producer.fusible and self.reads[tensor] == 1 and access.is_plain and not producer.format.has_fill:
             inlined = rename_free(producer.expr, dict(zip(producer.axes, access.free, strict=True)))
             return filled(inlined) if producer.format.is_dense else inlined
-        return Access(replace(tensor, producer=producer), subscripts, access.padded or _is_gather(access))
+        return replace(access, tensor=replace(tensor, producer=producer), padded=padded)
 
     def expanded(self, node: Reduce) -> Expr:
         has_points = node.where is None and not any(index.name in self.empty for index in node.over)
@@ -123,14 +132,28 @@ class _Reducer:
             return Const(0, INT64)
         return self.read(node) if isinstance(node, Access) else solvable(simplified(node))
 
+    def _written(self, definition: Definition) -> Expr:
+        """A definition's value, or the step of its sweep, with private indices and without concatenations."""
+        expr = definition.expr
+        expr = inlined_step(expr, self.private) if isinstance(expr, Sweep) else self.private(expr)
+        return self.private(taken_apart(expr, definition, self.tags)) if has_concatenations(expr) else expr
+
     def _definition(self, definition: Definition) -> Definition:
-        expr, sparse = self.private(definition.expr), not definition.format.is_dense
+        if isinstance(sweep := definition.expr, Sweep):
+            step = self.core(in_place(self.written(definition), sweep), definition)
+            state = self.read(sweep.state)
+            return replace(definition, expr=sweep.with_children((filled(step), state)))
+        expr = self.written(definition)
         self.note_gathers(expr)
+        return replace(definition, expr=self.core(expr, definition))
+
+    def core(self, expr: Expr, definition: Definition) -> Expr:
+        sparse = not definition.format.is_dense
         if sparse:
             expr = self.zeros.for_sparse(expr, definition)
         else:  # a dense result doesn't show where a sum is absent
             expr = self.zeros.restored(with_solved_factors(expr) if isinstance(expr, Reduce) else expr, (), definition)
-        return replace(definition, expr=with_thresholds_tested(expr, sparse, self.zeros.listed, self.tags))
+        return with_thresholds_tested(expr, sparse, self.zeros.listed, self.tags)
 
 
 def reduce_to_core(program: Program, empty: Container[str], assumes_finite: bool) -> Core:

@@ -25,12 +25,13 @@ class Range(NamedTuple):
         return None if self.low == ZERO else self.low, None if self.high == self.size else self.high
 
 
-def _inside_axis(cursors: Cursors, path: LevelPath, scale: int, rest: Value, span: Range) -> tuple[Value, Value]:
-    """The part of a range for which `scale * x + rest` stays on the axis."""
+def _inside_axis(cursors: Cursors, path: LevelPath, index: IndexVar, rest: Value, span: Range) -> tuple[Value, Value]:
+    """The part of a range for which the subscript, with the `rest` of it given, stays on the axis."""
+    scale, step = path.subscript.coefficient(index), cursors.step(path.subscript, index)
     last = cursors.frame.size(path.dim) - 1
     below, above = (-rest, last - rest) if scale > 0 else (rest - last, rest)
-    low = cursors.code.let(cursors.label(path, "lo"), least(greatest(span.low, ceil_div(below, abs(scale))), span.high))
-    return low, cursors.code.let(cursors.label(path, "hi"), greatest(least(span.high, above // abs(scale) + 1), low))
+    low = cursors.code.let(cursors.label(path, "lo"), least(greatest(span.low, ceil_div(below, step)), span.high))
+    return low, cursors.code.let(cursors.label(path, "hi"), greatest(least(span.high, above // step + 1), low))
 
 
 def level_iterator(
@@ -47,8 +48,10 @@ def level_iterator(
         return fibre
     rest = cursors.affine(path.subscript.without(index), scope, clamped=True)
     # A padded view must not see the entries around it.
-    low, high = _inside_axis(cursors, path, scale, rest, span) if view and path.padded else span[:2]
-    step = (cursors.frame.view(path.tensor, path.axis)[2] if view else ONE) * scale
+    low, high = _inside_axis(cursors, path, index, rest, span) if view and path.padded else span[:2]
+    step = (
+        (cursors.frame.view(path.tensor, path.axis)[2] if view else ONE) * cursors.stride(path.subscript, index) * scale
+    )
     offset = cursors.stored(path, rest)
     if backwards:
         step, offset = -step, -offset

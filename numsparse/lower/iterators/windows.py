@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Generator
 
 from numsparse.ir.statements import BREAK
-from numsparse.ir.values import ONE, ZERO, Value, Var, ceil_div, greatest, least
+from numsparse.ir.values import ZERO, Value, Var, ceil_div, greatest, least
 from numsparse.lower.cursors import Cursors
 from numsparse.lower.iterators.base import Iterator
 from numsparse.lower.iterators.fibre import Fibre
@@ -28,7 +28,7 @@ class WindowStarts(Iterator):
         scale = path.subscript.coefficient(index)
         first, last = self._window(path, ignoring=index)
         view = path.tensor.view
-        stride = cursors.frame.view(path.tensor, path.axis)[2] if view else ONE
+        stride = cursors.stride(path.subscript, index) * (cursors.frame.view(path.tensor, path.axis)[2] if view else 1)
         # Mirroring the axis where it runs backwards leaves one case: windows that move up by `self.stride`.
         self.mirrored = scale * (view[path.axis] if view else 1) < 0
         first, last, step = (-last, -first, stride * -scale) if self.mirrored else (first, last, stride * scale)

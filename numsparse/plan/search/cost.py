@@ -113,8 +113,8 @@ class CostModel:
         size, shares = self.estimates.size, [1.0]
         for form in (equality.form for equality in equalities(where)):
             if rest := unbound_terms(form, index, bound):
-                reach = sum(abs(form.coefficient(other)) * (size(other) - 1) for other in rest)
-                shares.append((reach / abs(form.coefficient(index)) + 1) / size(index))
+                reach = sum(self.estimates.step(form, other) * (size(other) - 1) for other in rest)
+                shares.append((reach / self.estimates.step(form, index) + 1) / size(index))
         return min(shares)
 
     def _length(self, nodes: list[Expr], index: IndexVar, bound: Chain, where: Formula) -> float:

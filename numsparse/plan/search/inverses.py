@@ -11,6 +11,7 @@ from numsparse.notation.expr import BOOL, INT64, Access, Apply, Expr, IndexVar, 
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
 from numsparse.notation.presence import presence
+from numsparse.notation.sweeps import reads_state
 from numsparse.plan.nests import Intermediate, Inverse, paths
 from numsparse.plan.search.cost import Chain, CostModel, direct_nodes
 from numsparse.transform.backgrounds import compares_labels, is_match
@@ -22,7 +23,7 @@ _SCANNED_SHARE = 0.25  # of an index; a loop that tries fewer values is driven b
 
 def _is_join(condition: Expr) -> bool:
     """Whether a condition equates integers at different indices, and may be computed anywhere."""
-    if not is_match(condition) or e.can_raise(condition):
+    if not is_match(condition) or e.can_raise(condition) or reads_state(condition):
         return False
     integers = all(side.dtype.kind in "iu" for side in condition.children)
     return integers and not any(isinstance(node, Fold | e.TopK) for node in e.nodes(condition))

@@ -10,6 +10,7 @@ from numsparse.notation.expr import Access, Expr, IndexVar, Operand
 from numsparse.notation.folds import Fold
 from numsparse.notation.presence import presence
 from numsparse.notation.program import Definition
+from numsparse.notation.sweeps import Sweep
 from numsparse.plan.nests import Intermediate, paths
 from numsparse.plan.search.cost import CostModel, copy_of
 from numsparse.storage.arrays import dense_format
@@ -46,7 +47,8 @@ def _reading(definition: Definition, formats: dict[Access, Format], model: CostM
 
 def dense_layouts(definition: Definition, model: CostModel) -> Iterator[Layout]:
     """Plain arrays: in C's order, in their own, and with an index that only dense tensors have running fastest."""
-    reads = e.accesses(definition.expr)
+    state = definition.expr.state.tensor if isinstance(definition.expr, Sweep) else None
+    reads = [read for read in e.accesses(definition.expr) if read.tensor is not state]
     dense = [read for read in reads if read.tensor.format.is_dense and read.subscripts]
     yield _reading(definition, {read: Dense.of_rank(len(read.subscripts)) for read in dense}, model)
     if model.options.loop_order != "auto":

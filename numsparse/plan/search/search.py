@@ -13,6 +13,7 @@ from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.presence import ALWAYS, Mask, all_of, presence
 from numsparse.notation.program import Definition
+from numsparse.notation.sweeps import StateRead, Sweep, reads_state
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
 from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.plan.search import rewrites
@@ -143,7 +144,7 @@ class Search:
                 found.append(variant)
             if self.options.affine == "scatter":
                 return [v for v in found if isinstance(v, Fold) and not rewrites.needs_scattering(v)] or found[-1:]
-        found += self.products.variants(node)
+        found += () if reads_state(node) else self.products.variants(node)
         if is_free:
             factored = sorted(rewrites.factorings(node, self.products.can_take), key=lambda pair: self.effort(pair[1]))
             for product, _ in factored[: 3 if self.width > 1 and len(factored) < 4 else 1]:
@@ -178,7 +179,7 @@ class Search:
         own = None if setting.lanes else next((x for x in order[::-1] if x in lanes and vectorisable(body, x)), None)
         inside = Setting(chain, setting.masks, own or setting.lanes)
         repeated = worth_tabulating(body, all_of((presence(body), *setting.masks)), chain, model)
-        tables = {part: self.stored(part, inside) for part in repeated if self.automatic}
+        tables = {part: self.stored(part, inside) for part in repeated if self.automatic and not reads_state(part)}
         body, spent, apart, *_ = self.schedule(e.substitute(body, {p: t.expr for p, t in tables.items()}), inside, root)
         spent, apart = (total + sum(table.cost for table in tables.values()) for total in (spent, apart))
         body, copying = model.transposed(body, chain, direct_nodes(body))
@@ -212,6 +213,9 @@ class Search:
         if isinstance(node, DenseProduct):
             yield self.stored(node, Setting(node.order(chain)))
             return
+        if isinstance(node, Fold) and reads_state(node):
+            yield from self.during_sweep(node, setting)
+            return
         if isinstance(node, Fold) and (is_root or (count and not self.is_shared(node, setting))):
             within = setting._replace(outer=chain[:count], lanes=setting.lanes if setting.lanes in node.free else None)
             if set(within.outer) == set(node.free) and (is_root or self.follows(within.outer, node.over)):
@@ -226,6 +230,17 @@ class Search:
                 row = self.inline(node, Setting(chain[: count - 1], setting.masks), last[0])
                 yield row._replace(cost=row.cost * self.machine.one_thread) if count == 1 and self.automatic else row
         yield self.stored(node, setting)
+
+    def during_sweep(self, node: Fold, setting: Setting) -> Iterator[Candidate]:
+        """A fold that can't be computed beforehand runs where its last index is bound, or as a row along that."""
+        *outer, last = chain = setting.outer[: max(map(setting.outer.index, node.free)) + 1]
+        yield self.inline(
+            node, setting._replace(outer=chain, lanes=setting.lanes if setting.lanes in chain else None), None
+        )
+        steps = {read.during for read in e.accesses(node) if isinstance(read, StateRead)}
+        if self.automatic and last not in steps and not node.arg_index:
+            depth = max(outer.index(index) for index in node.free if index is not last) + 1
+            yield self.inline(node, Setting(chain[:depth], setting.masks), last)
 
     def is_shared(self, node: Fold, setting: Setting) -> bool:
         """Whether a fold has several readers, and storing what they need of it takes no undue memory."""
@@ -336,6 +351,9 @@ class Search:
     def choices(self, definition: Definition) -> Iterator[Choice]:
         axes, expr, dense = level_axes(definition), definition.expr, definition.format.is_dense
         target = Access(Operand("", definition.axes, definition.format), tuple(map(e.bare, definition.axes)))
+        if isinstance(expr, Sweep):
+            yield from self.sweeping(expr, definition, target)
+            return
         if isinstance(expr, e.TopK) and not dense and axes[-1] is expr.over:
             for value in filter(None, (expr.value, self.walking(expr.value))):
                 yield Choice(self.writing(definition, self.nest(value, axes, Setting())), top=expr.count)
@@ -360,6 +378,17 @@ class Search:
             for order in self.orders(variant, Setting(), axes, (), target):
                 placed = self.nest(variant, order, Setting(), self.lane_axes(definition, order), root)
                 yield Choice(self.writing(definition, placed))
+
+    def sweeping(self, sweep: Sweep, definition: Definition, target: Access) -> Iterator[Choice]:
+        """Each step is whole before it is stored, and the axes that it crosses lie inside it."""
+        axes, over = level_axes(definition), sweep.over
+        found = self.orders(sweep.step, Setting(), axes, (), target)
+        legal = [order for order in found if set(order[: order.index(over)]).isdisjoint(sweep.crossed)]
+        for order in legal or [e.distinct((over, *axes))]:
+            lanes = [index for index in self.lane_axes(definition, order) if index is not over]
+            placed = self.nest(sweep.step, order, Setting(), lanes)
+            loops = (Loop(over, descends=True) if own.index is over and sweep.reverse else own for own in placed.loops)
+            yield Choice(self.writing(definition, placed._replace(loops=tuple(loops))))
 
     def multiplying(self, node: DenseProduct, axes: Chain) -> Iterator[Choice]:
         """A dense definition as one call of BLAS, after storing the sides that it can't read in place."""

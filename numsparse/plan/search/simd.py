@@ -17,7 +17,7 @@ EXACT_SIZES = 512  # beyond it, the tail is too small a part of a loop to matter
 
 def _is_consecutive(read: e.Access, index: e.IndexVar) -> bool:
     *outer, last = (read.subscripts[axis] for axis in read.tensor.format.order)
-    return last.coefficient(index) == 1 and not any(index in above.free for above in outer)
+    return last.is_consecutive(index) and not any(index in above.free for above in outer)
 
 
 def _runs_in_lanes(node: e.Expr, index: e.IndexVar, walked: object, gathers: bool) -> bool:

@@ -15,7 +15,7 @@ def _reads(stage: Stage, tensor: Operand) -> list[Access]:
 def _overwrites(stage: Stage, tensor: Operand, size_name: SizeName) -> bool:
     """Whether a stage reads each place of a tensor only on its way to writing the same place of its own target."""
     places = {tuple(path.whole_index(size_name) for path in paths(read)) for read in _reads(stage, tensor)}
-    return stage.writes_all_once and tensor.dtype == stage.target.dtype and places == {stage.axes}
+    return stage.writes_all_once and not stage.sweep and tensor.dtype == stage.target.dtype and places == {stage.axes}
 
 
 def _overwriter(tensor: Operand, launches: Sequence[Launch], size_name: SizeName) -> Operand | None:
@@ -34,10 +34,12 @@ def aliases_of(launches: Sequence[Launch], results: Sequence[Operand], size_name
     overwriters = set()
     copied = {copy.original for launch in launches for copy in launch.copies}
     for stage in reversed([stage for launch in launches for stage in launch.stages]):
-        is_own = stage.target not in (*results, *copied) and stage.method is Assembly.DENSE
+        is_own = stage.target not in (*results, *copied, *aliases) and stage.method is Assembly.DENSE
         if stage.axes and is_own:
             overwriter = _overwriter(stage.target, launches, size_name)
             if overwriter and overwriter not in overwriters:
                 overwriters.add(overwriter)
                 aliases[stage.target] = aliases.get(overwriter, overwriter)
+        if stage.sweep:
+            aliases[stage.sweep.state.tensor] = aliases.get(stage.target, stage.target)
     return aliases

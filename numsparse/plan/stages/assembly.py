@@ -86,6 +86,8 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     confined = {tiling.index for tiling in stage.tilings} | set(stage.shared_indices)
     accumulates = stage.accumulates or not confined.union(order) <= set(stage.axes)
     stage = replace(stage, accumulates=accumulates)
+    if stage.sweep:
+        return replace(stage, writes_all_once=True)
     if _only_copies(stage, model):
         return replace(stage, method=Assembly.COPY, pattern_reads=accesses(stage.body), split=None)
     if stage.target.format.is_dense:

@@ -44,7 +44,9 @@ def with_batches(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Co
     """A loop of a stage or of one of its folds, before a large lattice makes it a guarded merge."""
     machine, (loops, body) = model.machine, (fold.loops, fold.body) if fold else (stage.loops, stage.body)
     is_wanted = machine.permutes_lanes and model.estimates.measured and model.options.merge == "auto"
-    if not (is_wanted and 1 < len(loop.streams) <= _MOST_OPERANDS and loop.index is loops[-1].index):
+    if stage.takes_rows_singly or not (
+        is_wanted and 1 < len(loop.streams) <= _MOST_OPERANDS and loop.index is loops[-1].index
+    ):
         return loop
     if not (fold or stage.target.format.is_dense) and isinstance(presence(body), e.Access):
         return loop  # the target may copy that pattern, and a batch doesn't tell where its entries lie

@@ -14,7 +14,7 @@ def _can_step(stream: Stream, index: e.IndexVar) -> bool:
     path = stream.storage
     if not isinstance(path, LevelPath):
         return True
-    return not (stream.windowed or path.tensor.view) and path.subscript.coefficient(index) == 1
+    return not (stream.windowed or path.tensor.view) and path.subscript.is_consecutive(index)
 
 
 def _is_erratic(loop: Loop, body: e.Expr) -> bool:

@@ -16,7 +16,13 @@ from numsparse.transform.bounds import constraints_of
 def _takes_rows_in_any_order(stage: Stage) -> bool:
     """Whether the outermost loop is dense, runs over a chunk's whole range, and its steps may be reordered."""
     split, body = stage.split, stage.body
-    if not split or split.cut not in (Partition.EVEN, Partition.ROWS) or stage.tilings or stage.block:
+    if (
+        not split
+        or split.cut not in (Partition.EVEN, Partition.ROWS)
+        or stage.tilings
+        or stage.block
+        or stage.takes_rows_singly
+    ):
         return False
     loop, fills_row = stage.splittable_loops[0], isinstance(body, ScheduledFold) and body.row
     is_plain = loop.index is split.index and not (loop.streams or loop.solved or loop.lanes or fills_row)

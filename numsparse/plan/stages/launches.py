@@ -30,7 +30,10 @@ def _can_join(group: Sequence[Stage], stage: Stage, size_name: SizeName) -> bool
     stages = (*group, stage)
     if not all(_runs_by_rows(s) and s.method is Assembly.DENSE and not (s.is_private and s.axes) for s in stages):
         return False
-    if len({(size_name(s.split.index), s.split.threads) for s in stages if s.split}) > 1:
+    if (
+        any(s.sweep for s in stages)
+        or len({(size_name(s.split.index), s.split.threads) for s in stages if s.split}) > 1
+    ):
         return False
     for read in accesses(stage.body):
         if _is_copy(read.tensor):

@@ -67,12 +67,12 @@ def with_unordered_reads(stage: Stage, size_name: SizeName, facts: Facts) -> Sta
         listed = is_coordinate_list(tensor.format)
         shared = sparse_indices.intersection(stage.shared_indices)
         by_position = listed and split and split.cut is Partition.STORED and split.path is paths(read)[0]
-        if shared and not (by_position and dense):
+        if shared and (stage.sweep or not (by_position and dense)):
             continue
         sums = (_loops_linear_in(holder, read) for holder in _holders(stage.body, read))
         inner = any(loops and _walks_plainly(stage, loops, read) for loops in sums)
         whole = _loops_linear_in(stage.body, read) if stage.operation in (None, algebra.ADD) else None
-        outer = dense and whole is not None and _walks_plainly(stage, (*stage.loops, *whole), read)
+        outer = dense and not stage.sweep and whole is not None and _walks_plainly(stage, (*stage.loops, *whole), read)
         # Checking that rows are sorted costs less than the 64-bit totals that any number of duplicates would need.
         narrow = is_narrow(stage.operation, stage.target.dtype)
         outer &= listed or not (narrow and has_few_terms(stage.target.definition, facts))

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from numsparse.algebra import LOGICAL_OR
 from numsparse.notation.expr import accesses, nodes
+from numsparse.notation.sweeps import Sweep
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths, shown_name
 from numsparse.plan.plan import Partition, Split, Stage, Tiling
 from numsparse.plan.search.cost import CostModel
+from numsparse.plan.stages.sweeps import independent_axes
 from numsparse.runtime.threads.team import Threads
 
 
@@ -16,6 +18,12 @@ def _runs_a_fold_first(stage: Stage) -> bool:
     return any(node.row or node is not stage.body or not stage.body_is_own_fold for node in folds)
 
 
+def _allowed(loops: tuple[Loop, ...], strategy: str) -> Loop | None:
+    """The first loop whose storage a named strategy takes."""
+    fitting = (loop for loop in loops if strategy.startswith("any-storage") or not loop.streams)
+    return None if strategy == "none" else next(fitting, None)
+
+
 def _eligible(stage: Stage, model: CostModel) -> tuple[Loop | None, str]:
     strategy, loops = model.options.parallel, stage.splittable_loops
     if strategy == "auto":
@@ -23,8 +31,7 @@ def _eligible(stage: Stage, model: CostModel) -> tuple[Loop | None, str]:
         if short and stage.target.format.is_dense and loops[1].index in stage.axes and not loops[1].solved:
             return loops[1], "the outermost loop is too short to share"
         return loops[0], "the outermost loop, when a call has enough work"
-    candidates = () if strategy == "none" else loops if "any-loop" in strategy else loops[:1]
-    found = next((loop for loop in candidates if strategy.startswith("any-storage") or not loop.streams), None)
+    found = _allowed(loops if "any-loop" in strategy else loops[:1], strategy)
     allows = f"parallel={strategy!r} allows"
     return found, f"the outermost loop that {allows}" if found else f"{allows} none"
 
@@ -44,6 +51,30 @@ def _weighing(stage: Stage, loop: Loop, model: CostModel) -> tuple[Partition, Le
     return Partition.EVEN, None
 
 
+def _split_of_sweep(stage: Stage, sweep: Sweep, model: CostModel) -> Split | None:
+    """Threads share an axis that the steps don't cross. Otherwise one takes the chunks in turn, if they ascend."""
+    strategy, first = model.options.parallel, stage.loops[0]
+    free = tuple(loop for loop in stage.loops if loop.index in independent_axes(sweep))
+    if _runs_a_fold_first(stage):
+        return None
+    if strategy == "auto":
+        # Inside the steps, each thread goes through all of them for its own few places.
+        wide = (own for own in free if own is first or model.estimates.size(own.index) >= model.machine.wide_sweep)
+        loop, threads = next(wide, None), Threads.AUTO
+    else:
+        loop, threads = (
+            _allowed(tuple(own for own in free if own is first or "any-loop" in strategy), strategy),
+            Threads.PRANGE,
+        )
+    if loop:
+        cut, path = _weighing(stage, loop, model)
+        return Split(loop.index, cut, threads, "no step depends on its other values", path, in_blocks=loop is not first)
+    if first.descends or model.options.partition == "cyclic":
+        return None
+    cut, path = _weighing(stage, first, model)
+    return Split(first.index, cut, Threads.NEVER, "the steps of a sweep come in order", path)
+
+
 def _is_quick_test(stage: Stage, model: CostModel) -> bool:
     """Whether a stage only asks if any element of a few dense ones is true, as the test of a gather's range does."""
     is_test = not stage.axes and stage.operation == LOGICAL_OR and model.options.parallel == "auto"
@@ -57,6 +88,10 @@ def shared_out(stage: Stage, model: CostModel) -> Stage:
     tiles, grids = dict(options.tile), dict(options.grid)
     named = [(loop.index, shown_name(loop.index) or "") for loop in splittable_loops]
     tilings = tuple(Tiling(x, tiles.get(n, 1), grids.get(n, ())) for x, n in named if n in tiles or n in grids)
+    if stage.sweep:
+        tilings = tuple(own for own in tilings if own.index is not stage.sweep.over)  # those would change nothing
+        if not any(own.grid for own in tilings):
+            return replace(stage, split=_split_of_sweep(stage, stage.sweep, model), tilings=tilings)
     is_whole = _is_quick_test(stage, model) or (options.parallel in ("auto", "none") and _runs_a_fold_first(stage))
     if not splittable_loops or (is_whole and not tilings):
         return stage

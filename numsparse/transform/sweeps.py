@@ -1,0 +1,62 @@
+"""The step of a sweep, rewritten so that it can run in one array."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from numsparse import algebra
+from numsparse.notation import expr as e
+from numsparse.notation.affine import as_affine, as_expr
+from numsparse.notation.expr import Access, Expr, Operand
+from numsparse.notation.folds import rename_free
+from numsparse.notation.sweeps import StateRead, Sweep, sources
+from numsparse.transform.reductions import filled, operate
+
+
+def _with_reads(expr: Expr, sweep: Sweep, change: Callable[[Access], Expr]) -> Expr:
+    state = sweep.state.tensor
+    return e.rewrite(expr, lambda node: change(node) if isinstance(node, Access) and node.tensor is state else node)
+
+
+def _initial(read: Access) -> Access:
+    """The same read of initial values that nothing overwrites."""
+    return replace(read, tensor=replace(read.tensor, name=f"{read.tensor.name}_initial"))
+
+
+def inlined_step(sweep: Sweep, private: Callable[[Expr], Expr]) -> Expr:
+    """The step without temporaries that depend on the state. `private` gives reductions indices of their own."""
+
+    def inlined(node: Expr) -> Expr:
+        definition = node.tensor.definition if isinstance(node, Access) and node.tensor.producer else None
+        if not (isinstance(node, Access) and definition and sweep.state.tensor in sources(definition.expr)):
+            return node
+        names = {axis: own.free[0] for axis, own in zip(definition.axes, node.subscripts, strict=True)}
+        value = rename_free(e.rewrite(private(definition.expr), inlined), names)
+        return filled(value) if definition.format.is_dense else value
+
+    return e.rewrite(private(sweep.step), inlined)
+
+
+def in_place(step: Expr, sweep: Sweep) -> Expr:
+    """The step with `StateRead`s. Other places of the same step may be overwritten, so it reads a copy there."""
+
+    def marked(read: Access) -> Expr:
+        own = StateRead(read.tensor, read.subscripts, read.padded, sweep.over)
+        place = as_expr(read.subscripts[sweep.axis])
+        distance = as_affine(place, minus=sweep.over)
+        is_other_step = distance.constant and not (distance.terms or distance.atoms)
+        if is_other_step or not replace(sweep, step=read).crossed:
+            return own
+        return e.Where(operate(algebra.EQUAL, place, sweep.over), _initial(read), own)
+
+    return _with_reads(step, sweep, marked)
+
+
+def as_seen(part: Expr, sweep: Sweep, result: Operand) -> Expr:
+    """What a part of the step was when its turn came, from the sweep's `result`."""
+    comes_before = algebra.GREATER if sweep.reverse else algebra.LESS
+
+    def seen(read: Access) -> Expr:
+        is_new = operate(comes_before, as_expr(read.subscripts[sweep.axis]), sweep.over)
+        return e.Where(is_new, replace(read, tensor=result), _initial(read))
+
+    return _with_reads(part, sweep, seen)
