@@ -13,6 +13,7 @@ array([ 1., 32.])
 
 from numsparse import explain as _explain  # noqa: F401  (shows tensors in notebooks)
 from numsparse import njit as _njit  # noqa: F401  (teaches Numba what a Tensor is)
+from numsparse import products as _products  # noqa: F401  (gives a Tensor its `@`)
 from numsparse.autograd import to_torch
 from numsparse.einsum import einsum
 from numsparse.errors import EfficiencyWarning, FormatError, KernelError, ShapeError

@@ -88,6 +88,20 @@ class Format:
         copy.name, copy.host = name, host
         return copy
 
+    @functools.cached_property
+    def transposed(self) -> Format:
+        """The format in which the same arrays hold the tensor with its axes reversed."""
+        rank = len(self.levels)
+        if rank < 2:
+            return self
+        turned = Format(*self.levels, order=[rank - 1 - axis for axis in self.order])
+        if not self.name:
+            return turned
+        known = [CSR, CSC, DCSR, DCSC, DIA, SELL, *(family.of_rank(rank) for family in (Dense, COO, CSF))]
+        known += [block_format(*block)] if (block := self.levels[-1].block) else []
+        alike = (own for own in known if (own.levels, own.order) == (turned.levels, turned.order))
+        return next(alike, turned.named(f"transposed {self.name}"))
+
     def of_rank(self, rank: int) -> Format:
         """This format for a tensor with `rank` axes."""
         return self

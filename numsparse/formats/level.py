@@ -10,6 +10,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numsparse.errors import FormatError
+from numsparse.formats.given import Given, first_of
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import GALLOP, SEARCH
 from numsparse.ir.statements import Unrolling, VectorHint
@@ -161,6 +163,21 @@ class Level:
 
         The arrays and sizes are this level's and those of the singleton levels directly below it.
         """
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        """How many positions lie under this many parents. FormatError unless the arrays are such as `pack` gives."""
+        first, last = self.arrays[0], self.arrays[-1]
+        try:
+            starts, stops = self.spans([given[name] for name in self.arrays], np.arange(parents), size)
+        except IndexError:
+            raise FormatError(f"the arrays of level {given.number} are too short for {parents} fibres") from None
+        ends = np.append(0, stops)
+        if (fibre := first_of((starts != ends[:-1]) | (stops < starts))) is not None:
+            span, rule = f"[{starts[fibre]}, {stops[fibre]})", "a Tensor's fibres follow each other without gaps"
+            raise FormatError(f"{given.label(first)} gives fibre {fibre} the span {span} after {ends[fibre]}; {rule}")
+        given.require_length(last, int(ends[-1]), f"{given.label(first)} ends there")
+        given.require_fibres(last, size, starts)
+        return len(given[last])
 
     def stored_size(self, size: int) -> int:
         """The bound on the coordinates in its arrays."""

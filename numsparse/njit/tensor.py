@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import operator
+from collections.abc import Callable, Hashable, Sequence
 
 import numba
 from llvmlite import ir
-from numba import extending, types
+from numba import TypingError, extending, types
 
 from numsparse.calls.probes import PROBES
 from numsparse.calls.variants import TensorType
@@ -69,6 +70,65 @@ def _shape(tensor: NumbaTensor) -> Callable[..., object]:
 @extending.overload_attribute(NumbaTensor, "ndim", strict=False)
 def _ndim(tensor: NumbaTensor) -> Callable[..., object]:
     return lambda tensor: len(tensor._fields[0])
+
+
+def _require_whole(tensor: NumbaTensor) -> None:
+    if tensor.kind.view:
+        raise TypingError("a view has no storage order of its own; pass a copy: ns.tensor(view)")
+
+
+@extending.overload_attribute(NumbaTensor, "values", strict=False)
+def _values(tensor: NumbaTensor) -> Callable[..., object]:
+    _require_whole(tensor)
+    # Numba would hand Python the Tensor's own array object, were this no slice.
+    return lambda tensor: tensor._fields[1][-1][:]
+
+
+class _Arrays(types.Type):
+    """What `T.arrays` is in compiled code: the buffers, whose names are looked up while compiling."""
+
+    def __init__(self, names: tuple[str, ...], buffers: types.Type) -> None:
+        self.names, self.buffers = names, buffers
+        super().__init__(f"TensorArrays({', '.join(names)}; {buffers})")
+
+
+@extending.register_model(_Arrays)
+class _ArraysModel(extending.models.StructModel):
+    def __init__(self, manager: DataModelManager, arrays: _Arrays) -> None:
+        super().__init__(manager, arrays, [("buffers", arrays.buffers)])
+
+
+extending.make_attribute_wrapper(_Arrays, "buffers", "_buffers")
+
+
+@extending.intrinsic
+def _named_buffers(typing: object, tensor: NumbaTensor) -> tuple[object, Callable[..., ir.Value]]:
+    arrays = _Arrays(tensor.kind.format.array_names, tensor.fields[1])
+
+    def build(context: Context, builder: ir.IRBuilder, signature: object, arguments: Sequence[ir.Value]) -> ir.Value:
+        named = cgutils.create_struct_proxy(arrays)(context, builder)
+        fields = cgutils.create_struct_proxy(tensor)(context, builder, arguments[0]).fields
+        named.buffers = builder.extract_value(fields, 1)
+        context.nrt.incref(builder, arrays.buffers, named.buffers)
+        return compat.struct_value(named)
+
+    return arrays(tensor), build
+
+
+@extending.overload_attribute(NumbaTensor, "arrays", strict=False)
+def _arrays(tensor: NumbaTensor) -> Callable[..., object]:
+    _require_whole(tensor)
+    return lambda tensor: _named_buffers(tensor)
+
+
+@extending.overload(operator.getitem, strict=False, prefer_literal=True)
+def _array_by_name(arrays: types.Type, name: types.Type) -> Callable[..., object] | None:
+    if not isinstance(arrays, _Arrays):
+        return None
+    if not isinstance(name, types.StringLiteral) or name.literal_value not in arrays.names:
+        raise TypingError(f"this Tensor's arrays are {list(arrays.names)}; give one of these names as a literal")
+    number = arrays.names.index(name.literal_value)
+    return lambda arrays, name: arrays._buffers[number][:]
 
 
 @extending.unbox(NumbaTensor)

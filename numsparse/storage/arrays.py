@@ -12,6 +12,9 @@ from numsparse.runtime.memory import copied
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 _NATIVE = set(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")))
+_PASS_NUMBERS = (
+    "pass a NumPy or SciPy array of bool, integers, float32, float64, complex64 or complex128 (convert with .astype)"
+)
 
 
 def machine_dtype(dtype: np.dtype) -> np.dtype:
@@ -73,18 +76,20 @@ def plain_array(data: object, name: str) -> np.ndarray:
         raise TypeError(f"{name} can't be read as an array ({error}); pass a NumPy or SciPy array") from None
 
 
+def value_dtype(given: np.dtype, name: str) -> np.dtype:
+    """The dtype that compiled code reads such values in, or TypeError."""
+    dtype = machine_dtype(given.newbyteorder("=")) if given.kind in "biufc" else given
+    if dtype not in _NATIVE:
+        raise TypeError(f"{name} has dtype {given}; {_PASS_NUMBERS}")
+    return dtype
+
+
 def value_array(data: object, name: str) -> np.ndarray:
     """Values as a flat array, in place if they already suit."""
     array = plain_array(data, name)
-    dtype = machine_dtype(array.dtype.newbyteorder("=")) if array.dtype.kind in "biufc" else array.dtype
-    if dtype not in _NATIVE:
-        lone = array.ndim == 0 and dtype.kind in "OUS"
-        what = f"is a {type(array.item()).__name__}" if lone else f"has dtype {array.dtype}"
-        raise TypeError(
-            f"{name} {what}; pass a NumPy or SciPy array of bool, integers, float32, float64, complex64 or "
-            "complex128 (convert with .astype)"
-        )
-    return _flat(array, dtype)
+    if array.ndim == 0 and array.dtype.kind in "OUS":
+        raise TypeError(f"{name} is a {type(array.item()).__name__}; {_PASS_NUMBERS}")
+    return _flat(array, value_dtype(array.dtype, name))
 
 
 def index_array(data: object, name: str) -> np.ndarray:
@@ -100,3 +105,8 @@ def is_plain(array: object) -> bool:
     if not (isinstance(array, np.ndarray) and type(array) in (np.ndarray, np.memmap)):
         return False
     return array.ndim == 1 and array.flags.c_contiguous and array.flags.aligned
+
+
+def sealed(array: np.ndarray) -> np.ndarray:
+    """A view of a flat array that can't be made writable again."""
+    return np.frombuffer(array.data.toreadonly(), array.dtype)

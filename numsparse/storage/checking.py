@@ -6,6 +6,7 @@ import numpy as np
 
 from numsparse.errors import FormatError
 from numsparse.formats.format import CSC, CSR, Format
+from numsparse.formats.given import check_range
 from numsparse.runtime.memory import require
 from numsparse.runtime.sorting import is_countable
 from numsparse.runtime.status import SuspectOperandError
@@ -32,12 +33,6 @@ def is_canonical(tensor: Packed) -> bool:
     except SuspectOperandError:
         return False
     return True
-
-
-def check_range(array: np.ndarray, size: int, name: str) -> None:
-    if len(array) and (array.min() < 0 or array.max() >= size):
-        first = int(np.argmax((array < 0) | (array >= size)))
-        raise FormatError(f"{name}[{first}] is {array[first]}, outside an axis of length {size}")
 
 
 def check_structure(tensor: Packed, name: str) -> None:

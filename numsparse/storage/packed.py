@@ -47,6 +47,11 @@ class Packed(NamedTuple):
         """The widest type of its index arrays. Only a caller's own arrays can differ in width."""
         return np.result_type(np.int32, *self.arrays)
 
+    @property
+    def transposed(self) -> "Packed":
+        """The same arrays, read with the axes reversed."""
+        return self._replace(format=self.format.transposed, shape=self.shape[::-1], view=self.view[::-1])
+
     def levels(self) -> Iterator[tuple[Level, int, tuple[np.ndarray, ...]]]:
         first = 0
         for level, axis in zip(self.format.levels, self.format.order, strict=True):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 import sys
-from collections.abc import Callable
-from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from collections.abc import Callable, Iterable, Mapping
+from types import EllipsisType, MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
-from numsparse.formats.format import COO, CSC, CSR, DIA, Dense, Format, Sparse
+from numsparse.formats.format import COO, CSC, CSR, DIA, Dense, Format, Host, Sparse
 from numsparse.runtime.compat import SparseArray
 from numsparse.runtime.memory import copied
-from numsparse.storage.arrays import plain_array, value_array
+from numsparse.storage.arrays import plain_array, sealed, value_array
 from numsparse.storage.checking import converted
 from numsparse.storage.foreign import from_foreign, is_torch, require_cpu, torch_array
 from numsparse.storage.packed import Packed, Slice, convert, dense_array, entries
@@ -23,24 +24,34 @@ from numsparse.storage.scipy_formats import (
     UNLOOPED_FORMATS,
     coordinate_list,
     from_scipy,
+    is_scipys_matmul,
     require_rank,
     suits_loops,
     to_scipy,
 )
+from numsparse.storage.verifying import one_for_each, verified
 
 if TYPE_CHECKING:
     import torch
 
 PICKLE_VERSION = 1
+_NOT_DENSE = "a Tensor is not made dense silently; call toarray()"
+Product: TypeAlias = "np.ndarray | np.generic | SparseArray | Tensor"
+
+
+class _ViewError(TypeError, AttributeError):
+    """What a view says of its storage. It is an AttributeError for the libraries that ask `hasattr(x, "values")`."""
 
 
 class Tensor:
     """A read-only tensor that kernels need not check again. Make one with `numsparse.tensor`.
 
-    `T[10:200:2, :]` is a view: it copies nothing, and any kernel that takes `T` takes it.
+    `T[10:200:2, :]` is a view: it copies nothing, and any kernel that takes `T` takes it. Nor does `T.T` copy.
+    `T @ x` runs a generated kernel, and SciPy's solvers take `T` as an operator.
     """
 
-    __slots__ = ("packed", "probed")
+    __slots__ = ("_transposed", "packed", "probed")
+    compute_product: ClassVar[Callable[[object, object, bool], Product]]  # set by `numsparse.products`
     render_html: ClassVar[Callable[[Tensor], str] | None] = None  # set by `numsparse.explain`
 
     def __init__(self, packed: Packed) -> None:
@@ -51,6 +62,15 @@ class Tensor:
         self.packed = packed
         # What the call path has worked out about this tensor.
         self.probed: tuple[tuple[object, ...], tuple[object, ...]] | None = None
+        self._transposed: Tensor | None = None
+
+    @staticmethod
+    def from_arrays(
+        format: Format, shape: Iterable[SupportsIndex], arrays: Mapping[str, object], values: object
+    ) -> Tensor:
+        """A tensor from checked copies of what `T.arrays` and `T.values` show. FormatError names any fault."""
+        _require_format(format)
+        return Tensor(verified(format, shape, arrays, values))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,6 +95,50 @@ class Tensor:
             return int(np.prod(self.shape))
         return len(entries(self.packed)[1] if self.packed.view or self.format.has_fill else self.packed.values)
 
+    @property
+    def values(self) -> np.ndarray:
+        """The values in storage order, with any zeros that pad them. They are read-only, and not copied."""
+        self._whole_pattern("copy it first: ns.tensor(view).values")
+        return sealed(self.packed.values)
+
+    @property
+    def arrays(self) -> Mapping[str, np.ndarray]:
+        """The levels' index arrays, by names such as "pos1" and "crd1". They are read-only, and not copied."""
+        pattern = self._whole_pattern("copy it first: ns.tensor(view).arrays")
+        return MappingProxyType(dict(zip(pattern.format.array_names, map(sealed, pattern.arrays), strict=True)))
+
+    @property
+    def T(self) -> Tensor:
+        """The tensor with its axes reversed. It reads the same arrays the other way round, so CSR becomes CSC."""
+        # Kept, so that a loop doesn't probe it again. It has no link back, which would put off freeing the arrays.
+        if self._transposed is None:
+            self._transposed = self._with_pattern(self._pattern().transposed)
+        return self._transposed
+
+    def conj(self) -> Tensor:
+        """The complex conjugate, which shares the index arrays. A real tensor is its own."""
+        if self.dtype.kind != "c":
+            return self
+        values = copied(self.packed.values)
+        return Tensor(self.packed._replace(values=np.conjugate(values, out=values)))
+
+    def __matmul__(self, other: object) -> Product:
+        return Tensor.compute_product(self, other, False)
+
+    def __rmatmul__(self, other: object) -> Product:
+        return Tensor.compute_product(other, self, False)
+
+    def matvec(self, x: object) -> Product:
+        """`T @ x`, by the name that SciPy's solvers look for."""
+        return self @ x
+
+    def rmatvec(self, x: object) -> Product:
+        """`T.conj().T @ x`, without making the conjugate."""
+        product = Tensor.compute_product(self.T, x, True)
+        return self.T.conj() @ x if product is NotImplemented else product
+
+    matmat, rmatmat = matvec, rmatvec
+
     def toarray(self) -> np.ndarray:
         """A new dense array."""
         array = dense_array(self.packed)
@@ -84,6 +148,8 @@ class Tensor:
         """A new SciPy array: CSR, CSC, BSR or DIA for those formats, else COO."""
         if not self.ndim:
             raise ShapeError("SciPy has no sparse array without axes; use toarray()")
+        if self.format.transposed.host in (Host.BSR, Host.DIA) and not self.packed.view:
+            return self.T.to_scipy().T
         format = next((known for known in (CSR, CSC) if known.layout == self.format.layout), COO.of_rank(self.ndim))
         if self.format.is_scipy and not self.packed.view:
             format = self.format
@@ -94,9 +160,7 @@ class Tensor:
 
         With a torch tensor as values, gradients reach it through `ns.to_torch`.
         """
-        pattern = self._pattern()
-        if pattern.view:
-            raise TypeError("a view has no storage order of its own; take the view afterwards: T.with_values(v)[...]")
+        pattern = self._whole_pattern("take the view afterwards: T.with_values(v)[...]")
         if is_torch(values):
             return TorchValued(pattern, values)
         if sp.issparse(values) or isinstance(values, Tensor):
@@ -108,8 +172,14 @@ class Tensor:
     def _pattern(self) -> Packed:
         return self.packed
 
-    def _viewed(self, shape: tuple[int, ...], view: tuple[Slice, ...]) -> Tensor:
-        return Tensor(self.packed._replace(shape=shape, view=view))
+    def _whole_pattern(self, cure: str) -> Packed:
+        if (pattern := self._pattern()).view:
+            raise _ViewError(f"a view has no storage order of its own; {cure}")
+        return pattern
+
+    def _with_pattern(self, pattern: Packed) -> Tensor:
+        """The same values, read in another way."""
+        return Tensor(pattern)
 
     def __getitem__(self, key: slice | EllipsisType | tuple[slice | EllipsisType, ...]) -> Tensor:
         parts: list = list(key) if isinstance(key, tuple) else [key]
@@ -126,10 +196,23 @@ class Tensor:
             stride = old.stride * kept.step if len(kept) > 1 else 1
             shape.append(len(kept))
             view.append(Slice(old.extent, old.offset + old.stride * kept.start if kept else 0, stride))
-        return self._viewed(tuple(shape), tuple(view))
+        return self._with_pattern(self._pattern()._replace(shape=tuple(shape), view=tuple(view)))
 
-    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
-        raise TypeError("a Tensor is not made dense silently; call toarray()")
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        if is_scipys_matmul(sys._getframe(1)):
+            return np.empty((), object)
+        raise TypeError(_NOT_DENSE)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **options: object) -> Product:
+        """`x @ T` comes here. Only this hook lets NumPy hand over one operator, and still refuse `x == T`."""
+        if ufunc is np.matmul and method == "__call__":
+            if options:
+                raise TypeError("a product with a Tensor takes no out= or other option; write x = x @ T")
+            return Tensor.compute_product(operands[0], operands[1], False)
+        hooks = {getattr(type(operand), "__array_ufunc__", None) for operand in operands}
+        if hooks - {None, np.ndarray.__array_ufunc__, Tensor.__array_ufunc__}:
+            return NotImplemented  # another library's turn
+        raise TypeError(_NOT_DENSE)
 
     def __repr__(self) -> str:
         what = "view" if self.packed.view else "Tensor"
@@ -146,10 +229,14 @@ class Tensor:
         return _restore_tensor, (PICKLE_VERSION, self.format, whole.shape, data, self.shape, view)
 
 
+def _require_format(format: object) -> None:
+    if not isinstance(format, Format):
+        raise TypeError(f"format must be a format without subscripts, such as ns.CSR, not {format!r}")
+
+
 def _require_one_each(pattern: Packed, shape: tuple[int, ...]) -> None:
     if shape != pattern.values.shape:
-        each = "place, zeros that pad it included" if pattern.format.has_fill else "stored entry"
-        needed = f"{pattern.values.shape}: one for each {each}"
+        needed = f"{pattern.values.shape}: {one_for_each(pattern.format)}"
         raise ShapeError(f"values has shape {shape}, but this {pattern.format} tensor needs {needed}")
 
 
@@ -159,7 +246,7 @@ class TorchValued(Tensor):
     __slots__ = ("pattern", "source")
 
     def __init__(self, pattern: Packed, source: torch.Tensor) -> None:
-        self.pattern, self.source = pattern, source
+        self.pattern, self.source, self._transposed = pattern, source, None
         if not sys.modules["torch"].compiler.is_compiling():  # which would take our arrays for its own
             self.require_fitting()
 
@@ -184,10 +271,15 @@ class TorchValued(Tensor):
     def _pattern(self) -> Packed:
         return self.pattern
 
-    def _viewed(self, shape: tuple[int, ...], view: tuple[Slice, ...]) -> Tensor:
-        return TorchValued(self.pattern._replace(shape=shape, view=view), self.source)
+    def _with_pattern(self, pattern: Packed) -> Tensor:
+        return TorchValued(pattern, self.source)
+
+    def conj(self) -> Tensor:
+        return TorchValued(self.pattern, self.source.conj())
 
     def __reduce__(self) -> tuple[object, ...]:
+        if self.pattern.format == DIA.transposed:
+            return operator.attrgetter("T"), (self.T,)
         # Numbers say where each value lay, should loading lay the pattern out differently.
         pattern, numbers = self.pattern, np.arange(1, len(self.pattern.values) + 1)
         whole = Tensor(pattern._replace(values=numbers, shape=pattern.stored_shape, view=()))
@@ -253,8 +345,8 @@ def tensor(data: object, format: Format | None = None) -> Tensor:
     `data` is a SciPy, NumPy or other array, or a `Tensor`. From a dense array, zeros are not stored. With no format, a
     CSR, CSC, COO or BSR array keeps its own, and any other becomes CSR if it is 2-D and COO otherwise.
     """
-    if not (format is None or isinstance(format, Format)):
-        raise TypeError(f"format must be a format without subscripts, such as ns.CSR, not {format!r}")
+    if format is not None:
+        _require_format(format)
     held = as_packed_view(data, "data")
     rank = len(held.shape)
     if format is not None and format.rank not in (None, rank):

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from numsparse.errors import ShapeError
+from numsparse.errors import FormatError, ShapeError
+from numsparse.formats.given import Given
 from numsparse.formats.level import Arrays, Grouping, LevelArrays, Packing, RowGroup
 from numsparse.formats.levels.compressed import CompressedLevel
 from numsparse.ir.builder import Builder
@@ -118,9 +119,16 @@ class BlockedLevel(CompressedLevel, named=False):
                     walk = functools.partial(self._walk_row, code, arrays, band, row, across)
                     yield RowGroup(code.let(name, band * height + row), walk, down is not None)
 
+    def _require_tiling(self, rows: int, columns: int, error: type[ValueError]) -> None:
+        if rows % self.height or columns % self.width:
+            raise error(f"blocks of {self.height}x{self.width} do not tile a {rows}x{columns} matrix")
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        self._require_tiling(parents, size, FormatError)
+        return super().verify(given, parents // self.height, size // self.width) * self.height * self.width
+
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
-        if count % self.height or size % self.width:
-            raise ShapeError(f"blocks of {self.height}x{self.width} do not tile a {count}x{size} matrix")
+        self._require_tiling(count, size, ShapeError)
         require(len(parents), 24)
         bands, blocks = parents // self.height, columns[0].astype(np.int64) // self.width
         order = sorting_order([bands, blocks], [count // self.height, size // self.width])

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numsparse.formats.given import Given
 from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.ir.intrinsics import ROWS_CORRUPT, ROWS_UNTIDY
 from numsparse.ir.values import Value
@@ -35,6 +36,12 @@ class CompressedLevel(Level):
             check_coordinates(arrays[1:], sizes, ordered, threads)
         else:
             check_rows(arrays[0], arrays[1], self.stored_size(sizes[0]), ordered, threads)
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        given.require_length("pos", parents + 1, "the start of each fibre, and the end of the last")
+        given.require_offsets("pos", "crd")
+        given.require_fibres("crd", size, given["pos"])
+        return len(given["crd"])
 
     def index_count(self, parents: float, positions: float) -> float:
         return parents + 1 + positions

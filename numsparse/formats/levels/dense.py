@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numsparse.formats.given import Given
 from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.ir.values import Value
 from numsparse.runtime.memory import require
@@ -14,6 +15,9 @@ class DenseLevel(Level):
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         return start * arrays.size, stop * arrays.size
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        return parents * size
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         require(count * size, 1)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+from numsparse.errors import FormatError
+from numsparse.formats.given import Given, first_of
 from numsparse.formats.level import Arrays, Grouping, Level, LevelArrays, Packing, RowGroup
 from numsparse.ir.builder import Builder
 from numsparse.ir.intrinsics import GALLOP, SEARCH
@@ -78,6 +80,28 @@ class DiagonalLevel(Level, named=False):
                 with rows as row:
                     yield RowGroup(row, walk, grouping.lanes is not None)
             code.set(start, stop)
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        given.require_length("shape", 2, "the number of diagonals, and the length of each one's row of values")
+        if (place := first_of(given["shape"] < 0)) is not None:
+            given.refuse("shape", place, "which is negative")
+        (count, length), offsets = given["shape"].tolist(), given["offsets"]
+        rows, width = given.value_count // length if length else 0, min(length, size)
+        if rows * length != given.value_count or rows < count:
+            needed = f"{given.label('shape')} asks for whole rows of {length}, and at least {count} of them"
+            raise FormatError(f"values has {given.value_count} elements, but {needed}")
+        for name in ("bands", "offsets"):
+            given.require_length(name, count, f"one for each diagonal that {given.label('shape')} counts")
+        if count and not (parents and width):
+            given.refuse("shape", 0, "but a matrix without elements has no diagonals")
+        given.require_between("offsets", 1 - parents, width - 1, "the diagonals that have a place in the matrix")
+        if (place := first_of(offsets[1:] <= offsets[:-1])) is not None:
+            given.refuse("offsets", place + 1, f"after {offsets[place]}; they must ascend, without duplicates")
+        given.require_between("bands", 0, rows - 1, "the rows of values")
+        order = np.argsort(given["bands"], kind="stable")
+        if (place := first_of(np.diff(given["bands"][order]) == 0)) is not None:
+            given.refuse("bands", order[place + 1], "a duplicate; each diagonal has a row of values to itself")
+        return given.value_count
 
     def index_count(self, parents: float, positions: float) -> float:
         return 2 + 2 * positions / max(parents, 1)

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from numsparse.formats.level import Arrays, LevelArrays, Packing
+from numsparse.formats.given import Given
+from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.formats.levels.compressed import CompressedLevel
 from numsparse.ir.values import Value
 from numsparse.runtime.memory import require
@@ -21,6 +22,10 @@ class LooseLevel(CompressedLevel):
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         return arrays["pos"][start * 2], arrays["pos"][start * 2 + 1]
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        given.require_length("pos", 2 * parents, "the start and the end of each fibre")
+        return Level.verify(self, given, parents, size)
 
     def index_count(self, parents: float, positions: float) -> float:
         return 2 * parents + positions

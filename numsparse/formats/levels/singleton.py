@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from numsparse.errors import FormatError
+from numsparse.formats.given import Given, check_range
 from numsparse.formats.level import Arrays, Level, LevelArrays, Packing
 from numsparse.ir.values import Value
 from numsparse.runtime.memory import require, zeros
@@ -17,6 +18,11 @@ class SingletonLevel(Level):
 
     def positions(self, arrays: LevelArrays, start: Value, stop: Value) -> tuple[Value, Value]:
         return start, stop
+
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        given.require_length("crd", parents, "one for each position of the level above")
+        check_range(given["crd"], size, given.label("crd"))
+        return parents
 
     def pack(self, parents: np.ndarray, count: int, columns: Arrays, size: int, index_type: DTypeLike) -> Packing:
         crd = zeros(count, index_type)

@@ -20,6 +20,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from numsparse import algebra
+from numsparse.errors import FormatError
+from numsparse.formats.given import Given, first_of
 from numsparse.formats.level import Arrays, Grouping, Level, LevelArrays, RowGroup, Weights
 from numsparse.ir.builder import Builder
 from numsparse.ir.statements import Unrolling, VectorHint
@@ -103,6 +105,13 @@ def _slot(arrays: LevelArrays, row: Value) -> tuple[Value, Value]:
     return fields // WINDOW % WINDOW, fields >= _SLICED
 
 
+def _places(arrays: Arrays, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's place in `pos`, its slot, and whether that is in a slice."""
+    _, slices, singles, order, *_ = arrays
+    slots, is_sliced, windows = order[rows] // WINDOW % WINDOW, order[rows] >= _SLICED, rows // WINDOW
+    return np.where(is_sliced, slices[windows] + slots // HEIGHT, singles[windows] + slots), slots, is_sliced
+
+
 @dataclass(frozen=True)
 class SlicedLevel(Level, named=False):
     kind = "sliced"
@@ -178,6 +187,34 @@ class SlicedLevel(Level, named=False):
                 place = code.let("place", arrays["singles"][window] + slot)
                 yield RowGroup(row_in(slot), functools.partial(walk, place, ONE, ZERO))
 
+    def verify(self, given: Given, parents: int, size: int) -> int:
+        """The lengths of the rows decide all but `crd`, so rows of those lengths are packed again to compare."""
+        windows, pos, count = -(-parents // WINDOW), given["pos"], len(given["crd"])
+        given.require_length("order", parents, "one for each row")
+        for name, length in (("before", windows + 1), ("slices", windows + 1), ("singles", windows)):
+            given.require_length(name, length, f"{parents} rows lie in windows of {WINDOW}")
+        given.require_between("pos", 0, count, f"the places in {given.label('crd')}")
+        places, _, _ = _places([given[name] for name in self.arrays], np.arange(parents))
+        sources = ", ".join(map(given.label, ("slices", "singles", "order")))
+        if (row := first_of((places < 0) | (places >= len(pos) - 1))) is not None:
+            fault = f"which has {len(pos)} elements"
+            raise FormatError(f"{sources} put row {row} at {places[row]} in {given.label('pos')}, {fault}")
+        lengths = pos[places + 1] - pos[places]
+        if (row := first_of(lengths < 0)) is not None:
+            given.refuse("pos", places[row] + 1, f"so that by {sources} row {row} ends before it starts")
+        offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        given.require_length("crd", int(offsets[-1]), f"so many lie in the rows by {sources} and {given.label('pos')}")
+        numbers = np.arange(count, dtype=pos.dtype)
+        *packed, moved, _ = self.from_rows(offsets.astype(pos.dtype), numbers, np.zeros(count))
+        for name, wanted in zip(self.arrays, packed, strict=False):
+            given.require_length(name, len(wanted), "so many serve rows of these lengths")
+            if (place := first_of(given[name] != wanted)) is not None:
+                given.refuse(name, place, f"but SELL has {wanted[place]} there for rows of these lengths")
+        addresses = np.empty_like(moved)
+        addresses[moved] = numbers
+        given.require_fibres("crd", size, offsets, addresses)
+        return count
+
     def index_count(self, parents: float, positions: float) -> float:
         return parents * (1 + 1 / HEIGHT) + positions
 
@@ -193,10 +230,9 @@ class SlicedLevel(Level, named=False):
         return before, *arrays, moved
 
     def unpack(self, arrays: Arrays, parents: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        _, slices, singles, order, pos, crd = arrays
+        *_, pos, crd = arrays
         require(len(parents) * 3 + len(crd), 24)
-        slots, is_sliced, windows = order[parents] // WINDOW % WINDOW, order[parents] >= _SLICED, parents // WINDOW
-        places = np.where(is_sliced, slices[windows] + slots // HEIGHT, singles[windows] + slots)
+        places, slots, is_sliced = _places(arrays, parents)
         starts = pos[places].astype(np.int64)
         lengths, steps = pos[places + 1] - starts, np.where(is_sliced, HEIGHT, 1)
         addresses = np.repeat((starts - (np.cumsum(lengths) - lengths)) * steps + slots % steps, lengths)
