@@ -21,6 +21,7 @@ from bench.semirings import SEMIRINGS
 METHODS = ("auto", "slice", "filter", "scatter")
 PACKED = "SpMV on SELL"
 _CG_STEPS = 20
+_EIGEN_TOLERANCE = 1e-2  # loose, so that both sides stop after the same restart
 _kernel = functools.cache(ns.sparse_kernel)
 Operands = Callable[..., tuple[object, ...]]
 
@@ -51,9 +52,16 @@ def _positive_definite(A: Matrix) -> tuple[Matrix, Array]:
     return with_vector((sp.eye_array(A.shape[0]) - 0.8 * (scale @ links @ scale)).tocsr().sorted_indices())
 
 
+def _solved(A: Matrix | ns.Tensor | sp.linalg.LinearOperator, b: Array) -> Array:
+    return sp.linalg.cg(A, b, rtol=0, maxiter=_CG_STEPS)[0]
+
+
 def _cg(product: Callable[[Matrix, Array], Array], A: Matrix, b: Array) -> Array:
-    system = sp.linalg.LinearOperator(A.shape, functools.partial(product, A), dtype=A.dtype)
-    return sp.linalg.cg(system, b, rtol=0, maxiter=_CG_STEPS)[0]
+    return _solved(sp.linalg.LinearOperator(A.shape, functools.partial(product, A), dtype=A.dtype), b)
+
+
+def _largest_eigenvalues(A: Matrix | ns.Tensor, start: Array) -> Array:
+    return sp.linalg.eigsh(A, k=2, v0=start, tol=_EIGEN_TOLERANCE, return_eigenvectors=False)
 
 
 def _scipy_sddmm(S: Matrix, U: Array, V: Array) -> Matrix:
@@ -193,6 +201,16 @@ def _contention() -> Iterator[Case]:
     yield from _on_each("contention", title, kernels.spmv, with_vector, _PRODUCT, sources, beside=busy_process)
 
 
+def _solvers() -> Iterator[Case]:
+    sources = _matrices("cnr-2000 pkustk02 cage11 usroads OPF_6000")
+    for name, solver in (("cg", _solved), ("eigsh", _largest_eigenvalues)):
+        for format in (ns.CSR, ns.SELL):
+            ways = {OURS: Way(solver, _if_sparse(ns.tensor, format)), SCIPY: Way(solver)}
+            yield from (
+                Case("solvers", f"`{name}` on {format}", source, _positive_definite, ways) for source in sources
+            )
+
+
 def _formulas() -> Iterator[Case]:
     sources = _matrices("bcsstk16 cage11 email-Enron")
     for title, function, scipy_way, operands in formulas.FORMULAS:
@@ -282,6 +300,7 @@ CASES = [
     *_functions(),
     *_float32(),
     *_contention(),
+    *_solvers(),
     *_formulas(),
     *_programs(),
     *_training(),

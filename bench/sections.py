@@ -201,6 +201,11 @@ def contention(cases: list[Case], settings: Settings) -> Findings:
     return _speedups(cases, settings, "median", seconds=0.4)[0]
 
 
+def solvers(cases: list[Case], settings: Settings) -> Findings:
+    """SciPy's solvers on a Tensor against the same on its own array."""
+    return _speedups(cases, settings, "median", seconds=0.3)[0]
+
+
 def time_alone(
     contender: str, numbers: list[int], settings: Settings, counts: list[int], seconds: float
 ) -> Iterator[list[float]]:

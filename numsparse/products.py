@@ -18,7 +18,7 @@ from numsparse.frontend.traced import Index, Traced
 from numsparse.kernel import Kernel
 from numsparse.njit.tensor import NumbaTensor
 from numsparse.runtime.compat import SparseArray, as_dtype
-from numsparse.storage.arrays import machine_dtype, value_dtype
+from numsparse.storage.arrays import value_dtype
 from numsparse.storage.checking import converted
 from numsparse.storage.packed import dense_array
 from numsparse.storage.scipy_formats import from_scipy
@@ -26,7 +26,7 @@ from numsparse.storage.tensor import Product, Tensor, as_packed_view
 
 Shape = tuple[int, ...]
 _KEPT_FORMATS = {format.layout: format for format in (CSR, CSC, DCSR, DCSC)}
-_NAMES = "the left side of @", "the right side of @"
+_OPERAND = "an operand of @"
 
 
 def _labels(left_rank: int, right_rank: int) -> tuple[str, str, str]:
@@ -55,22 +55,22 @@ def _kernel(ranks: tuple[int, int], formats: tuple[Format, ...], dtype: np.dtype
 
 
 def _result_dtype(left: np.dtype, right: np.dtype) -> np.dtype:
-    return machine_dtype(np.result_type(*map(value_dtype, (left, right), _NAMES)))
+    return np.result_type(value_dtype(left, _OPERAND), value_dtype(right, _OPERAND))
 
 
 @functools.cache
-def _times_vector(matrix: np.dtype, vector: np.dtype, conjugate: bool) -> Kernel:
-    return _kernel((2, 1), (Sparse, Dense, Dense), _result_dtype(matrix, vector), conjugate and matrix.kind == "c")
+def _times_array(matrix: np.dtype, array: np.dtype, rank: int, conjugate: bool) -> Kernel:
+    return _kernel((2, rank), (Sparse, Dense, Dense), _result_dtype(matrix, array), conjugate and matrix.kind == "c")
 
 
-def _operand(value: object, name: str) -> Tensor | SparseArray | np.ndarray | None:
+def _operand(value: object) -> Tensor | SparseArray | np.ndarray | None:
     """An array of any library as one of these. Anything else may know better how to multiply a Tensor."""
     if isinstance(value, Tensor) or type(value) is np.ndarray or sp.issparse(value):
         return value
     if not (isinstance(value, list | tuple | numbers.Number) or hasattr(value, "__array__")):
         return None
-    held = as_packed_view(value, name)
-    return dense_array(held) if held.format.is_dense else Tensor(converted(held, held.format, name))
+    held = as_packed_view(value, "operand")
+    return dense_array(held) if held.format.is_dense else Tensor(converted(held, held.format, "operand"))
 
 
 def _require_fit(left: Shape, right: Shape) -> None:
@@ -99,16 +99,11 @@ def _result_format(left: object, right: object, rank: int) -> Format:
 
 
 def _any_product(left_value: object, right_value: object, conjugate: bool) -> Product:
-    left, right = map(_operand, (left_value, right_value), _NAMES)
+    left, right = _operand(left_value), _operand(right_value)
     if left is None or right is None:
         return NotImplemented
     _require_fit(left.shape, right.shape)
     ranks, dtype = (left.ndim, right.ndim), _result_dtype(left.dtype, right.dtype)
-    # One column or row runs as a vector, for which SELL and DIA have their lanes.
-    if isinstance(right, np.ndarray) and ranks == (2, 2) and right.shape[1] == 1:
-        return np.asarray(product(left, right[:, 0], conjugate))[:, None]
-    if isinstance(left, np.ndarray) and isinstance(right, Tensor) and right.ndim == 2 and left.shape[:-1] in ((), (1,)):
-        return np.asarray(product(right.T, left.ravel(), False)).reshape(*left.shape[:-1], right.shape[1])
     labels = _labels(*ranks)
     format = _result_format(left, right, len(labels[-1]) + max(*ranks, 2) - 2)
     if max(ranks) > 2:
@@ -125,10 +120,18 @@ def _any_product(left_value: object, right_value: object, conjugate: bool) -> Pr
 
 def product(left: object, right: object, conjugate: bool) -> Product:
     """`left @ right` by NumPy's rules, or with `conjugate`, that of a Tensor's conjugate on the left."""
-    if type(left) is Tensor and type(right) is np.ndarray:  # a solver's step, which can afford little else
-        packed = left.packed
-        if right.ndim == 1 and right.shape == packed.shape[1:]:
-            return _times_vector(packed.values.dtype, right.dtype, conjugate)(left, right)
+    # These are a solver's steps, which can afford little else. One column or row runs as a vector, which is faster.
+    if type(right) is np.ndarray and isinstance(left, Tensor):
+        packed, shape = left.packed, right.shape
+        if shape and shape[:1] == packed.shape[1:] and len(shape) <= 2:
+            if shape[1:] == (1,):
+                return _times_array(packed.values.dtype, right.dtype, 1, conjugate)(left, right.ravel())[:, None]
+            return _times_array(packed.values.dtype, right.dtype, len(shape), conjugate)(left, right)
+    elif type(left) is np.ndarray and isinstance(right, Tensor):
+        packed, shape = right.packed, left.shape
+        if shape and shape[-1:] == packed.shape[:-1] and shape[:-1] in ((), (1,)):
+            row = _times_array(packed.values.dtype, left.dtype, 1, False)(right.T, left.ravel())
+            return row if len(shape) == 1 else row[None]
     return _any_product(left, right, conjugate)
 
 

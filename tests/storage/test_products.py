@@ -131,7 +131,7 @@ def test_sparse_products_are_tensors_unless_scipy_has_a_side(interpreted):
         (np.ones((5, 1)), ns.ShapeError, r"\(8, 6\) and \(5, 1\)"),
         (sp.eye_array(5), ns.ShapeError, r"\(8, 6\) and \(5, 5\)"),
         (2.0, ns.ShapeError, "each side needs an axis"),
-        (np.array(list("abcdef")), TypeError, "right side of @ has dtype <U1"),
+        (np.array(list("abcdef")), TypeError, "operand of @ has dtype <U1"),
         (np.ma.masked_equal(np.arange(6), 2), TypeError, "masked"),
         (None, TypeError, "unsupported operand"),
     ],
