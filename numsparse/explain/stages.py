@@ -6,6 +6,7 @@ from numsparse.explain.diagrams import iteration_figure, lattice_figure
 from numsparse.explain.document import Block, facts, figures, formula, heading, note, table
 from numsparse.explain.forecast import predicted_steps
 from numsparse.explain.wording import Labels, about, index_label, listed, order_label, written
+from numsparse.notation.concatenation import boundaries
 from numsparse.notation.expr import Expr, TopK, accesses
 from numsparse.notation.folds import Fold
 from numsparse.notation.show import reduction_name, show_subscript
@@ -61,6 +62,8 @@ def _compared(cost: float, chosen: float) -> str:
 
 def _sharing(stage: Stage, labels: Labels) -> str:
     split = stage.split
+    if split is None and stage.sweep:
+        return "none: the steps of a sweep come in order"
     if split is None:
         return "none: a reduction runs before the first loop, and each thread would repeat it"
     if split.threads is Threads.NEVER:
@@ -163,6 +166,12 @@ def _remarks(site: Site, stage: Stage, labels: Labels) -> Iterator[str]:
     for storage in loop.lookups:
         is_level = isinstance(storage, LevelPath)
         yield f"looks up {labels.storage(storage)} in a table" if is_level else f"looks up the {storage}"
+    if stage.sweep and loop.index is stage.sweep.over:
+        yield "sweeps downwards" if loop.descends else "sweeps upwards"
+    if loop.picks:
+        yield f"picks up the diagonal of {labels.tensor(loop.picks.tensor)}"
+    if any(own.free == (loop.index,) for own in boundaries(site.body)):
+        yield "part by part"
     if loop.guide:
         yield f"gallops where {labels.storage(loop.guide)} is far shorter"
     if loop.filters and any(loop.index in s.free and not s.bare for r in accesses(site.body) for s in r.subscripts):
@@ -202,6 +211,8 @@ def _purpose(stage: Stage, launch: Launch, plan: Plan, labels: Labels) -> str:
         return "a test that a gathered subscript stays in range"
     if stage.target in plan.results:
         return f"the result {name}"
+    if any(own.sweep and own.sweep.state.tensor is stage.target for own in plan.stages):
+        return f"the initial values of {name}, which a sweep overwrites"
     added = ", added by the planner" if isinstance(stage.target.producer, Intermediate) else ""
     return f"the temporary {name}{added}"
 

@@ -72,7 +72,7 @@ def _sink(evaluator: Evaluator, stage: Stage, counting: bool) -> Sink:
         return (BlockedSink if stage.block else DenseSink)(evaluator.frame, stage)
     if stage.method is Assembly.PATTERN:
         return PatternSink(evaluator, stage)
-    sink = CountSink(evaluator.frame, not stage.distinct_row) if counting else AppendSink(evaluator.frame, stage)
+    sink = CountSink(evaluator.frame, stage) if counting else AppendSink(evaluator.frame, stage)
     return TopSink(evaluator.frame, stage, sink) if stage.top else sink
 
 

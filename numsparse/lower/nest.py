@@ -20,14 +20,15 @@ from numsparse.lower.iterators.windows import WindowStarts
 from numsparse.lower.iterators.workspace import DistinctRow, RepeatingWorkspace, Row, RowIterator, Workspace
 from numsparse.lower.merges import Merge
 from numsparse.lower.openings import fetch_fibre
+from numsparse.lower.pivots import Pick, walk_past_pivot
 from numsparse.lower.ranges import loop_range, parts_of_range, solution, solving, term_ranges
 from numsparse.lower.rounds import rounds_or_else
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, DistinctRowSink, RowSink
 from numsparse.lower.symbols import Frame
-from numsparse.notation.expr import Absent, Expr
-from numsparse.notation.presence import ALWAYS, presence
+from numsparse.notation.expr import Absent, Expr, IndexVar, can_raise, outermost_of
+from numsparse.notation.presence import ALWAYS, presence, without
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream, WorkspaceSpec, paths
 from numsparse.plan.plan import Partition, Stage
 from numsparse.plan.precision import total_dtype
@@ -46,6 +47,7 @@ class NestBuilder:
         self.cursors = self.evaluator.cursors
         self.batcher = Batcher(self.cursors, stage, lambda expr, *rest: self.run(expr, (), *rest))
         self.raw = {path for read in stage.unordered for path in paths(read)}
+        self.picks: dict[IndexVar, Pick] = {}  # by the loop that fills it in
         self.group: RowGroup | None = None  # the one whose loops are open
 
     def run(self, expr: Expr, loops: tuple[Loop, ...], scope: Scope, sink: Sink, flat: bool = False) -> None:
@@ -62,6 +64,9 @@ class NestBuilder:
                 hoister.hoist(expr)
                 self.loop(expr, loops, scope, sink)
             else:
+                for fold in outermost_of(expr, ScheduledFold):  # before the read whose place it finds
+                    if any(loop.picks for loop in fold.loops) and not can_raise(fold):
+                        self.evaluator.known(fold, scope)
                 sink.write(self.evaluator.known(expr, scope), scope, flat and sink.is_branch_free)
 
     def loop(self, expr: Expr, loops: tuple[Loop, ...], scope: Scope, sink: Sink) -> None:
@@ -77,8 +82,12 @@ class NestBuilder:
             return
         if parts := list(parts_of_range(self.cursors, expr, loop, scope)):
             for part, inner in parts[::-1] if loop.descends else parts:
-                if not isinstance(part, Absent):
-                    self.loop(part, loops, inner, sink)
+                with ExitStack() as guards:
+                    if not isinstance(part, Absent):
+                        Hoister(self.evaluator, self.fill_row, inner, guards).prune(part)
+                        self.loop(part, loops, inner, sink)
+            return
+        if self.past_pivot(expr, loop, scope, sink):
             return
         span, proven = loop_range(self.cursors, expr, loop, scope)
         if self.batcher.emit(expr, loops, scope, span, proven, sink):
@@ -124,6 +133,20 @@ class NestBuilder:
         else:
             lanes = loop.lanes if span.limits == (None, None) else loop.lanes and loop.lanes.for_any_range()
             merge.dense(expr, span.low, lanes=lanes)
+
+    def past_pivot(self, expr: Expr, loop: Loop, scope: Scope, sink: Sink) -> bool:
+        """Emit a loop that has a pivot, if in this case too it walks one whole fibre, and needs that."""
+        streams = streams_of(expr, loop, scope.indices, scope.known) if loop.pivot else {}
+        if len(streams) != 1 or loop.index in scope.limits or type(sink) is not Accumulator:
+            return False
+        ((stream, reads),), path = streams.items(), loop.streams[0].storage
+        if stream.storage is not path or not isinstance(without(expr, reads, scope.known), Absent):
+            return False
+        assert isinstance(path, LevelPath)
+        fibre = Fibre(self.cursors, path, self.cursors.above(path, scope))
+        pick = self.picks.get(loop.index)
+        walk_past_pivot(expr, loop, fibre, scope, sink, pick, lambda case, *rest: self.run(case, (), *rest))
+        return True
 
     def prefetch(self, loop: Loop, scope: Scope) -> None:
         frame, machine = self.frame, self.frame.plan.model.machine
@@ -172,8 +195,12 @@ class NestBuilder:
 
     def run_fold(self, node: ScheduledFold, scope: Scope) -> MaybeValue:
         """Emit a fold into a scalar."""
+        picks = {loop.index: Pick(self.cursors, loop.picks) for loop in node.loops if loop.picks}
+        self.picks |= picks
         sink = (BestIndex if node.arg_index else BlockedSum if node.block else Accumulator)(self.evaluator, node)
         self.run(node.body, node.loops, scope.child(), sink)
+        for pick in picks.values():
+            pick.hand_over(scope)
         confined = any(loop.index in scope.limits for loop in node.loops)
         present = TRUE if presence(node) is ALWAYS and not confined else sink.seen
         return MaybeValue(sink.result(), present, sink.starts_at_zero)

@@ -23,7 +23,9 @@ def _limits(cursors: Cursors, index: IndexVar, scope: Scope) -> Range:
     return Range(*scope.limits.get(index, (ZERO, size)), size)
 
 
-def _confined(cursors: Cursors, whole: Range, constraints: list[Constraint], index: IndexVar, scope: Scope) -> Range:
+def _confined(
+    cursors: Cursors, whole: Range, constraints: list[Constraint], index: IndexVar, scope: Scope, single: bool = False
+) -> Range:
     low, high = whole.low, whole.high
     for constraint in constraints:
         form, scale = constraint.form, constraint.form.coefficient(index)
@@ -31,6 +33,10 @@ def _confined(cursors: Cursors, whole: Range, constraints: list[Constraint], ind
         rest = cursors.affine(form.without(index, *unbound), scope, clamped=True)
         down, up = cursors.reach(form, unbound)
         step = cursors.step(form, index)
+        if single and constraint.exact and len(constraints) == 1:  # which saves a division
+            value = cursors.code.let("digit", (-(rest + down) if scale > 0 else rest + up) // step)
+            low, high = greatest(low, value), least(high, value + 1)
+            continue
         # Each side reads `±step * index <= bound`.
         for sign, bound in [(scale, -(rest + down)), *([(-scale, rest + up)] if constraint.exact else [])]:
             if sign > 0:
@@ -51,7 +57,7 @@ def loop_range(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope) -> tuple[
     constraints = bounds_on(presence(expr), index, scope.indices, loosely=loop.narrows)
     loose = {c.condition for c in constraints if unbound_terms(c.form, index, scope.indices)}
     proven = {c.condition: MaybeValue(TRUE) for c in constraints if c.condition not in loose}
-    return _confined(cursors, _limits(cursors, index, scope), constraints, index, scope), proven
+    return _confined(cursors, _limits(cursors, index, scope), constraints, index, scope, loop.leading_digit), proven
 
 
 def parts_of_range(cursors: Cursors, expr: Expr, loop: Loop, scope: Scope) -> Iterator[tuple[Expr, Scope]]:

@@ -147,6 +147,8 @@ def fold_formula(
 
 def implies(given: Formula, wanted: Formula) -> bool:
     """Whether one formula plainly implies another."""
+    if given is wanted:
+        return True
     if isinstance(given, Or):
         return all(implies(part, wanted) for part in given.parts)
     known = given.parts if isinstance(given, And) else (given,)

@@ -68,6 +68,7 @@ class Machine:
     private_work: float = 1.1  # a factor on work if each thread needs a copy of the result
     private_cells: float = 7.0  # and on the cells of that result
     too_short_to_share: int = 4  # an outer loop below this size can't keep threads busy
+    paired_fibre: int = 6  # from this length, a sweep adds up a row's entries in pairs
     wide_sweep: int = 64  # from this many places in a step of a sweep, threads share them
 
     # SIMD

@@ -120,10 +120,13 @@ class Loop:
     slices: bool = False
     filters: bool = False
     narrows: bool = False
+    leading_digit: bool = False  # so the equality that narrows it leaves one value at most
     descends: bool = False  # from the last value down, so it searches its levels
     lanes: VectorHint | None = None
     unrolling: Unrolling = Unrolling()
     batches: Batches | None = None
+    pivot: IndexVar | None = None  # the walk stops at this coordinate, and then goes on
+    picks: LevelPath | None = None  # what reads the entry there
     reads_ahead: bool = False
     branch_free: bool = False  # a merge runs one body at every step, and selects
     erratic: bool = False  # so does a lone stream, as its steps may give nothing

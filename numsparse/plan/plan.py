@@ -113,6 +113,7 @@ class Stage:
     split: Split | None = None
     tilings: tuple[Tiling, ...] = ()
     accumulates: bool = False
+    ascends: bool = False  # its loops, though more than its axes, meet each place once and in order
     writes_all_once: bool = False
     method: Assembly = Assembly.DENSE
     pattern_reads: tuple[Access, ...] = ()

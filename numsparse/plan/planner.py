@@ -31,7 +31,7 @@ from numsparse.plan.stages.openings import with_opened_fibres
 from numsparse.plan.stages.parallel import shared_out
 from numsparse.plan.stages.prefetches import with_prefetches
 from numsparse.plan.stages.rounds import with_rounds
-from numsparse.plan.stages.sweeps import check_options
+from numsparse.plan.stages.sweeps import check_options, in_sweep, with_serial_starts
 from numsparse.plan.stages.totals import with_wide_totals
 from numsparse.plan.stages.unrolling import unrolled
 from numsparse.plan.stages.workspaces import with_repeating_rows
@@ -86,9 +86,8 @@ def _tuned(stage: Stage, model: CostModel) -> Stage:
 
     def tuned(loop: Loop, fold: ScheduledFold | None) -> Loop:
         loop = with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
-        loop = loop if stage.sweep and loop.index is stage.sweep.over else with_lanes(loop, fold, stage, model)
-        if stage.sweep and loop.lanes and not fold:
-            loop = replace(loop, lanes=replace(loop.lanes, independent=True))
+        in_lanes = with_lanes(loop, fold, stage, model)
+        loop = in_sweep(loop, in_lanes, fold, stage, model) if stage.sweep else in_lanes
         return with_prefetches(loop, fold, stage, model)
 
     return with_loops(stage, tuned)
@@ -122,7 +121,7 @@ class _Stages:
         body, cost, apart, loops, _ = choice.placed
         axes = level_axes(values)
         stage = Stage(target, axes, loops, body, choice.operation, cost - apart, choice.alternatives, choice.top)
-        return replace(stage, cost=cost, matrices=choice.matrices)
+        return replace(stage, cost=cost, matrices=choice.matrices, ascends=choice.ascends)
 
 
 def _target(name: str, definition: Definition) -> e.Operand:
@@ -172,7 +171,7 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
         stage = with_repeating_rows(with_unordered_reads(stage, model.size_name, facts), model)
         return _tuned(with_method(stage, model), model)
 
-    stages = [finished(stage) for stage in with_flags(list(collected.stages.values()))]
+    stages = with_serial_starts([finished(stage) for stage in with_flags(list(collected.stages.values()))])
     stages = with_wide_totals(stages, facts, lambda target, values: finished(collected.stage(target, values)))
     launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)

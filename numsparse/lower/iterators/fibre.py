@@ -36,13 +36,17 @@ class Fibre(Iterator):
         self.start, self.stop, self.is_whole = start, stop, False
 
     def narrow(self, low: Value | None, high: Value | None) -> None:
-        if low is not None:
+        form = self.path.subscript
+        # A slice often runs to the end of its axis, and a part of a concatenation from end to end.
+        is_slice = len(form.terms) == 1 and not (form.gathers or form.strides) and (self.path.padded or not form.bare)
+        if low is not None and low != ZERO:
             self.stop = self.code.let(self.name("end"), self.stop)
-            self.restrict(self.code.let(self.name("start"), self.search(self.start, low)), self.stop)
+            start = self.search(self.start, low)
+            start = lazy_select(low <= 0, self.start, start) if is_slice and self.path.padded else start
+            self.restrict(self.code.let(self.name("start"), start), self.stop)
         if high is not None:
-            stop, form = self.search(self.start, high, low is not None), self.path.subscript
-            if len(form.terms) == 1 and not (form.bare or form.atoms):  # a slice often runs to the end of its axis
-                stop = lazy_select(high >= self.arrays.size, self.stop, stop)
+            stop = self.search(self.start, high, low is not None)
+            stop = lazy_select(high >= self.arrays.size, self.stop, stop) if is_slice else stop
             self.restrict(self.start, self.code.let(self.name("stop"), stop))
 
     def open(self) -> None:

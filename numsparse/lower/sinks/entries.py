@@ -63,17 +63,18 @@ def _entries_before(frame: Frame, read: Access, coordinate: Value) -> Value:
 
 
 class CountSink(Sink):
-    """If `limited`, it gives up once memory could not hold the entries, as counting them all might take too long."""
+    """It gives up once memory could not hold the entries, as counting them all might take too long."""
 
     is_branch_free = True
 
-    def __init__(self, frame: Frame, limited: bool) -> None:
-        self.frame, self.code, self.limited = frame, frame.code, limited
+    def __init__(self, frame: Frame, stage: Stage) -> None:
+        self.frame, self.code, self.limited = frame, frame.code, not stage.distinct_row
+        self.row_loops = len(stage.loops) - len(stage.axes) + 1 if stage.ascends else 1
 
     @contextlib.contextmanager
     def at_depth(self, loops_left: int, scope: Scope) -> Generator[None, None, None]:
         yield
-        if loops_left == 1 and self.limited:
+        if loops_left == self.row_loops and self.limited:
             self.code.leave(Status.TOO_MANY, when=self.count > self.frame.scalar("most"))
 
     def begin(self) -> None:

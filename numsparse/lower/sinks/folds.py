@@ -1,5 +1,8 @@
 """The sinks of folds: a scalar, the index of the best value, and a row workspace."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 
 from numsparse import algebra
@@ -22,7 +25,7 @@ def adds_natively(operation: algebra.Operation | None, dtype: np.dtype) -> bool:
 
 class Accumulator(Sink):
     def __init__(self, evaluator: Evaluator, node: ScheduledFold) -> None:
-        self.code, self.node = evaluator.code, node
+        self.evaluator, self.code, self.node = evaluator, evaluator.code, node
         identity = node.operation.identity
         start = identity(node.dtype) if identity else 0
         self.starts_at_zero = start == 0
@@ -55,6 +58,16 @@ class Accumulator(Sink):
                 both = combined(node.operation, self.total, point.value)
                 code.set(self.total, both if node.operation.identity else lazy_select(self.seen, both, point.value))
             code.set(self.seen, TRUE)
+
+    @contextlib.contextmanager
+    def partial(self) -> Iterator["Accumulator"]:
+        """A total of some of the points, which then joins this one. The operation must have an identity."""
+        yield (part := Accumulator(self.evaluator, self.node))
+        if self.adds:
+            self.add(part.total)
+        else:
+            self.code.set(self.total, combined(self.node.operation, self.total, part.total))
+        self.code.set(self.seen, any_of(self.seen, part.seen))
 
     def result(self) -> Value:
         return cast(self.total, self.dtype)

@@ -10,6 +10,7 @@ from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Opera
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
 from numsparse.notation.presence import ALWAYS, Condition, Formula, Leaf, Mask, all_of, fold_formula, presence, required
+from numsparse.plan.digits import digits_of
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.machine import Machine
@@ -172,6 +173,14 @@ class CostModel:
             filters=affine == "filter",
             narrows=self._share_left(own, index, bound) < self.machine.worth_narrowing,
         )
+        if (
+            loop.narrows
+            and len(constraints := bounds_on(own, index, bound, loosely=True)) == 1
+            and constraints[0].exact
+        ):
+            form = constraints[0].form
+            digits = digits_of(form, set(form.free) - set(bound), self.facts, self.size_name)
+            loop = replace(loop, leading_digit=bool(digits and digits[0] is index))
         streams = streams_of(body, loop, bound)
         loop = replace(loop, lookups=self._lookups(own, streams, bound))
         return replace(loop, guide=self._guide(own, streams, loop, bound))

@@ -14,6 +14,7 @@ from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.presence import ALWAYS, Mask, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.notation.sweeps import StateRead, Sweep, reads_state
+from numsparse.plan.digits import ascending_order
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
 from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.plan.search import rewrites
@@ -65,6 +66,7 @@ class Choice:
     top: Expr | None = None
     alternatives: tuple[tuple[Chain, float], ...] = ()
     matrices: Matrices | None = None  # BLAS multiplies these in place of the loops
+    ascends: bool = False  # more loops than axes still meet the places once each, and in order
 
 
 def level_axes(definition: Definition) -> Chain:
@@ -373,6 +375,10 @@ class Search:
             if type(variant) is Fold and own and not variant.arg_index and set(variant.free) == set(axes):
                 for order in self.orders(variant.body, Setting(), axes, variant.over, target):
                     yield Choice(self.writing(definition, self.folding(variant, order, definition)), variant.operation)
+                ascending = ascending_order(variant, axes, self.model.facts, self.model.size_name)
+                if ascending and self.automatic and not dense:
+                    placed = self.writing(definition, self.nest(variant.body, ascending, Setting()), ascends=True)
+                    yield Choice(placed, variant.operation, ascends=True)
                 continue
             root = variant if isinstance(definition, Intermediate) and isinstance(variant, Fold) else None
             for order in self.orders(variant, Setting(), axes, (), target):
@@ -423,7 +429,7 @@ class Search:
             loops = self.nest(inner.expr, order[:split], Setting(), lanes if active else ())
         return loops._replace(cost=loops.cost + inner.cost, apart=loops.apart + inner.apart)
 
-    def writing(self, definition: Definition, placed: Candidate) -> Candidate:
+    def writing(self, definition: Definition, placed: Candidate, ascends: bool = False) -> Candidate:
         """Add what it takes to store the values."""
         axes, order = level_axes(definition), tuple(loop.index for loop in placed.loops)
         if definition.format.is_dense:
@@ -440,7 +446,7 @@ class Search:
             if axes and order[0] not in axes:  # threads that share a reduction each need a copy of the result
                 spent, cells = spent * self.machine.private_work, cells * self.machine.private_cells
             return placed._replace(cost=spent + cells + writes)
-        each = self.machine.append if order == axes else self.machine.sort
+        each = self.machine.append if ascends or order == axes else self.machine.sort
         return placed._replace(cost=placed.cost + placed.points * each)
 
 

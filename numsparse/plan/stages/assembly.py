@@ -84,6 +84,8 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     """The stage with its way of storing values."""
     order, split = tuple(loop.index for loop in stage.loops), stage.split
     confined = {tiling.index for tiling in stage.tilings} | set(stage.shared_indices)
+    if stage.ascends and confined <= {order[0]} and not (split and split.cut is Partition.CYCLIC):
+        return replace(stage, method=Assembly.COUNT)
     accumulates = stage.accumulates or not confined.union(order) <= set(stage.axes)
     stage = replace(stage, accumulates=accumulates)
     if stage.sweep:
