@@ -45,6 +45,12 @@ def digits_of(form: Affine, indices: Container[IndexVar], facts: Facts, size_nam
     return found
 
 
+def only_renumbers(node: Fold, facts: Facts, size_name: SizeName) -> bool:
+    """Whether a sum has one term at most, as its indices are all digits. No other way to write it saves work."""
+    forms = (own.form for own in equalities(presence(node.body)) if own.form.strides)
+    return {index for form in forms for index in digits_of(form, node.over, facts, size_name) or ()} == set(node.over)
+
+
 def ascending_order(node: Fold, axes: Chain, facts: Facts, size_name: SizeName) -> Chain | None:
     """Loops that meet each place of a target at most once and in the order of its `axes`, if a sum has such."""
     if len(axes) < 2:

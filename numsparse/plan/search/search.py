@@ -14,7 +14,7 @@ from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.presence import ALWAYS, Mask, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.notation.sweeps import StateRead, Sweep, reads_state
-from numsparse.plan.digits import ascending_order
+from numsparse.plan.digits import ascending_order, only_renumbers
 from numsparse.plan.nests import Intermediate, Loop, PresenceFlags, ScheduledFold, WorkspaceSpec
 from numsparse.plan.precision import has_few_terms, is_narrow
 from numsparse.plan.search import rewrites
@@ -147,7 +147,7 @@ class Search:
             if self.options.affine == "scatter":
                 return [v for v in found if isinstance(v, Fold) and not rewrites.needs_scattering(v)] or found[-1:]
         found += () if reads_state(node) else self.products.variants(node)
-        if is_free:
+        if is_free and not only_renumbers(node, self.model.facts, self.model.size_name):
             factored = sorted(rewrites.factorings(node, self.products.can_take), key=lambda pair: self.effort(pair[1]))
             for product, _ in factored[: 3 if self.width > 1 and len(factored) < 4 else 1]:
                 found += self.variants(product)[: 4 if self.width > 1 else 2]
