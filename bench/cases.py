@@ -202,8 +202,8 @@ def _contention() -> Iterator[Case]:
 
 
 def _solvers() -> Iterator[Case]:
-    sources = _matrices("cnr-2000 pkustk02 cage11 usroads OPF_6000")
-    for name, solver in (("cg", _solved), ("eigsh", _largest_eigenvalues)):
+    small = _matrices("pkustk02 cage11 usroads OPF_6000")
+    for name, solver, sources in (("cg", _solved, [_LARGE[0], *small]), ("eigsh", _largest_eigenvalues, small)):
         for format in (ns.CSR, ns.SELL):
             ways = {OURS: Way(solver, _if_sparse(ns.tensor, format)), SCIPY: Way(solver)}
             yield from (
