@@ -22,8 +22,15 @@ from numsparse.formats.format import (
     BSR, COO, CSC, CSF, CSR, DCSC, DCSR, DIA, SELL, Dense, Format, Scalar, Sparse, SparseVector,
 )  # fmt: skip
 
-# The next two lines are not in `__all__`, where they would hide NumPy's and SciPy's from a program that has `import *`.
-from numsparse.frontend.composites import logsumexp as logsumexp, mean as mean, softmax as softmax, var as var
+# Those that are imported `as` themselves are not in `__all__`, where they would hide NumPy's under `import *`.
+from numsparse.frontend.composites import (
+    logsumexp as logsumexp,
+    mean as mean,
+    median as median,
+    quantile as quantile,
+    softmax as softmax,
+    var as var,
+)
 from numsparse.frontend.concatenation import block as block, concatenate as concatenate
 from numsparse.frontend.elementwise import elementwise
 from numsparse.frontend.functions import (

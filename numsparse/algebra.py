@@ -251,6 +251,8 @@ ARGMAX = _row(np.argmax, identity=lambda dtype: -1)
 ARGMIN = _row(np.argmin, identity=lambda dtype: -1)
 FIRST = _row(_same, name="first")
 
+QUANTILE = _row(_same, name="quantile", cost=4, identity=lambda dtype: np.nan, derivative=_PASSES)
+
 # The planner's own: the reduction of at most one point, and the slot of a key in a hash table of some size.
 ONLY = _row(_same, name="only")
 BUCKET = _row(_same, name="bucket", cost=2)

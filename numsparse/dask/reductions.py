@@ -20,6 +20,7 @@ from numsparse.notation.constants import at_zeros, gives_zero
 from numsparse.notation.dtypes import never_absent
 from numsparse.notation.origin import auxiliary
 from numsparse.notation.program import Definition
+from numsparse.notation.show import show_indices
 from numsparse.transform.counting import conjuncts
 from numsparse.transform.reductions import combined
 
@@ -75,6 +76,11 @@ class Splitter:
             raise TypeError(
                 f"ns.topk can't run in blocks of {node.over.name}, since it ranks all entries along that index; pass "
                 "each axis that it subscripts in one chunk"
+            )
+        if isinstance(node, e.Quantile) and is_cut(self.grid, *node.over):
+            raise TypeError(
+                f"a median or quantile can't run in blocks of {show_indices(node.over)}, since it ranks all values "
+                "there; pass each axis that it is over in one chunk"
             )
         # With an index of size 0 there are no points, so one block gives the result.
         has_points = all(self.grid[index.name][-1] for index in node.binds)

@@ -10,6 +10,7 @@ from numsparse import algebra
 from numsparse.errors import KernelError
 from numsparse.frontend import functions as ns
 from numsparse.frontend.traced import Traced, apply, expr_of, is_number
+from numsparse.notation.expr import Const, Quantile
 
 
 def _inexact(value: object) -> Traced:
@@ -83,6 +84,29 @@ def logsumexp(value: object, over: object = None, *, where: object = None) -> An
     indices = _indices(value, over)
     peak = _peak(value, indices, where)
     return ns.where(np.isinf(peak), peak, np.log(ns.sum(np.exp(value - peak), indices, where=where)) + peak)
+
+
+@ns.over_indices
+def quantile(value: object, q: object, over: object = None, *, where: object = None) -> Any:
+    """The value below which the share `q` of the points lie, as NumPy's `linear` method has it; NaN wins.
+
+    Absent points count as zeros, unless `where` leaves them out.
+    """
+    bound, level = ns.bound_indices(value, over), expr_of(q)
+    if not set(level.free).isdisjoint(bound):
+        raise KernelError("q can't use an index that the quantile is over; write ns.quantile(value, q, over=j)")
+    if isinstance(level, Const) and (np.iscomplexobj(level.value) or not 0 <= level.value.real <= 1):
+        raise KernelError(f"q must lie between 0 and 1, but is {q}")
+    if not bound:
+        return mean(value, over, where=where)
+    mask = None if where is None else expr_of(where)
+    return Traced(Quantile(algebra.QUANTILE, expr_of(value), bound, mask, level=level))
+
+
+@ns.over_indices
+def median(value: object, over: object = None, *, where: object = None) -> Any:
+    """The median over `over`; NaN wins. Absent points count as zeros, unless `where` leaves them out."""
+    return quantile(value, 0.5, over, where=where)
 
 
 def _expit(value: object) -> Traced:

@@ -72,7 +72,7 @@ def over_indices(function: Callable[Arguments, Traced]) -> Callable[Arguments, A
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Traced:
         if name in _PAIRWISE and arguments:
             _refuse_builtin_use(name, arguments)
-        position = 2 if name in ("reduce", "topk") else 1  # of `over`
+        position = 2 if name in ("reduce", "topk", "quantile") else 1  # of `over`
         over = keywords.get("axis", keywords.get("over", arguments[position] if len(arguments) > position else None))
         numbers = [n for n in (over if isinstance(over, tuple | list) else (over,)) if is_number(n)]
         if "axis" not in keywords and "keepdims" not in keywords and not numbers:

@@ -30,6 +30,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Select": (e.Select, "value keep"),
     "Stored": (e.Stored, "value"),
     "Reduce": (e.Reduce, "operation body over where initial dtype"),
+    "Quantile": (e.Quantile, "operation body over where initial dtype level"),
     "TopK": (e.TopK, "value count over"),
     "Concatenation": (Concatenation, "parts owns over"),
     "Sweep": (Sweep, "step state over reverse reads_earlier"),

@@ -134,6 +134,7 @@ class Purpose(enum.Enum):
     TABLE = "lookup table"
     BATCH = "batch of a merge"
     TOP = "heap of the top entries"
+    SELECTION = "list of values for a quantile"
     TOTALS = "64-bit totals of long sums"
     SPANS = "bounds of the chunks' entries"
     UNSORTED = "entries to sort"

@@ -1,6 +1,6 @@
 """The intrinsics that loops and hosts call, besides the arithmetic in `values.py`. `runtime/` says what each does."""
 
-from numsparse.ir.types import FLAG, INDEX, Opaque
+from numsparse.ir.types import FLAG, INDEX, REAL, Opaque
 from numsparse.ir.values import Generic, intrinsic
 
 _INDICES, _BUFFER, _T, _NOTHING = Generic.INDICES, Generic.BUFFER, Generic.T, Opaque.NOTHING
@@ -29,6 +29,7 @@ SORT_ROW = intrinsic("sort_row", _INDICES, INDEX, _INDICES, INDEX, _NOTHING, wri
 SORT_ENTRIES = intrinsic("sort_entries", _INDICES, _BUFFER, INDEX, _BUFFER, _INDICES, INDEX, _NOTHING, writes=True)
 HEAP_SORT = intrinsic("heap_sort", _INDICES, _BUFFER, INDEX, FLAG, _NOTHING, writes=True)
 OFFER = intrinsic("offer", _BUFFER, _INDICES, INDEX, INDEX, _T, INDEX, INDEX, writes=True)
+QUANTILE = intrinsic("quantile", _BUFFER, INDEX, REAL, REAL, REAL, REAL, writes=True)
 
 # Merges in lanes.
 _SPAN, _LIST = (_INDICES, _INDICES, INDEX, INDEX), (_INDICES, _INDICES)

@@ -9,6 +9,7 @@ from numsparse.lower.expressions import Evaluator
 from numsparse.lower.rounds import scattered_values
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.notation.expr import Access, Expr, Select, Where, can_raise, nodes, outermost
+from numsparse.notation.folds import Rank
 from numsparse.notation.presence import Condition, Leaf, fold_formula, leaves, presence, required
 from numsparse.plan.nests import LevelPath, ScheduledFold, paths
 from numsparse.plan.streams import is_bound
@@ -107,7 +108,8 @@ class Hoister:
         scope = self.scope
 
         def is_due(node: Expr) -> bool:
-            return scope.is_ready(node.needs if isinstance(node, ScheduledFold) else node.free)
+            is_ready = scope.is_ready(node.needs if isinstance(node, ScheduledFold) else node.free)
+            return is_ready and not isinstance(node, Rank)  # which has no value, but only parts
 
         for node in outermost(expr, lambda part: isinstance(part, Access) or is_due(part)):
             if isinstance(node, Access) and node not in scope.known:

@@ -26,8 +26,10 @@ from numsparse.lower.rounds import rounds_or_else
 from numsparse.lower.scope import MaybeValue, Scope
 from numsparse.lower.sinks.base import Sink
 from numsparse.lower.sinks.folds import Accumulator, BestIndex, BlockedSum, DistinctRowSink, RowSink
+from numsparse.lower.sinks.quantiles import QuantileSink
 from numsparse.lower.symbols import Frame
 from numsparse.notation.expr import Absent, Expr, IndexVar, can_raise, outermost_of
+from numsparse.notation.folds import Rank
 from numsparse.notation.presence import ALWAYS, presence, without
 from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, Stream, WorkspaceSpec, paths
 from numsparse.plan.plan import Partition, Stage
@@ -197,7 +199,11 @@ class NestBuilder:
         """Emit a fold into a scalar."""
         picks = {loop.index: Pick(self.cursors, loop.picks) for loop in node.loops if loop.picks}
         self.picks |= picks
-        sink = (BestIndex if node.arg_index else BlockedSum if node.block else Accumulator)(self.evaluator, node)
+        sink: QuantileSink | BestIndex | Accumulator
+        if isinstance(node.arg_index, Rank):
+            sink = QuantileSink(self.evaluator, node, node.arg_index, scope)
+        else:
+            sink = (BestIndex if node.arg_index else BlockedSum if node.block else Accumulator)(self.evaluator, node)
         self.run(node.body, node.loops, scope.child(), sink)
         for pick in picks.values():
             pick.hand_over(scope)

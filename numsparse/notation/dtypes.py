@@ -168,6 +168,8 @@ class Typing:
             case e.Param(name) | e.Size(name):
                 self._weak.add(node)
                 return e.Param(name, self.scalars[name]) if isinstance(node, e.Param) else node
+            case e.Quantile():
+                return self._quantile(node)
             case e.Reduce():
                 return self._reduce(node)
             case e.Where():
@@ -331,6 +333,16 @@ class Typing:
         if value.dtype.kind == "c" or count.dtype.kind not in "iu":
             raise TypeError(f"ns.topk needs real values and an integer count, not {value.dtype} and {count.dtype}")
         return e.TopK(value, cast(count, INT64), node.over)
+
+    def _quantile(self, node: e.Quantile) -> Expr:
+        body, level = self.visit(node.body), self.visit(node.level)
+        if "c" in (body.dtype.kind, level.dtype.kind):
+            raise TypeError(
+                f"a quantile needs real values, not {np.result_type(body.dtype, level.dtype)}; use abs() or .real"
+            )
+        dtype = np.promote_types(body.dtype, np.float32 if body.dtype.kind == "f" else float)
+        where = node.where and self._condition(node.where)
+        return replace(node, body=cast(body, dtype), where=where, dtype=dtype, level=cast(level, np.dtype(float)))
 
     def _reduced_dtype(self, node: e.Reduce) -> np.dtype:
         operation, dtype = node.operation, self.visit(node.body).dtype

@@ -317,7 +317,7 @@ class Reduce(Expr):
     where: Expr | None = None
     initial: Expr | None = None
     dtype: np.dtype = UNTYPED
-    child_fields = "body", "where", "initial"
+    child_fields: ClassVar[tuple[str, ...]] = "body", "where", "initial"
 
     @property
     def binds(self) -> tuple[IndexVar, ...]:
@@ -333,6 +333,13 @@ class Reduce(Expr):
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
         return replace(self, over=tuple(names.get(index, index) for index in self.over))
+
+
+class Quantile(Reduce):
+    """The value below which the share `level` of the points lie, between the two nearest."""
+
+    level: Expr = Const(0.5)
+    child_fields = "body", "where", "level"
 
 
 class TopK(Expr):

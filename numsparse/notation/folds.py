@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Callable, Mapping
 
-from numsparse.algebra import ADD, Operation
+from numsparse.algebra import ADD, PLACE_REDUCTIONS, Operation
 from numsparse.notation.expr import BOOL, INT64, Access, Expr, IndexVar, Reduce, TopK, outermost
 
 
 class Fold(Expr):
     """A reduction of the points where `body` is present; it is absent if there are none.
 
-    For argmax and its kin, `arg_index` numbers the points.
+    For argmax and its kin, `arg_index` numbers the points. For a quantile it is a `Rank`.
     """
 
     operation: Operation
@@ -21,7 +21,7 @@ class Fold(Expr):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["dtype"] = INT64 if self.arg_index else self.body.dtype
+        vars(self)["dtype"] = INT64 if self.operation in PLACE_REDUCTIONS else self.body.dtype
 
     def free_indices(self, of_children: tuple[IndexVar, ...]) -> tuple[IndexVar, ...]:
         return tuple(index for index in of_children if index not in self.over)
@@ -35,6 +35,20 @@ class Fold(Expr):
     def fills_row(self) -> bool:
         """Whether it is scheduled into a workspace, which has entries at only some values of a free index."""
         return False
+
+
+class Rank(Expr):
+    """Which value a quantile takes, in float64: its `level` among all `points`, of which absent ones hold `rest`.
+
+    The present ones are listed. If that list `grows`, it starts shorter than the reduced axes.
+    """
+
+    level: Expr
+    points: Expr
+    rest: Expr
+    grows: bool = True
+    typed_like = "level"
+    child_fields = "level", "points", "rest"
 
 
 def operands_of(expr: Expr, also: Callable[[Expr], bool] = lambda _: False) -> list[Expr]:

@@ -18,7 +18,7 @@ from numsparse.notation.dtypes import never_absent
 from numsparse.notation.places import placed
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
-from numsparse.notation.sweeps import Sweep
+from numsparse.notation.sweeps import Sweep, sources
 from numsparse.runtime.memory import require
 
 _TRUE = np.array(True)
@@ -34,6 +34,15 @@ class Grid(NamedTuple):
 def _masked(value: np.ndarray, present: np.ndarray) -> Grid:
     value = np.asarray(value)
     return Grid(np.where(present, value, value.dtype.type(0)), np.asarray(present))
+
+
+def _quantile(values: np.ndarray, level: float) -> float:
+    """NumPy's own gives NaN beside an infinity, where its median doesn't."""
+    if not 0 <= level <= 1:
+        return math.nan
+    low, high = (float(np.quantile(values, level, method=method)) for method in ("lower", "higher"))
+    weight = level * (len(values) - 1) % 1
+    return low if low == high else low * (1 - weight) + high * weight
 
 
 @dataclass
@@ -67,12 +76,14 @@ class _Interpreter:
     def sweep(self, node: Sweep) -> Grid:
         start = node.state.tensor.definition
         state, others = self.definition(start), tuple(index for index in node.state.free if index is not node.over)
+        self.tensors[node.state.tensor] = state
+        changing = [own for own in sources(node) if own.producer and node.state.tensor in sources(own.definition.expr)]
         steps = range(self.sizes[node.over.name])
         for number in steps[::-1] if node.reverse else steps:
-            # Temporaries may depend on the state, so each step computes them again.
-            own = _Interpreter(self.tensors | {node.state.tensor: state}, self.scalars, self.sizes)
+            for tensor in changing:
+                self.tensors.pop(tensor, None)
             step = Definition(start.format, others, placed(node.step, node.over, e.Affine(constant=number)))
-            np.moveaxis(state.value, node.axis, 0)[number] = own.definition(step).value
+            np.moveaxis(state.value, node.axis, 0)[number] = self.definition(step).value
         return state
 
     def shape(self, indices: tuple[e.IndexVar, ...]) -> tuple[int, ...]:
@@ -169,9 +180,16 @@ class _Interpreter:
         running = np.promote_types(node.dtype, np.float64) if rounds_once else node.dtype
         start = self.visit(node.start, wanted).value
         result = np.array(np.broadcast_to(start, wanted.shape), node.dtype)
+        levels = (
+            np.broadcast_to(self.visit(node.level, wanted).value, wanted.shape)
+            if isinstance(node, e.Quantile)
+            else None
+        )
         for cell in np.ndindex(result.shape):
             points = np.flatnonzero(mask[cell] & wanted[cell])
-            if len(points) and node.operation in PLACE_REDUCTIONS:
+            if len(points) and levels is not None:
+                result[cell] = _quantile(values[cell][points], float(levels[cell]))
+            elif len(points) and node.operation in PLACE_REDUCTIONS:
                 result[cell] = points[node.operation.compute(values[cell][points])]
             elif len(points):
                 row = list(values[cell][points])

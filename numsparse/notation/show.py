@@ -109,7 +109,8 @@ def _show_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
             return f"sweep({texts[state]} = {texts[step]}, over={show(over)}{', reverse=True' * reverse})"
         case e.Reduce(operation, body, over) | Fold(operation, body, over):
             where = f", where={texts[node.where]}" if isinstance(node, e.Reduce) and node.where else ""
-            return f"{reduction_name(operation)}({texts[body]}, over={show_indices(over)}{where})"
+            level = f", {texts[node.level]}" if isinstance(node, e.Quantile) else ""
+            return f"{reduction_name(operation)}({texts[body]}{level}, over={show_indices(over)}{where})"
     arguments = ", ".join(texts[child] for child in node.children)
     return type(node).__name__.lower() + (f"({arguments})" if arguments else "")
 
@@ -146,7 +147,7 @@ def _written_node(node: e.Expr, texts: dict[e.Expr, str]) -> str:
         case e.Apply(operation):
             is_numpys = not (_symbol(node) or operation.function or operation in _UNWRITTEN)
             return "np." * is_numpys + _show_apply(node, texts)
-        case e.Reduce():
+        case e.Reduce() if not isinstance(node, e.Quantile):
             return _written_reduction(node, texts)
     return "ns." * (not isinstance(node, e.IndexVar | e.Param)) + _show_node(node, texts)
 

@@ -79,6 +79,8 @@ class SizeRules:
         atoms = [part for read in reads for part in read.subscript.parts]
         atoms += [part for _, subscript in program.extents for part in subscript.parts]
         atoms += [node.count for node in everything if isinstance(node, e.TopK)]
+        self.levels = [node.level for node in everything if isinstance(node, e.Quantile) and node.level.constant]
+        atoms += self.levels
         self.scalars = {node.name for atom in atoms for node in e.nodes(atom) if isinstance(node, e.Param)}
 
     @property
@@ -236,6 +238,9 @@ class _Solver:
         return False
 
     def check(self) -> None:
+        for level in self.rules.levels:
+            if not 0 <= (value := evaluate(level, self.scalars, self.sizes)).real <= 1:
+                raise ValueError(f"the q of a quantile must lie between 0 and 1, but {show(level)} is {value}")
         for read in (*self.rules.ranged, *self.rules.padded):
             low, high = self.span(read.subscript) or (0, 0)
             size = self.sizes[read.dim]

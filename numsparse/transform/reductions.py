@@ -11,7 +11,7 @@ from numsparse.notation import expr as e
 from numsparse.notation.constants import gives_zero
 from numsparse.notation.dtypes import cast
 from numsparse.notation.expr import BOOL, INT64, Absent, Apply, Const, Expr, Select, Stored, Where
-from numsparse.notation.folds import Fold, operands_of
+from numsparse.notation.folds import Fold, Rank, operands_of
 from numsparse.notation.node import remembered
 from numsparse.notation.presence import (
     ALWAYS,
@@ -214,10 +214,29 @@ class _Reduction:
             return masked(self.body, self.where)
         return Select(filled(self.body), self.visited)
 
+    def quantile(self, level: Expr) -> Expr:
+        """The fold selects among the visited points, and is told how many there are in all."""
+        zero = Const(0.0, _FLOAT)
+        if not self.countable:
+            body = masked(self.body if self.all_present else filled(self.body), self.where)
+            return simplified(Fold(self.operation, body, self.over, Rank(level, zero, zero)))
+        points = cast(self.points(list(conjuncts(self.where))), _FLOAT) if self.where else volume(self.over, _FLOAT)
+        rest = filled(self.background)
+        hits = simplified(Fold(self.operation, self.visited_values, self.over, Rank(level, points, cast(rest, _FLOAT))))
+        is_fraction = operate(
+            algebra.AND, *(operate(algebra.LESS_EQUAL, *own) for own in ((zero, level), (level, Const(1.0, _FLOAT))))
+        )
+        if level.constant and isinstance(self.background, Absent) and self.where is None:
+            return hits
+        alone = rest if level.constant else Where(is_fraction, rest, Const(np.nan, rest.dtype))
+        return _either(hits, Select(alone, operate(algebra.GREATER, points, zero)), hits)
+
     def of_all_points(self) -> Expr:
         """The reduction without `initial`; it is absent only where there are no points."""
         if self.operation in algebra.PLACE_REDUCTIONS:
             return self.best_place()
+        if isinstance(self.node, e.Quantile):
+            return self.quantile(self.node.level)
         if not self.countable:
             body = self.body if self.all_present else filled(self.body)
             return fold(self.operation, masked(body, self.where), self.over)
@@ -254,6 +273,8 @@ class _Reduction:
         """Whether points that are all absent give zero."""
         if self.operation in algebra.PLACE_REDUCTIONS:
             return self.where is None
+        if isinstance(self.node, e.Quantile):
+            return self.node.level.constant
         zero, initial = Const(0, self.node.dtype), self.node.initial
         if initial and not (isinstance(initial, Const) and gives_zero(operate(self.operation, zero, initial), {}, {})):
             return False
@@ -308,6 +329,7 @@ def expand(node: e.Reduce, empty: Container[str], left_out: bool = False) -> Exp
     """A reduction in terms of folds. With `left_out` it is absent over no points, as a sparse result is."""
     reduction = _Reduction(node, empty)
     splits = node.where is None and node.initial is None and node.operation not in algebra.PLACE_REDUCTIONS
+    splits &= not isinstance(node, e.Quantile)
     if splits and reduction.varying and not any(index.name in empty for index in node.over):
         # The background may vary along only some of the indices; the others can still be counted.
         outer = tuple(index for index in node.over if index in reduction.background.free)

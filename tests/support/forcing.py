@@ -67,6 +67,7 @@ THRESHOLDS = {
     "FEW_WORKERS _WORTH_KEEPING _WIDE_GAP": [(0, 0, 0), (2, 4, 0), (4, 0, 1)],
     "NARROW_LIMIT": [(3,), (7,), (18,)],
     "fibre_check": [((0, 0),)],
+    "paired_fibre wide_sweep": [(0, 0), (99, 0)],
     "quick_work": [(0,)],
     "huge_size": [(0,), (3,)],
     "_WORTH_CHECKING": [(64,)],

@@ -4,6 +4,7 @@ Values are small integers and all but the outermost function is exact, so that r
 Each list of choices starts with its simplest, which is what a failure shrinks to.
 """
 
+import functools
 import itertools
 import math
 import re
@@ -17,6 +18,7 @@ from numsparse.plan.options import CHOICES
 from support.cases import Case
 from support.choices import Seeded, Shrinkable
 from support.forcing import draw_knobs
+from support.random_solvers import SolverForms
 
 PRELUDE = """
 import numpy as np
@@ -37,7 +39,13 @@ def joined(a, b):
 """
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f4", "f8", "c8", "c16"]
 
-THEMES = ["products", "tuned", "affine", "language", "textbook"] * 2 + ["gathers", "dense", "everything"]
+THEMES = ["products", "tuned", "affine", "language", "textbook"] * 2 + [
+    "gathers",
+    "dense",
+    "everything",
+    "solvers",
+    "solvers",
+]
 _FREE_BLAS = dict.fromkeys(("launch", "blas_start", "blas_matrix", "blas_term", "blas_read", "blas_write"), 0.0)
 # The outlines of the theme "tuned", which free drawing would seldom hit. Each format with indices becomes an operand.
 OUTLINES = [
@@ -58,14 +66,17 @@ OUTLINES = [
 ]
 
 
-class Drawing:
+class Drawing(SolverForms):
     def __init__(self, choices, theme):
         self.theme = theme
         self.choices, self.pick, self.chance, self.some = choices, choices.pick, choices.chance, choices.some
         pick = self.pick
         self.affine, self.language = theme in ("affine", "everything"), theme in ("language", "gathers", "everything")
         self.tuned, self.gathers = theme == "tuned", theme == "gathers"
-        square = pick([None, None, pick([2, 4, 6])])
+        self.solvers, self.states, self.serial = theme == "solvers", {}, itertools.count()
+        if self.solvers:
+            self.affine, self.language = self.chance(0.3), self.chance(0.5)
+        square = pick([None, None if not self.solvers else 5, pick([2, 4, 6])])
         drawn = {x: pick([1, 2, 3, 4, 4, 5, 6, 6]) * (not self.chance(0.02)) for x in "ijkl"}
         self.sizes = {x: square or size for x, size in drawn.items()}
         width = pick([7, 8, 9, 11, 17])
@@ -150,6 +161,8 @@ class Drawing:
 
     def tensor(self, shape):
         known = [name for name, other in self.shapes.items() if other == shape]
+        if (states := [name for name, other in self.states.items() if other == shape]) and self.chance(0.5):
+            return self.pick(states)
         return self.pick(known) if self.chance(0.3) and known else self.new_tensor(shape, self.format(shape))
 
     def new_tensor(self, shape, format):
@@ -196,6 +209,7 @@ class Drawing:
             return terms[0][0], self.sizes[terms[0][0]]
         offset = self.scalar("int", constant) if self.chance(0.15) else str(constant)
         length = shift + sum(map(abs, reaches)) + 1 + self.choices.between(-2 * padded, 2)
+        terms = [(x, self.coefficient(scale, pool) if self.solvers else scale) for x, scale in terms]
         return " + ".join([*(f"{scale} * {x}" for x, scale in terms), offset]), max(length, 1)
 
     def read(self, pool):
@@ -244,7 +258,7 @@ class Drawing:
         return f"ns.{kind}({body}, over={names}{where}{f', initial={pick([0, 1, 2])}' * (self.language and self.chance(0.15))})"
 
     def temporary(self, pool, depth):
-        axes, name = self.some(pool, 1, 2), f"t{len(self.lines)}"
+        axes, name = self.some(pool, 1, 2), f"t{next(self.serial)}"
         self.lines.append("")
         place, value = len(self.lines) - 1, self.expr(axes, depth - 1)
         if self.chance(0.5):
@@ -269,6 +283,8 @@ class Drawing:
         forms = [lambda: f"({sub()} * {sub()})"] * 5 + [lambda: f"({sub()} {pick('+-')} {sub()})"] * 3
         forms += [lambda: self.reduction(pool, depth)] * 2 + [lambda: f"{pick(['-', 'abs', '2 * ', '1 + '])}({sub()})"]
         forms += [lambda: f"ns.select({sub()}, {self.join(pool)})"] * 6 * self.gathers
+        for form in (self.concatenation, self.quantile, self.sweep) * self.solvers:
+            forms.append(functools.partial(form, pool, depth))
         if self.language:
             forms += [
                 lambda: f"ns.select({sub()}, {self.condition(pool, depth)})",
@@ -416,6 +432,8 @@ class Drawing:
     def result(self, pool):
         if self.theme == "dense":
             return self.dense_product()
+        if self.solvers and self.chance(0.8):
+            return self.solver_result(pool)
         if self.theme == "textbook":
             return self.textbook()
         if self.tuned:

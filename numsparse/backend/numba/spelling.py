@@ -15,6 +15,7 @@ from numsparse.runtime.intrinsics import (
     lanes,
     lanewise,
     merging,
+    quantiles,
     rowsort,
     scalar,
     search,
@@ -77,6 +78,7 @@ _HELPERS: tuple[Function, ...] = (
     *(merging.same_rows, merging.list_keys, merging.unite_keys, merging.keep_keys, merging.line_up),
     *(merging.match_keys, merging.keep_matches, merging.has_tag, merging.key_coordinate),
     *(workspace.next_stamp, workspace.hash_slot, workspace.heap_sort, workspace.offer, workspace.top_count),
+    quantiles.quantile,
     *(checks.offsets_corrupt, checks.untidy_as_copied),
     *(checks.rows_corrupt, checks.rows_untidy, interrupts.interrupted, memory.padded, memory.memory_ceiling),
 )

@@ -10,7 +10,7 @@ from numsparse.algebra import ADD, FIRST, ONLY, Operation, neutral_element
 from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
 from numsparse.notation.expr import BOOL, Access, Expr, IndexVar, Operand
-from numsparse.notation.folds import Fold, rename_free
+from numsparse.notation.folds import Fold, Rank, rename_free
 from numsparse.notation.presence import ALWAYS, Mask, all_of, presence
 from numsparse.notation.program import Definition
 from numsparse.notation.sweeps import StateRead, Sweep, reads_state
@@ -282,6 +282,11 @@ class Search:
             lanes = node.over if spreads_over_lanes(node) else ()
             inner = self.nest(node.body, order, setting, lanes)
             expr = ScheduledFold(node.operation, inner.expr, node.over, node.arg_index, inner.loops)
+            if isinstance(node.arg_index, Rank):
+                fits = len(node.over) == 1 and self.estimates.affordable(self.estimates.volume(node.over), node)
+                rank = self.schedule(replace(node.arg_index, grows=not fits), setting)
+                expr = replace(expr, arg_index=rank.expr)
+                inner = inner._replace(cost=inner.cost + rank.cost, apart=inner.apart + rank.apart)
             if node.operation == FIRST:  # it meets few of its points, but needs its inner folds all the same
                 folds = self.schedule(node.body, setting._replace(outer=(*setting.outer, *order))).cost
                 steps = self.estimates.volume(setting.outer) * self.machine.search
