@@ -5,7 +5,7 @@ from dataclasses import replace
 from numsparse.algebra import ADD
 from numsparse.ir.statements import Unrolling, VectorHint
 from numsparse.notation import expr as e
-from numsparse.plan.nests import LevelPath, Loop, ScheduledFold, paths
+from numsparse.plan.nests import Intermediate, LevelPath, Loop, ScheduledFold, paths
 from numsparse.plan.plan import Assembly, Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.plan.search.simd import lane_bytes, spreads_over_lanes, vectorisable
@@ -35,8 +35,27 @@ def _can_overrun(path: LevelPath, varying: list[e.Expr], model: CostModel) -> bo
     return bool(rows and rows.whole_index(model.size_name)) and all(own.whole_index(model.size_name) for own in reads)
 
 
+def _can_write_ahead(stage: Stage) -> bool:
+    """Whether what a row's last tile stores in the next rows does no harm, as they come in turn and replace it.
+
+    With `out=`, a result may be the very values of the argument whose pattern it has.
+    """
+    in_turn = stage.shared_indices in ((), stage.axes[:1]) and not (stage.tilings or stage.takes_rows_singly)
+    if stage.method is not Assembly.PATTERN or not in_turn:
+        return False
+    return isinstance(stage.target.producer, Intermediate) or stage.pattern_reads[0].tensor.producer is not None
+
+
+def _meets_lanes(fold: ScheduledFold | None, stage: Stage) -> bool:
+    """Whether a stage has lanes already, unless this is a total for each row, which runs before them."""
+    lanes = {loop.index for loop in stage.all_loops() if loop.lanes}
+    if fold and fold.free and fold.free == tuple(loop.index for loop in stage.loops[:1]):
+        return not lanes.isdisjoint((*fold.free, *fold.over))
+    return bool(lanes)
+
+
 def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: CostModel) -> Loop:
-    """A costly function pays for lanes on any loop. Cheap work does in a row's total, or if it needs no gather."""
+    """A costly function pays for lanes on any loop. Cheap work does along short rows, or if it needs no gather."""
     body, machine = fold.body if fold else stage.body, model.machine
     is_plain = len(loop.streams) < 2 and not (loop.guarded or loop.solved or loop.lookups or loop.unrolling.seldom)
     if not (is_plain and model.estimates.measured and _is_innermost(loop, fold, stage) and _takes_lanes(fold, stage)):
@@ -46,7 +65,7 @@ def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Cost
         isinstance(path, LevelPath) and path.level.coordinates and path.subscript.bare and not path.tensor.view
     ):
         return loop
-    if any(own.lanes for own in stage.all_loops()) or not vectorisable(body, loop.index, path, gathers=True):
+    if _meets_lanes(fold, stage) or not vectorisable(body, loop.index, path, gathers=True):
         return loop
     varying = [node for node in e.nodes(body) if loop.index in node.free]
     is_costly, size = any(map(stage.is_costly, varying)), lane_bytes(body, loop.index)
@@ -60,6 +79,10 @@ def with_lanes(loop: Loop, fold: ScheduledFold | None, stage: Stage, model: Cost
         is_real_sum = fold.operation == ADD and fold.dtype.kind != "c"  # other totals take longer to join their lanes
         if length > machine.row_in_lanes * (1 if is_real_sum else 3):
             return replace(loop, unrolling=Unrolling(short=True, lanes=_ROW_LANES, overruns=True, joined_lanes=flat))
+    is_short_map = not (fold or is_costly) and machine.row_in_lanes < length < machine.long_fibre
+    if is_short_map and _can_write_ahead(stage) and _can_overrun(path, varying, model):
+        lanes, joined = _ROW_LANES if length < machine.tiny_fibre else short, 0 if gathers else flat
+        return replace(loop, unrolling=Unrolling(short=True, lanes=lanes, overruns=True, joined_lanes=joined))
     if fold and fold.dtype.kind == "c" and length >= machine.tiny_fibre:  # only lanes work on both parts at once
         return replace(loop, unrolling=Unrolling(short=True, lanes=short, joined_lanes=flat))
     if not is_costly and (gathers or not (fold or stage.method is Assembly.PATTERN)):
