@@ -153,11 +153,19 @@ class _Host:
         self.allocate_dense(stage)
         self.emit(h.MultiplyMatrices((), arrays, shapes, axes, matrices.block))
 
+    def is_walked(self, tensor: Operand) -> bool:
+        """Whether anything needs a temporary's own structure."""
+        copies = (copy.original for launch in self.plan.launches for copy in launch.copies)
+        reads = (read.tensor for stage in self.plan.stages for read in accesses(stage.body))
+        return tensor in copies or tensor in reads
+
     def fill_pattern(self, stage: Stage, body: Procedure, extent: Value) -> None:
         frame, target, values = self.frame, stage.target, self.frame.values(stage.target)
         *arrays, old = frame.buffers(stage.pattern_reads[0].tensor)
         self.emit(h.Allocate((values,), target, Purpose.TARGET, LENGTH(old), Contents.ANYTHING))
         self.run(body, extent)
+        if target not in self.plan.results and not self.is_walked(target):
+            return
         structure = frame.format(target), tuple(arrays), values, self.plan.types.index, self.plan.step_threads
         self.emit(h.CopyStructure(frame.buffers(target), target, *structure))
 

@@ -18,7 +18,7 @@ from numsparse.ir.values import ONE, Value, Var
 from numsparse.notation.expr import IndexVar, Operand, Param
 from numsparse.notation.origin import origin_of
 from numsparse.notation.show import short_name
-from numsparse.plan.nests import LevelPath
+from numsparse.plan.nests import Aligned, LevelPath
 from numsparse.plan.plan import Plan
 from numsparse.storage.arrays import machine_dtype
 
@@ -97,6 +97,7 @@ class Frame:
         return Use.OUTPUT if tensor in self.written else Use.INPUT
 
     def values(self, tensor: Operand) -> Var:
+        tensor = tensor.original if isinstance(tensor.producer, Aligned) else tensor
         tensor = self.plan.aliases.get(tensor, tensor)
         buffer = Buffer(machine_dtype(tensor.dtype), self._use(tensor))
         if tensor.format.is_dense:

@@ -57,10 +57,11 @@ class LevelPath(Node):
 def paths(access: Access) -> tuple[LevelPath, ...]:
     """The path to each level of an access, outermost first."""
     found: list[LevelPath] = []
-    for axis in access.tensor.format.order:
+    tensor = made.along if isinstance(made := access.tensor.producer, Aligned) else access.tensor
+    for axis in tensor.format.order:
         parent = found[-1] if found else None
         above = parent.subscripts if parent else ()
-        found.append(LevelPath(access.tensor, (*above, access.subscripts[axis]), access.padded, parent))
+        found.append(LevelPath(tensor, (*above, access.subscripts[axis]), access.padded, parent))
     return tuple(found)
 
 
@@ -174,6 +175,12 @@ def reads_flags(node: Expr) -> bool:
 
 class Transposed(Derived):
     """The producer of a copy whose levels suit the loop order."""
+
+
+class Aligned(Derived):
+    """The producer of a temporary that is read by the cursor of a tensor with its entries in the same places."""
+
+    along: Operand
 
 
 class Inverse(Derived):
