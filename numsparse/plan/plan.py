@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -142,6 +142,9 @@ class Stage:
         parts = nodes(self.body) + (nodes(self.top) if self.top else ())
         found = (self.operation, *(node.operation for node in parts if isinstance(node, Apply | Fold | Repeat)))
         return distinct(filter(None, found))
+
+    def with_costly(self, above: float) -> "Stage":
+        return replace(self, costly=frozenset(own for own in self.operations if own.cost > above))
 
     def is_costly(self, node: Expr) -> bool:
         """Whether a node, apart from its operands, is worth a branch to avoid."""

@@ -22,6 +22,7 @@ from numsparse.plan.stages.aliases import aliases_of
 from numsparse.plan.stages.assembly import with_method
 from numsparse.plan.stages.batches import with_batches
 from numsparse.plan.stages.branches import with_steps
+from numsparse.plan.stages.entry_values import with_entry_values
 from numsparse.plan.stages.flags import with_flags
 from numsparse.plan.stages.groups import with_groups
 from numsparse.plan.stages.lanes import with_lanes
@@ -82,7 +83,7 @@ def _with_merges(stage: Stage, options: Options, program: Program, strict: bool)
 
 
 def _tuned(stage: Stage, model: CostModel) -> Stage:
-    stage = replace(stage, costly=frozenset(own for own in stage.operations if own.cost > model.machine.worth_a_branch))
+    stage = stage.with_costly(model.machine.worth_a_branch)
 
     def tuned(loop: Loop, fold: ScheduledFold | None) -> Loop:
         loop = with_steps(unrolled(loop, fold or stage.body, stage, model), fold, stage)
@@ -171,7 +172,8 @@ def make_plan(program: Program, core: Core, model: CostModel, types: ArgumentTyp
         stage = with_repeating_rows(with_unordered_reads(stage, model.size_name, facts), model)
         return _tuned(with_method(stage, model), model)
 
-    stages = with_serial_starts([finished(stage) for stage in with_flags(list(collected.stages.values()))])
+    stages = with_entry_values(list(collected.stages.values()), model)
+    stages = with_serial_starts([finished(stage) for stage in with_flags(stages)])
     stages = with_wide_totals(stages, facts, lambda target, values: finished(collected.stage(target, values)))
     launches = [Launch((s,), gather=tests.index(s.target) if s.target in tests else None) for s in stages]
     checked = with_checks(fused(launches, model.size_name), model.size_name)

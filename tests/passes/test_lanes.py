@@ -87,7 +87,7 @@ def test_work_that_needs_no_row_is_one_loop_in_lanes(dtype):
 
 @pytest.mark.parametrize("density", [0.03, 0.3])
 def test_costly_functions_run_in_lanes_along_a_row(density):
-    @sparse_kernel
+    @sparse_kernel(loop_order=(i, j))  # else the three results would share one stored exp
     def shifted(A: CSR[i, j], x: Dense[j], y: Dense[i]) -> tuple[CSR[i, j], Dense[i], Dense[j]]:
         value = ns.select(np.exp(A * x - y), ns.stored(A))
         return value, value, value
