@@ -28,7 +28,7 @@ STATE = "numsparse_pool"  # a symbol, because an address would not hold in the n
 
 # Tries at a lock before sleeping, at some 25 ns each. The caller outlasts a usual chunk. A helper only bridges the gap
 # between two launches or short calls: beside BLAS, the time that it spins is taken from its share of the core.
-_CALLER_SPINS, _HELPER_SPINS = 4000, 2000
+_CALLER_SPINS, _HELPER_SPINS = 4000, 500
 
 _INT, _CPU_SET = ir.IntType(32), ir.IntType(1024)
 Word: TypeAlias = ir.Value | int
