@@ -185,8 +185,9 @@ class _Interpreter:
             if isinstance(node, e.Quantile)
             else None
         )
+        counted = mask & present if node.operation.ignores_zero else mask
         for cell in np.ndindex(result.shape):
-            points = np.flatnonzero(mask[cell] & wanted[cell])
+            points = np.flatnonzero(counted[cell] & wanted[cell])
             if len(points) and levels is not None:
                 result[cell] = _quantile(values[cell][points], float(levels[cell]))
             elif len(points) and node.operation in PLACE_REDUCTIONS:
