@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from numsparse import algebra
 from numsparse.notation import expr as e
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.expr import BOOL, Access, Apply, Const, Expr, Reduce
 from numsparse.notation.folds import Fold, rename_free
 from numsparse.notation.node import per_node
@@ -211,5 +212,9 @@ def call_warning(plan: Plan) -> str | None:
     """The one thing to say before a call runs a plan, if anything."""
     if plan.fills:
         return fill_warning(plan.program, "with these arguments ")
+    sparse = (node for own in plan.program.results if not own.format.is_dense for node in e.nodes(own.expr))
+    for part in (part for node in sparse if isinstance(node, Concatenation) for part in node.parts):
+        if presence(_folded(part)) is ALWAYS and not isinstance(part, Concatenation) and (cure := _masking_cure(part)):
+            return f"{plan.program.name}: the part `{pasteable(part)}` stores every entry; {cure}"
     waste = waste_of(plan)
     return _waste_warning(plan, waste) if waste else None

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from numsparse.algebra import COMPARISONS
 from numsparse.errors import KernelError
 from numsparse.frontend.functions import bound_indices
 from numsparse.frontend.traced import Trace, Traced, current_trace, expr_of
 from numsparse.notation.affine import as_affine, as_expr
 from numsparse.notation.concatenation import Concatenation
-from numsparse.notation.expr import Access, Const, Expr, IndexVar, Operand, Size, rewrite
+from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Select, Size, accesses, rewrite
 from numsparse.notation.origin import auxiliary
 from numsparse.notation.sweeps import sources, sweep_of
 
@@ -35,6 +36,8 @@ class _Parts:
 
     def part(self, expr: Expr, names: Names) -> Expr:
         """The annotation of a tensor in a part doesn't size the joined indices either."""
+        if isinstance(expr, Apply) and expr.operation in COMPARISONS and expr.free and not accesses(expr):
+            expr = Select(Const(True), expr)  # so that `i == j` is a sparse identity
         read, declared = sources(expr), self.trace.declared
         for number, own in enumerate(declared):
             if own.tensor in read:

@@ -125,6 +125,11 @@ class SizeRules:
         missing = [name for name in self.names if name not in solver.sizes]
         if missing and suggested and missing[0] in suggested:
             return self.solve(shapes, scalars, {**given, missing[0]: suggested[missing[0]]}, suggested)
+        parts = {own.name: over for over, owns in self.concatenations for own in owns}
+        if len(unsized := [parts[name] for name in missing if name in parts]) > len(set(unsized)):
+            raise ShapeError(
+                f"nothing gives the parts along {unsized[0].origin} their sizes; let each read a tensor there"
+            )
         if missing:
             origin = min(map(origin_of, missing), key=lambda o: (not o.is_public, o.kind is Kind.RESULT_AXIS))
             raise ShapeError(

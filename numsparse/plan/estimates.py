@@ -157,6 +157,10 @@ class Estimates:
             others = [index for index, _ in constraint.form.terms if index not in bound]
             if known and all(index in bound for atom, _ in constraint.form.atoms for index in atom.free):
                 window = min(1.0, self.volume(others) / max(known))
+                if constraint.form.strides:  # the share of the bound indices' span that the others can reach
+                    spans = {x: self.step(constraint.form, x) * self.size(x) for x, _ in constraint.form.terms}
+                    reach = 1 + sum(spans.pop(x) - self.step(constraint.form, x) for x in others)
+                    window = min(1.0, reach / max(spans.values()))
                 half = min(0.5, math.sqrt(_USUAL_BAND * window)) if len(constraints) > 1 else 0.5
                 chance *= window if constraint.exact else 1.0 if others else half
         return chance

@@ -147,8 +147,9 @@ class Search:
             if self.options.affine == "scatter":
                 return [v for v in found if isinstance(v, Fold) and not rewrites.needs_scattering(v)] or found[-1:]
         found += () if reads_state(node) else self.products.variants(node)
-        if is_free and not only_renumbers(node, self.model.facts, self.model.size_name):
-            factored = sorted(rewrites.factorings(node, self.products.can_take), key=lambda pair: self.effort(pair[1]))
+        if is_free and not self.renumbers(node):
+            pairs = (pair for pair in rewrites.factorings(node, self.products.can_take) if not self.renumbers(pair[1]))
+            factored = sorted(pairs, key=lambda pair: self.effort(pair[1]))
             for product, _ in factored[: 3 if self.width > 1 and len(factored) < 4 else 1]:
                 found += self.variants(product)[: 4 if self.width > 1 else 2]
             found += filter(None, [rewrites.distributed(node)])
@@ -159,6 +160,9 @@ class Search:
             if len(factored) > 4 or (factored and self.width == 1 and len(node.over) > 2):
                 found.remove(node)
         return found
+
+    def renumbers(self, node: Expr) -> bool:
+        return isinstance(node, Fold) and only_renumbers(node, self.model.facts, self.model.size_name)
 
     def effort(self, node: Expr) -> float:
         """Roughly, the points that a fold visits on its own."""

@@ -7,6 +7,7 @@ from numsparse.ir.lanes import has_lanes
 from numsparse.ir.statements import VectorHint
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
+from numsparse.notation.sweeps import reads_state
 from numsparse.plan import precision
 from numsparse.plan.nests import paths
 from numsparse.plan.search.cost import CostModel
@@ -53,6 +54,8 @@ def vectorisable(body: e.Expr, index: e.IndexVar, walked: object = None, gathers
     They read the level that is `walked`, and consecutive elements of dense operands, or with `gathers`, any.
     """
     varying = _varying(body, index)
+    if reads_state(body):  # such as j < i, which bounds the loop
+        varying = [node for node in varying if e.accesses(node)]
     return bool(varying) and all(_runs_in_lanes(node, index, walked, gathers) for node in varying)
 
 

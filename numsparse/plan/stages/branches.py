@@ -28,7 +28,7 @@ def _is_erratic(loop: Loop, body: e.Expr) -> bool:
 def _appends(loop: Loop, stage: Stage) -> bool:
     """Whether a stage's last loop turns a lone fibre or workspace into as many entries of its target."""
     has_room = stage.counts_first or (stage.method is Assembly.BOUND and stage.pattern_reads and not stage.diagonals)
-    in_turn = len(loop.streams) == 1 or any(own.free == (loop.index,) for own in boundaries(stage.body))
+    in_turn = len(loop.streams) == 1 or bool(boundaries(stage.body))
     lone = in_turn and (stage.counts_first or isinstance(loop.streams[0].storage, LevelPath))
     is_last = loop.index is stage.loops[-1].index
     return bool(has_room and lone and is_last and not (stage.top or _is_erratic(loop, stage.body)))
