@@ -14,6 +14,7 @@ from numsparse.lazy.recording import StandIn, current, is_array, real
 from numsparse.lazy.rules.reductions import nnz
 from numsparse.lazy.rules.structure import as_array, as_vector, transposed
 from numsparse.lazy.tables import Operation, is_known
+from numsparse.lazy.traceable import Traceable
 from numsparse.lazy.updates import write
 
 _OPERATIONS: dict[str, Operation] = {"T": transposed, "A": as_array, "A1": as_vector, "nnz": nnz}
@@ -26,14 +27,6 @@ _METADATA: dict[str, Callable[[Node], object]] = {
     "format": lambda node: node.kind.format,
     "size": lambda node: math.prod(node.shape),
 }
-
-
-class Traceable:
-    """A callable whose work is a plain `function`, as a jitted one's is."""
-
-    function: Callable[..., Value]
-    strict: bool
-    receiver: tuple[object, ...] = ()  # the object whose method it is
 
 
 @dataclass(slots=True)

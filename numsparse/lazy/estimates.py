@@ -10,6 +10,7 @@ from numsparse.runtime.threads.count import thread_count
 
 LARGE = 2**16  # elements
 _THREADED_DOT = 10_000  # elements, above which OpenBLAS uses its threads
+_FEW_FIBRES = 2**16
 _LONG_ROW = 32  # entries, from which lanes make a product with a vector faster than SciPy's
 
 
@@ -19,6 +20,11 @@ def is_large(elements: float) -> bool:
 
 def are_large(matrices: Sequence[Matrix]) -> bool:
     return is_large(sum(matrix.data.size for matrix in matrices))
+
+
+def is_hypersparse(fibres: int, entries: int) -> bool:
+    """Whether a position for each row or column would cost more than the entries do."""
+    return fibres > max(4 * entries, _FEW_FIBRES)
 
 
 def wakes_blas(form: Form, operands: Sequence[Value]) -> bool:

@@ -80,6 +80,8 @@ class _Step:
             self._outside(_ALONE, items, target, log)
         elif not source.finite or all(_is_finite(_value(items[position])) for position in source.finite):
             node.value = self._compiled(source, items, target, log)
+            if node.form.formula.gives_up and not _is_finite(node.value):
+                self._outside("the kernel met a zero pivot, a misplaced entry, a NaN or an infinity", items, None, log)
         else:
             self._outside("SciPy has its own way with a NaN or infinity here", items, target, log)
         node.drop_operands()

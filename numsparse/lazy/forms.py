@@ -38,6 +38,11 @@ def require(condition: object, otherwise: str) -> None:
         raise NotCompiledError(otherwise)
 
 
+def pays(condition: object, otherwise: str = "") -> None:
+    if not condition:
+        raise NoGainError(otherwise)
+
+
 def require_dense(*operands: object) -> None:
     require(not any(isinstance(kind, Kind) and kind.format for kind in operands), "NumPy is given a sparse array")
 
@@ -75,6 +80,10 @@ class Formula:
     least_threads: int = 1  # with fewer, a kernel for it alone loses to SciPy on many entries
     is_dot: bool = False  # NumPy leaves it to BLAS
     never_fused: bool = False  # NumPy has it in lanes, and kernels don't
+    binds_axes: bool = False  # the text defines the result's indices, so no other subscripts can take their place
+    stored_as: str = ""  # the format in which its entries come in order, and in which a kernel must keep them
+    is_sweep: bool = False  # so its readers have nothing to fuse
+    gives_up: bool = False  # by a result that is not finite; SciPy may then raise, or give another
     admits: Callable[[Sequence[Value]], object] | None = None  # whether it holds for the numbers among the operands
 
 
@@ -136,7 +145,8 @@ def new_form(
     formula = rule(result)
     require(len(formula.axes) == result.ndim, "its result has an unusual shape")
     has_blocks = any(kind.format == "bsr" for kind in kinds)
-    require(not has_blocks or not (result.format or formula.reads_pattern), "it depends on the zeros within blocks")
+    if has_blocks and (result.format or formula.reads_pattern):
+        raise NoGainError("SciPy works on whole blocks, with the zeros in them")
 
     repeating = [kind.dtype for n, kind in enumerate(kinds) if kind.untidy and n not in tidied]
     if any(dtype.kind in "biu" and dtype.itemsize < 4 for dtype in repeating):

@@ -11,20 +11,13 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, overload
 
 import cloudpickle
-import numpy as np
 
-from numsparse.errors import FormatError, warn_inefficient
-from numsparse.lazy import rules  # noqa: F401  (fills the tables)
-from numsparse.lazy.attributes import Traceable
-from numsparse.lazy.evaluation import Log
-from numsparse.lazy.hooks import entered
-from numsparse.lazy.kinds import Value
-from numsparse.lazy.outside import wants_float_errors
-from numsparse.lazy.recording import Recording, current, real
-from numsparse.lazy.rewriting import IS_SUPPORTED
+from numsparse.errors import FormatError
+from numsparse.lazy.traceable import Traceable
 
 if TYPE_CHECKING:
     from numsparse.lazy.explanation import Explanation
+    from numsparse.lazy.kinds import Value
 
 PICKLE_VERSION = 1
 
@@ -57,24 +50,14 @@ class Jitted(Traceable):
     __wrapped__: Callable[..., Value]
 
     def __init__(self, function: Callable[..., Value], strict: bool = False) -> None:
+        from numsparse.lazy.running import run  # only now, as most programs never need it, nor SciPy's `linalg`
+
         functools.update_wrapper(self, function)
         self.function, self.strict = function, strict
-        self._package = str(function.__module__).partition(".")[0]
+        self._run = functools.partial(run, function, str(function.__module__).partition(".")[0])
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self._run(self.receiver + args, kwargs, self.strict, None)
-
-    def _run(self, args: Sequence[Value], kwargs: Mapping[str, Value], strict: bool, log: Log | None) -> Value:
-        if not IS_SUPPORTED:
-            warn_inefficient(f"ns.jit can't read this version of Python, so {self.__name__} runs as it is written")
-            return self.function(*args, **kwargs)
-        outer = getattr(current, "recording", None)
-        recording = current.recording = Recording(self._package, strict, log)
-        recording.is_stopped = wants_float_errors(np.geterr().values())
-        try:
-            return real(entered(self.function, args, kwargs)())
-        finally:
-            current.recording = outer  # type: ignore[assignment]
 
     def copied(self, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[list[Value], dict[str, Value]]:
         """Arguments for `function` that it may write to."""
@@ -87,7 +70,7 @@ class Jitted(Traceable):
         from numsparse.lazy.explanation import Explanation
 
         explanation = Explanation(self.__name__)
-        self._run(*self.copied(args, kwargs), strict=False, log=explanation)
+        self._run(*self.copied(args, kwargs), False, explanation)
         return explanation
 
     def __get__(self, instance: object, owner: type | None = None) -> Jitted:

@@ -33,7 +33,7 @@ class _Read(NamedTuple):
 
 def _without_kernel(form: Form) -> str:
     """Why a stored node is never the result of a kernel; "" if it can be."""
-    result = form.result
+    result, is_from_sparse = form.result, any(kind.format for kind in form.operands)
     if form.is_view:
         return VIEW
     if form.is_dense and form.formula.work is Work.PRODUCT:
@@ -42,7 +42,7 @@ def _without_kernel(form: Form) -> str:
         return "NumPy has this function in SIMD lanes"
     if result.untidy:
         return "a kernel would sort the entries, which SciPy leaves in their order"
-    if result.format and result.dtype == bool and not form.formula.drops_zeros and form.operands[0].format:
+    if result.format and result.dtype == bool and not form.formula.drops_zeros and is_from_sparse:
         return "a kernel would store no False, which SciPy does here"
     if result.format and result.format not in (COMPILED_FORMATS if result.ndim == 2 else ("coo",)):
         return f"the result is {result.format.upper()}"
@@ -61,10 +61,17 @@ def _sparse_sources(graph: Graph) -> list[frozenset[int]]:
     return found
 
 
+def _are_plain(subscripts: Subscripts) -> bool:
+    """Whether each is an index of its own."""
+    return len({index for index in subscripts if index != "0" and "{" not in index}) == len(subscripts)
+
+
 def _may_fuse(entry: Entry, read: _Read, sources: frozenset[int]) -> bool:
     """Whether computing a node where it is read does no more work than storing it would."""
     form = entry.form
-    if read.needs_storage or (form.formula.never_fused and not read.is_sampled):
+    if read.needs_storage or form.formula.is_sweep or (form.formula.never_fused and not read.is_sampled):
+        return False
+    if form.formula.binds_axes and not _are_plain(read.subscripts):
         return False
     if form.is_dense and form.formula.work is Work.PRODUCT:
         return read.is_sampled and entry.spreads
@@ -100,7 +107,9 @@ def _needless(entries: list[Entry]) -> str:
     """Why a kernel for these nodes would gain nothing; "" if it would."""
     working = [entry.form for entry in entries if entry.form.formula.work is not Work.FREE]
     if all(entry.form.is_dense for entry in entries):
-        gains = len(working) > 1 or any(form.formula.is_dot for form in working)
+        computing = [form.formula for form in working if not form.formula.only_fused]
+        sums_a_copy = len(working) > 1 and any("ns.sum(" in formula.text for formula in computing)
+        gains = len(computing) > 1 or sums_a_copy or any(formula.is_dot for formula in computing)
         return "" if gains and any(entry.is_large for entry in entries) else _DENSE
     sparse = [kind for entry in entries for kind in entry.form.operands if kind.format]
     is_banded = all(kind.format == "dia" for kind in sparse) and not all(kind.diagonal for kind in sparse)

@@ -16,6 +16,7 @@ from numsparse.lazy.outside import Call, attempted, inspected, is_library, prepa
 from numsparse.lazy.recording import StandIn, current, real
 from numsparse.lazy.rewriting import NO_SELF, Hook, Hooks, reads_frame, rewritten
 from numsparse.lazy.tables import is_known
+from numsparse.lazy.traceable import Traceable
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _PACKS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
@@ -64,7 +65,7 @@ def _call(function: Value, args: Sequence[Value], kwargs: Mapping[str, Value], i
         return attempted(function, args, kwargs, is_literal)
     if function is operator.call and args:
         return _call(args[0], args[1:], kwargs)
-    if isinstance(function, attributes.Traceable):
+    if isinstance(function, Traceable):
         call = entered(function.function, (*function.receiver, *args), kwargs)
         return functools.partial(_strictly, call) if function.strict else call
     if cls is FunctionType and not is_library(function):

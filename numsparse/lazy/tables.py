@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from numsparse.lazy.forms import Formula
+from numsparse.lazy.forms import Formula, NoGainError
 from numsparse.lazy.kinds import Value
 
 Operation = Callable[..., Value] | str  # a function, or the name of a method
@@ -19,6 +19,7 @@ RULES: dict[Hashable, Callable[..., Formula]] = {}
 BY_VALUE: dict[Hashable, Callable[..., Value]] = {}
 BY_LITERAL: dict[Hashable, Callable[..., Value]] = {}
 ELEMENTWISE: set[Hashable] = set()
+DEFERRED: set[Hashable] = set()  # their recorders give a call, which is made when the arguments have been let go
 WRITERS: set[Hashable] = set()  # of their first operand
 
 
@@ -69,6 +70,21 @@ def perform(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Va
     if isinstance(operation, str):
         return getattr(args[0], operation)(*args[1:], **kwargs)
     return operation(*args, **kwargs)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def arguments_of(
+    function: Callable[..., Value], args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> dict[str, Value]:
+    """Those of a call by name, with the defaults."""
+    try:
+        bound = _signature(function).bind(*args, **kwargs)
+    except TypeError:
+        raise NoGainError from None  # the function will say so itself
+    bound.apply_defaults()
+    return bound.arguments
 
 
 @functools.lru_cache(1024)

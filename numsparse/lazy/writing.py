@@ -104,6 +104,13 @@ class _Writer:
                     found[number] = self.named(f"ns.bitcast({found[number]}, np.{kind.dtype.name})")
         return found
 
+    def is_result(self, format: str, position: int) -> bool:
+        """Whether a node's entries are the result's, in the order of a format."""
+        forms = {own: entry.form for own in self.stage.fused if (entry := self.graph.entries[own])}
+        others = [form.formula for own, form in forms.items() if own != position]
+        is_in_order = forms[self.stage.position].result.format.replace("coo", "csr") == format
+        return is_in_order and all(other.text == "{0}" and other.reads == (other.axes,) for other in others)
+
     def read(self, position: int, kind: Kind, subscripts: Subscripts, needs: _Needs) -> str:
         entry = self.graph.entries[position]
         if not entry or position not in self.stage.fused:
@@ -134,6 +141,8 @@ class _Writer:
             is_kept or (multiplies and formula.drops_zeros and not form.result.format),
         )
         value = self.named(text.format(*self.operands(entry, indices, text, inner), **indices))
+        if formula.stored_as and not self.is_result(formula.stored_as, position):
+            value = self.named(f"ns.let(ns.{formula.stored_as.upper()}[{', '.join(subscripts)}], {value})")
         if drops and form.result.dtype == bool:
             return value if is_root else self.named(f"ns.select(True, {value})")
         if drops and (needs.pattern or (needs.is_multiplied and not needs.shows_nan)):

@@ -36,7 +36,19 @@ S @ sp.diags_array(V * 1.0); S + sp.eye_array(S.shape[0]); sp.identity(S.shape[0
 sp.diags_array(V * 1.0) - S; sp.eye(S.shape[0], dtype=T) @ S; sp.diags_array(V * 1.0, format="csr").power(2) @ V
 S[I]; S[:, I]; S[I][:, I]; S[I, I]; S[np.ix_(I, I)]; S[L]; S[L, L]; S[:, L]; S[I, L]; S[V > 0]; S[:, V > 0]; S[V > 0, :]; S[1]; S[:, -1]; S[1, 0]
 S[S > 0]; S.getrow(1); S.getcol(-1); S.toarray(order="F"); sp.diags([V * 1.0], [0]) @ S; np.where(V > 0)[0]
-sp.hstack([S, S]); (S @ S).multiply(S); (S * 50).sum(axis=X); (V * 50).sum(); (S * 0.5).astype(T); S.multiply(D @ D.T); S.multiply(D @ D); (S @ S.T).diagonal(); (D @ D.T)[I, I]
+sp.hstack([S, S]); sp.vstack((S, S)); sp.vstack([S, S, S], format="csr"); sp.hstack([S, D], "csc"); sp.vstack([S, S], dtype=T)
+sp.vstack([S, S]) @ V; V @ sp.hstack([S, S]); sp.hstack([S, S]) @ np.concatenate([V, V]); sp.hstack([S, S]).T @ D; sp.vstack([D, S]).tocsr()
+sp.bmat([[S, None], [S, S]]); sp.block_array([[S, S.T], [S, None]], format="csr"); sp.block_array([[S, S], [S, S]]) @ np.hstack([V, V])
+sp.block_diag([S, S]); sp.block_diag((S, D), format="csr"); sp.block_diag([S, S], "csc", T); sp.hstack([S, sp.eye_array(S.shape[0])], format="csr")
+sp.bmat([[sp.diags(V * 1.0), S], [None, S]]).sum(axis=X); sp.block_diag([S, S]).diagonal(); sp.vstack([S, S]) + sp.vstack([S, S])
+sp.kron(S, S); sp.kron(S, S, format="csr"); sp.kron(S, D, "csc"); sp.kron(D, S, "coo"); sp.kron(sp.eye(2), S).tocsr(); sp.kron(S, S, "bsr")
+sp.kron(S, S) @ np.kron(V, V); np.kron(V, V) @ sp.kron(S, S); sp.kron(S, S, "csr").T @ np.kron(D, D); sp.kron(S, S).sum(axis=X)
+sp.kron(S, sp.eye(2), "csr") + sp.kron(sp.eye(2), S, "csr"); sp.kron(S, S, "coo").T.tocsr(); sp.kron(S, S).toarray()
+S.reshape(1, -1); S.reshape((-1, 1)).tocsr(); S.reshape(-1, 2, order="F").tocsc(); S.reshape((2, -1), copy=True); S.reshape(S.shape[::-1])
+S.reshape(-1, 2).sum(axis=X); S.reshape(2, -1, order="F").tocsr(); S.reshape(-1); S.reshape(-1, 2).toarray(); D.reshape(-1, 2); np.kron(D, D)
+np.concatenate([V, V]); np.hstack((V, V, V)) * C; np.vstack([V, V]).sum(axis=X); np.vstack([D, V]) + C; np.hstack([D, D]); np.concatenate((D, D), axis=X) - C
+np.cumsum(V); (V * V).cumsum(); np.cumsum(S @ V); np.cumsum(D + D, axis=X); (D > 0).cumsum(X); np.cumsum(-D); abs(V).cumsum(dtype=T)
+(S @ S).multiply(S); (S * 50).sum(axis=X); (V * 50).sum(); (S * 0.5).astype(T); S.multiply(D @ D.T); S.multiply(D @ D); (S @ S.T).diagonal(); (D @ D.T)[I, I]
 V + V; V * V; V - C; C * V; D + V; D * D; D * V[:, None]; D @ V; V @ V; D @ D.T; D.T @ D; V[:, None] - V; np.outer(V, V); D.dot(V)
 np.maximum(V, C); np.minimum(D, V); np.where(V > 0, V, C); np.where(D, 1, D); np.clip(D, -1, 2); V > V; D == C; V // 2; D % 3
 ~(V > 0); (V > 0) & (V < 2); V ** 2; abs(D); -V; np.sign(V); D.T; D.real; V.astype(T); D.copy(); np.asarray(D); np.asmatrix(D)
@@ -51,6 +63,9 @@ ROUNDING = """
 S.mean(); S.mean(axis=X); D.mean(axis=X); S.tanh(); abs(S).sqrt(); abs(S).log1p(); np.sin(S); S / 3; S / (abs(V) + 1)[:, None]
 sp.linalg.norm(S); sp.linalg.norm(S, axis=X); sp.linalg.norm(S, 1); sp.linalg.norm(S, np.inf, axis=X); np.linalg.norm(V)
 np.linalg.norm(D, axis=X); np.linalg.norm(D, ord=1); np.tanh(V); np.arctan(D); V / (abs(V) + 1); (abs(V) + 1) ** -0.5; abs(S).power(1.5)
+sp.linalg.spsolve_triangular(sp.tril(S, -1) + 4 * sp.eye_array(S.shape[0]), V); sp.linalg.spsolve_triangular(S, V, unit_diagonal=True)
+sp.linalg.spsolve_triangular(sp.triu(S), D, lower=False, unit_diagonal=True); sp.linalg.spsolve_triangular(sp.tril(S, format="csr"), V - S @ V)
+sp.linalg.spsolve_triangular(sp.triu(S, format="csc"), D, False, True, True); sp.linalg.spsolve_triangular(S, D, overwrite_A=True, unit_diagonal=True)
 """.replace("\n", ";")
 AFTER_ROUNDING = "S @ V; S @ D; C * S; S.T; S.tocsr(); S.toarray(); S.sum(axis=X); V + V; C * V; D * V[:, None]; S.multiply(V); V.sum(); S[I]"
 WRITES = """
@@ -157,6 +172,8 @@ def draw(seed):
             with warnings.catch_warnings(action="ignore"):
                 exec("\n".join([*lines, line]), dict(_SCOPE), trial)
                 is_modest = all(_largest(_dense(value)) < 1000 for value in trial.values())
+                # A view's `eliminate_zeros` leaves a matrix with spare entries, for which SciPy reads stray memory.
+                is_modest &= all(v.indptr[-1] == len(v.indices) for v in trial.values() if hasattr(v, "indptr"))
         except Exception:
             continue
         if is_modest:

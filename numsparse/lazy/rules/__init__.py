@@ -1,3 +1,12 @@
 """The operations of NumPy and SciPy in index notation. Importing a module here enters its rules in the tables."""
 
-from numsparse.lazy.rules import elementwise, indexing, products, reductions, structure  # noqa: F401
+from numsparse.lazy.rules import (  # noqa: F401
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    renumbering,
+    stacking,
+    structure,
+    sweeps,
+)  # fmt: skip

@@ -11,6 +11,7 @@ from numsparse.lazy.kinds import COMPILED_FORMATS, SPARSE, Kind, Shape, Value
 from numsparse.lazy.operations import kind_and_operand, record
 from numsparse.lazy.recording import StandIn, real
 from numsparse.lazy.rules.elementwise import broadcast
+from numsparse.lazy.rules.renumbering import reshape_sparse
 from numsparse.lazy.tables import Operation, by_value, perform, rule, rules
 
 transposed = operator.attrgetter("T")
@@ -24,14 +25,19 @@ def _transpose(result: Kind, a: Kind, *, copy: bool = False) -> Formula:
     return Formula("{0}", labels[::-1], (labels,), Work.FREE, keeps_diagonal=True)
 
 
-def _same_values(result: Kind, a: Kind) -> Formula:
-    require(a.ndim and a.ndim == result.ndim, "it changes the shape")
+def converted(text: str, a: Kind, result: Kind) -> str:
+    """An operand in the result's dtype."""
     require(result.dtype.kind == "c" or a.dtype.kind != "c", "it discards imaginary parts")
     if a.untidy and a.dtype != result.dtype and not result.is_inexact:
         raise NoGainError("SciPy converts repeated entries before it adds them up")
+    return cast(text, a, result.dtype)
+
+
+def _same_values(result: Kind, a: Kind) -> Formula:
+    require(a.ndim and a.ndim == result.ndim, "it changes the shape")
     if result.format == "dia" and a.format != "dia":
         raise NoGainError("it fills whole diagonals with zeros")
-    text, is_same = cast("{0}", a, result.dtype), (a.dtype, a.format) == (result.dtype, result.format)
+    text, is_same = converted("{0}", a, result), (a.dtype, a.format) == (result.dtype, result.format)
     if result.format and not a.format:
         text = f"ns.select({text}, {{0}} != 0)"
     work = Work.FREE if is_same or (a.diagonal and result.format) else Work.MAP
@@ -104,7 +110,7 @@ def reshape(operation: Operation, array: Value, *args: Value, **kwargs: Value) -
     """Axes of length 1 come and go within a kernel. Any other new shape is a view of the computed array."""
     kind, node = kind_and_operand(array)
     if kind and kind.format:
-        raise NotCompiledError("it reshapes a sparse matrix")
+        return reshape_sparse(operation, real(array), *args, **kwargs)
     if not (kind and type(array) is StandIn and array.node.is_pending):
         raise NoGainError
     # An array of that shape, which has no memory, shows what comes of it.
