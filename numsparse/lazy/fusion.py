@@ -108,8 +108,9 @@ def _needless(entries: list[Entry]) -> str:
     working = [entry.form for entry in entries if entry.form.formula.work is not Work.FREE]
     if all(entry.form.is_dense for entry in entries):
         computing = [form.formula for form in working if not form.formula.only_fused]
-        sums_a_copy = len(working) > 1 and any("ns.sum(" in formula.text for formula in computing)
-        gains = len(computing) > 1 or sums_a_copy or any(formula.is_dot for formula in computing)
+        # Sparing a copy doesn't make up for NumPy's lanes in `max` and its kin.
+        is_extreme = all(own.work is Work.REDUCTION and "ns.sum(" not in own.text for own in computing)
+        gains = len(computing if is_extreme else working) > 1 or any(own.is_dot for own in computing)
         return "" if gains and any(entry.is_large for entry in entries) else _DENSE
     sparse = [kind for entry in entries for kind in entry.form.operands if kind.format]
     is_banded = all(kind.format == "dia" for kind in sparse) and not all(kind.diagonal for kind in sparse)
