@@ -34,6 +34,11 @@ def typical(program: Program, classes: Mapping[str, str]) -> Estimates:
                 sizes |= {classes[index.name]: _WINDOW for index in window}
                 sizes |= {classes[outer.name]: _LONG, classes[dim.name]: _LONG}
     sizes |= {classes[axis.name]: _LONG for axis, _ in program.extents}
+    places = [pair for read in program.reads() for pair in zip(read.tensor.dims, read.subscripts, strict=True)]
+    for axis, subscript in (*places, *program.extents):
+        if subscript.strides:
+            sizes |= {classes[x.name]: _LONG if subscript.stride(x) else _WINDOW for x, _ in subscript.terms}
+            sizes[classes[axis.name]] = _LONG * _WINDOW
     sizes |= {classes[name]: size for name, size in program.fixed}
     stored = {}
     for tensor in sparse:

@@ -10,7 +10,19 @@ from numsparse.frontend.functions import bound_indices
 from numsparse.frontend.traced import Trace, Traced, current_trace, expr_of
 from numsparse.notation.affine import as_affine, as_expr
 from numsparse.notation.concatenation import Concatenation
-from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Select, Size, accesses, rewrite
+from numsparse.notation.expr import (
+    Access,
+    Apply,
+    Const,
+    Expr,
+    IndexVar,
+    Operand,
+    Select,
+    Size,
+    accesses,
+    nodes,
+    rewrite,
+)
 from numsparse.notation.origin import auxiliary
 from numsparse.notation.sweeps import sources, sweep_of
 
@@ -43,7 +55,9 @@ class _Parts:
             if own.tensor in read:
                 fresh = self.fresh_names()
                 declared[number] = replace(own, subscripts=tuple(axis.renamed(fresh) for axis in own.subscripts))
-        return self.renamed(expr, names)
+        # In a part that lacks an index, a reduction over it is free to have any size.
+        bound = {index for node in nodes(expr) for index in node.binds} - set(expr.free)
+        return self.renamed(expr, {x: self.fresh(x) if x in bound else own for x, own in names.items()})
 
     def renamed(self, expr: Expr, names: Names) -> Expr:
         def rule(node: Expr) -> Expr:

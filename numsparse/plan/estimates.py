@@ -51,11 +51,12 @@ class Estimates:
         return math.prod(sorted(map(self.size, indices)))
 
     def step(self, form: Affine, index: IndexVar) -> float:
-        """How far a form moves with each value of an index. A stride is taken to step over its other indices."""
+        """How far a form moves with each value of an index. A scalar is taken to step over the indices added to it."""
         stride = form.stride(index)
         sizes = [self.sizes[node.name] for node in nodes(stride) if isinstance(node, Size)] if stride else [1.0]
-        others = self.volume(other for other, _ in form.terms if not form.stride(other))
-        return abs(form.coefficient(index)) * max(math.prod(sizes) if sizes else others, 1.0)
+        scale, plain = form.coefficient(index), [term for term in form.terms if not form.stride(term[0])]
+        lower = self.volume(other for other, own in plain if own * scale > 0)
+        return abs(scale) * max(math.prod(sizes) if sizes else lower, 1.0)
 
     def affordable(self, count: float, beside: Expr | None = None) -> bool:
         """Whether a dense array of this length is in proportion to the sparse operands, and dense ones `beside` it."""
