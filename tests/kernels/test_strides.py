@@ -71,7 +71,7 @@ def test_a_scalar_coefficient_of_any_sign(vector):
 
 def test_a_scalar_coefficient_on_a_result():
     @sparse_kernel
-    def spread(x: Dense[i], step: int) -> "Dense[(step + 1) * i]":
+    def spread(x: Dense[i], step: int) -> "Dense[(step + 1) * i]":  # noqa: F821
         return x
 
     gives(spread, (X[:3], 1), [1, 0, 2, 0, 3])
