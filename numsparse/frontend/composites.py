@@ -22,7 +22,7 @@ def _indices(value: object, over: object) -> list[Traced]:
     return [Traced(index) for index in ns.bound_indices(value, over)]
 
 
-def _count(value: object, over: object, where: object) -> Traced:
+def count_of(value: object, over: object, where: object) -> Traced:
     """How many points a reduction has, as a number that widens no float."""
     indices = _indices(value, over)
     if where is None:
@@ -42,7 +42,7 @@ def _peak(value: Traced, over: object, where: object) -> Traced:
 @ns.over_indices
 def mean(value: object, over: object = None, *, where: object = None) -> Any:
     """The mean over `over`. Absent points count as zeros, unless `where` leaves them out."""
-    return ns.sum(_inexact(value), over, where=where) / _count(value, over, where)
+    return ns.sum(_inexact(value), over, where=where) / count_of(value, over, where)
 
 
 @ns.over_indices
@@ -50,10 +50,10 @@ def var(value: object, over: object = None, *, where: object = None, ddof: objec
     """The variance over `over`, in two passes: the squared distances from `ns.mean`, over their count less `ddof`."""
     if expr_of(ddof).free:
         raise KernelError("ddof= takes a number or a scalar parameter")
-    indices, centre, count = _indices(value, over), mean(value, over, where=where), _count(value, over, where)
+    indices, centre, count = _indices(value, over), mean(value, over, where=where), count_of(value, over, where)
     # Absent points are counted here. Under some masks the planner would multiply the square out, which loses digits.
     present = ns.stored(value) if where is None else ns.stored(value) & ns.cast(where, bool)
-    absent = apply(algebra.WEAK, count - _count(value, over, present))
+    absent = apply(algebra.WEAK, count - count_of(value, over, present))
     total = ns.sum(_squared(_inexact(value) - centre), indices, where=present)
     total += ns.select(absent * _squared(centre), absent > 0)
     return total / (count if is_number(ddof) and ddof == 0 else apply(algebra.WEAK, np.maximum(count - ddof, 0)))

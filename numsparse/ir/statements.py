@@ -124,7 +124,7 @@ class For(Statement):
     note: str = ""
     lanes: VectorHint | None = None
     unrolling: Unrolling = Unrolling()
-    safe_stop: Value = ZERO  # if the loop only reduces, steps from `stop` up to here are harmless too
+    safe_stop: Value = ZERO  # steps from `stop` up to here are harmless, if they reduce or later ones overwrite them
     evaluates, nests = ("start", "stop", "step", "safe_stop"), ("body",)
 
     @property

@@ -55,7 +55,7 @@ def _is_gather(node: Expr) -> bool:
     return isinstance(node, Access) and not node.padded and any(subscript.gathers for subscript in node.subscripts)
 
 
-def _guarded_children(node: Expr) -> Iterator[tuple[Expr, Expr | None]]:
+def guarded_children(node: Expr) -> Iterator[tuple[Expr, Expr | None]]:
     """Each child with the condition under which it counts."""
     guards: dict[int, Expr | None] = {}
     if isinstance(node, Where):
@@ -94,7 +94,7 @@ class _Reducer:
                 seen.add(entry)
                 if isinstance(node, Access) and _is_gather(node):
                     self.note_gather(node, tuple(map(tested, guards)), tested)
-                pending += [(child, (*guards, guard) if guard else guards) for child, guard in _guarded_children(node)]
+                pending += [(child, (*guards, guard) if guard else guards) for child, guard in guarded_children(node)]
 
     def note_gather(self, access: Access, guards: tuple[Expr, ...], tested: Callable[[Expr], Expr]) -> None:
         for axis, (subscript, dim) in enumerate(zip(access.mapped(tested).subscripts, access.tensor.dims, strict=True)):

@@ -1,6 +1,7 @@
 """Holding the gradient of a random kernel against central differences, and its loops against the reference."""
 
 import contextlib
+import re
 import warnings
 
 import numpy as np
@@ -97,7 +98,7 @@ def check(case, jitted=False):
         try:
             return bool(wrt and assert_gradients(kernel, arguments, wrt, sizes, running))
         except Exception as error:
-            if isinstance(error, ns.KernelError) and "has no derivative" in str(error):
+            if isinstance(error, ns.KernelError) and re.search("has no derivative|a gradient only if", str(error)):
                 return False
             error.add_note(f"\n{case.source}{case.knobs}")
             raise

@@ -69,4 +69,6 @@ def quantile(values: np.ndarray, count: int, level: float, points: float, rest: 
         high, is_past_rest = np.inf, first == 0
         for position in range(first, count):
             high = min(high, np.inf if is_past_rest and values[position] < rest else values[position])
-    return low if not weight or low == high else low * (1 - weight) + high * weight
+    if not weight or low == high:
+        return low
+    return low * (1 - weight) + high * weight

@@ -8,6 +8,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from numsparse import algebra
 from numsparse.notation import expr as e
@@ -16,10 +17,12 @@ from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand, Para
 from numsparse.notation.origin import result_axis
 from numsparse.notation.program import Definition, Program, with_temporaries
 from numsparse.notation.sizes import SizeRules
+from numsparse.notation.sweeps import Sweep
 from numsparse.transform.gradients.forward import renamed_to
 from numsparse.transform.gradients.rules import cotangents_of_children, varying_children
 from numsparse.transform.gradients.sharing import of_temporary, shared_cotangent
 from numsparse.transform.gradients.shifts import with_shifts_detached
+from numsparse.transform.gradients.sweeps import finished_step, swept_back
 
 
 def _as_one_sum(value: Expr, taken: Collection[IndexVar], through_products: bool) -> tuple[Expr, tuple[IndexVar, ...]]:
@@ -53,6 +56,7 @@ class Backward:
         self._leaves: dict[Operand | Param, list[tuple[Expr, Expr]]] = collections.defaultdict(list)
         self._varies = functools.cache(self._depends_on_wrt)
         self._size_of = SizeRules(program).classes
+        self._names = {read.tensor.name for read in program.with_primal.reads()}
         self._fresh = (name for name in map(result_axis, itertools.count(1)) if name not in self._size_of)
 
     def _depends_on_wrt(self, node: Expr) -> bool:
@@ -68,8 +72,21 @@ class Backward:
         for tensor in reversed(e.distinct(read.tensor for read in reads if read.tensor.producer)):
             read, found = self.of_tensor(tensor)
             if found:
-                axes = tensor.definition.axes
-                self._propagate(tensor.definition, renamed_to(of_temporary(found, read), read.free, axes))
+                definition = tensor.definition
+                cotangent = renamed_to(of_temporary(found, read), read.free, definition.axes)
+                if isinstance(definition.expr, Sweep):
+                    definition = replace(definition, expr=finished_step(definition.expr, tensor))
+                    passed_on = functools.partial(self._passed_on, definition, tensor)
+                    cotangent = swept_back(tensor, cotangent, self._names, passed_on)
+                self._propagate(definition, cotangent)
+
+    def _passed_on(self, step: Definition, result: Operand, cotangent: Expr) -> Expr | None:
+        """What the steps of a sweep give to the places that they have read."""
+        leaves, self._leaves = self._leaves, collections.defaultdict(list)
+        self._propagate(step, cotangent)
+        read, found = self.of_tensor(result)
+        self._leaves = leaves
+        return found and renamed_to(found, read.free, step.axes)
 
     def _propagate(self, definition: Definition, cotangent: Expr) -> None:
         parts: dict[Expr, list[Expr]] = collections.defaultdict(list)
@@ -87,8 +104,8 @@ class Backward:
                 continue
             if sum(map(self._varies, varying_children(node))) > 1:
                 total = shared_cotangent(total, node)
-            for child, value, over in cotangents_of_children(node, total, self._varies):
-                add(child, value, (*node.free, *over))
+            for child, value, indices in cotangents_of_children(node, total, self._varies):
+                add(child, value, indices)
 
     def of_scalar(self, scalar: Param) -> Expr | None:
         return _total([value for _, value in self._leaves[scalar]])

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from numsparse import algebra
+from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Apply, Expr, IndexVar
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
 from numsparse.notation.program import Definition, Program, rewriter
 from numsparse.notation.sizes import SizeRules
+from numsparse.notation.sweeps import Sweep
 
 
 def renamed_to(expr: Expr, old: tuple[IndexVar, ...], new: tuple[IndexVar, ...]) -> Expr:
@@ -37,13 +39,27 @@ def _fused(program: Program) -> Iterator[str]:
                     yield tensor.name
 
 
+def _with_divisors_stored(sweep: Sweep) -> Sweep:
+    """The backward sweep divides at each entry, where finding `L[i, i]` would take a search."""
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Apply(algebra.DIVIDE, (value, Access(tensor, free=free) as read)):
+                if not (tensor.format.is_dense or read.is_plain or read.children) and free == (sweep.over,):
+                    held = Operand(f"{tensor.name}_diagonal", free, Dense, producer=Definition(Dense, free, read))
+                    return node.with_children((value, Access(held, (e.bare(sweep.over),))))
+        return node
+
+    return replace(sweep, step=e.rewrite(sweep.step, rule))
+
+
 def inlined_and_padded(program: Program) -> tuple[Definition, ...]:
     fused = set(_fused(program))
     tied = {(read.access.tensor.name, read.axis, read.subscript) for read in SizeRules(program).ties}
 
     def rule(node: Expr) -> Expr:
         if not isinstance(node, Access):
-            return node
+            return _with_divisors_stored(node) if isinstance(node, Sweep) else node
         name, subscripts = node.tensor.name, enumerate(node.subscripts)
         # The primal program tests the range of a gather, under conditions that may not enclose it here. And apart from
         # its shifted twin, the x[i] of x[i + 1] - x[i] would give i another size.

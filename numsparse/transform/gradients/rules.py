@@ -10,9 +10,13 @@ from numsparse import algebra
 from numsparse.algebra import Symbol
 from numsparse.errors import KernelError
 from numsparse.frontend import functions as ns
+from numsparse.frontend.composites import count_of
 from numsparse.frontend.traced import Traced, apply, expr_of
 from numsparse.notation import expr as e
+from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.expr import Apply, Const, Expr, IndexVar, Reduce, Select, Where
+from numsparse.notation.places import placed
+from numsparse.notation.sweeps import Sweep
 from numsparse.transform.gradients.sharing import shared_extreme
 
 _COUNT = np.float32  # it widens no float, and the sum has 64 bits inside
@@ -45,6 +49,12 @@ def varying_children(node: Expr) -> tuple[Expr, ...]:
             return ()
         case Apply(operation, operands):
             return tuple(own for n, own in enumerate(operands) if not operation.derivative or operation.derivative[n])
+        case e.Quantile(body=body, level=level):
+            return body, level
+        case Concatenation(parts):
+            return parts
+        case Sweep(step):
+            return (step,)
         case Reduce(body=body, initial=initial):
             return (body, initial) if initial else (body,)
         case Where(_, yes, no):
@@ -117,27 +127,59 @@ class _Reduction:
         return slope(g, self.result, value, None)
 
 
+def _of_quantile(node: e.Quantile, g: Traced) -> tuple[Expr, Expr]:
+    """The cotangents of its points and of its level. Each of its two values is shared by the points nearest it."""
+    last = count_of(Traced(node.body), list(map(Traced, node.over)), node.where and Traced(node.where)) - 1
+    place = Traced(node.level) * last
+    rank: Symbol = np.floor(place)
+    steps = apply(algebra.WEAK, np.maximum(last, 1))
+    low, high = (Traced(replace(node, level=expr_of(np.minimum(own / steps, 1)))) for own in (rank, rank + 1))
+    weight = place - rank
+
+    def share(value: Traced, cotangent: Traced) -> Traced:
+        distance = abs(Traced(node.body) - value).expr
+        nearest = Reduce(algebra.MINIMUM, distance, node.over, node.where)
+        return _Reduction(nearest, cotangent.expr).cotangent(distance)
+
+    points = share(low, g * (1 - weight)) + share(high, g * weight)
+    return Select(points.expr, node.where) if node.where else points.expr, (g * (high - low) * last).expr
+
+
+def _of_part(node: Concatenation, number: int, cotangent: Expr) -> Expr:
+    own = e.substitute(cotangent, {node: node.parts[number]})
+    # Counted from the end, as a bare index would take the size of the whole.
+    start = (e.Size(node.over.name), 1), *((e.Size(later.name), -1) for later in node.owns[number:])
+    return placed(own, node.over, e.Affine(((node.owns[number], 1),), atoms=start))
+
+
 def cotangents_of_children(
     node: Expr, cotangent: Expr, is_wanted: Callable[[Expr], bool]
 ) -> Iterator[tuple[Expr, Expr, tuple[IndexVar, ...]]]:
-    """Each wanted child, its cotangent, and the indices that this has besides those of the node."""
+    """Each wanted child, its cotangent, and the indices of that."""
     if isinstance(node, Apply | Reduce) and (fault := _refusal(node)):
         raise KernelError(fault)
     match node:
         case Apply(operation, operands):
             for operand, slope in zip(operands, operation.derivative, strict=True):
                 if slope and is_wanted(operand):
-                    yield operand, expr_of(slope(Traced(cotangent), Traced(node), *map(_symbol, operands))), ()
+                    yield operand, expr_of(slope(Traced(cotangent), Traced(node), *map(_symbol, operands))), node.free
+        case e.Quantile(_, body, over, level=level):
+            yield from zip(
+                (body, level), _of_quantile(node, Traced(cotangent)), ((*node.free, *over), node.free), strict=True
+            )
+        case Concatenation(parts, owns, over):
+            for number, (part, own) in enumerate(zip(parts, owns, strict=True)):
+                yield part, _of_part(node, number, cotangent), tuple(own if x is over else x for x in node.free)
         case Reduce(_, body, over, where, initial):
             if is_wanted(body):
                 found = expr_of(_Reduction(node, cotangent).cotangent(body))
-                yield body, Select(found, where) if where else found, over
+                yield body, Select(found, where) if where else found, (*node.free, *over)
             if initial and is_wanted(initial):
-                yield initial, expr_of(_Reduction(node, cotangent).cotangent(initial)), ()
+                yield initial, expr_of(_Reduction(node, cotangent).cotangent(initial)), node.free
         case Where(condition, yes, no):
-            yield yes, Select(cotangent, condition), ()
-            yield no, Select(cotangent, Apply(algebra.LOGICAL_NOT, (condition,))), ()
+            yield yes, Select(cotangent, condition), node.free
+            yield no, Select(cotangent, Apply(algebra.LOGICAL_NOT, (condition,))), node.free
         case Select(value, keep):
-            yield value, Select(cotangent, keep), ()
+            yield value, Select(cotangent, keep), node.free
         case e.TopK(value):
-            yield value, Select(cotangent, e.Stored(node)), ()
+            yield value, Select(cotangent, e.Stored(node)), node.free
