@@ -92,7 +92,7 @@ def check(case, jitted=False):
             kernel = kernel_of(case)
             sizes = {name: size for name, size in case.sizes.items() if name in kernel.variants.rules.names}
             kernel.reference(**arguments, sizes=sizes)
-        except (ns.KernelError, ns.ShapeError, TypeError, IndexError):
+        except (ns.KernelError, ValueError, TypeError, IndexError):
             return False
         wrt = [own.name for own in kernel.program.parameters if own.name in wrt and (own.tensor or not own.format)]
         try:
