@@ -1,6 +1,7 @@
 """The list of all cases, with their operands and the usual way to do each in SciPy."""
 
 import functools
+import importlib.util
 import operator
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ import scipy.sparse as sp
 from scipy import ndimage
 
 import numsparse as ns
-from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels, layers, programs
+from bench import everyday, formulas, jobs_fused, jobs_scipy, kernels, layers, programs, solvers
 from bench.data import banded
 from bench.jobs_scipy import Array, Matrix
 from bench.measure import OURS, SCIPY, Case, Way, busy_process, unchanged
@@ -121,6 +122,7 @@ def _matrices(names: str) -> list[str]:
 _LARGE = _matrices("cnr-2000 pkustk02 cage11 email-Enron usroads OPF_6000")
 _SQUARED = _matrices("bcsstk16 cage11 email-Enron usroads OPF_6000")
 _EVERYDAY = _matrices("pkustk02 cage11 email-Enron usroads")
+_SYSTEMS = _matrices("pkustk02 cage11 usroads OPF_6000")
 _PRODUCT, _SUM, _MULTIPLY = Way(operator.matmul), Way(operator.add), Way(Matrix.multiply)
 _CORRELATE = Way(functools.partial(ndimage.correlate, mode="constant"), _if_sparse(lambda image: image.toarray()))
 
@@ -201,14 +203,41 @@ def _contention() -> Iterator[Case]:
     yield from _on_each("contention", title, kernels.spmv, with_vector, _PRODUCT, sources, beside=busy_process)
 
 
-def _solvers() -> Iterator[Case]:
-    small = _matrices("pkustk02 cage11 usroads OPF_6000")
-    for name, solver, sources in (("cg", _solved, [_LARGE[0], *small]), ("eigsh", _largest_eigenvalues, small)):
+def _operators() -> Iterator[Case]:
+    for name, solver, sources in (("cg", _solved, [_LARGE[0], *_SYSTEMS]), ("eigsh", _largest_eigenvalues, _SYSTEMS)):
         for format in (ns.CSR, ns.SELL):
             ways = {OURS: Way(solver, _if_sparse(ns.tensor, format)), SCIPY: Way(solver)}
             yield from (
-                Case("solvers", f"`{name}` on {format}", source, _positive_definite, ways) for source in sources
+                Case("operators", f"`{name}` on {format}", source, _positive_definite, ways) for source in sources
             )
+
+
+def _solver_parts() -> Iterator[Case]:
+    def part(title: str, kernel: Callable[..., object], theirs: Way, operands: Operands, **details: object):
+        """`operands` gets a system and its right-hand side."""
+        return _on_each(
+            "solvers", title, kernel, lambda A: operands(*_positive_definite(A)), theirs, _SYSTEMS, **details
+        )
+
+    way = Way(sp.linalg.spsolve_triangular)
+    yield from part("Triangular solve", solvers.solve_lower, way, lambda A, b: (sp.tril(A, 0, "csr"), b), target=18)
+    if importlib.util.find_spec("pyamg"):
+        way = Way(solvers.pyamg_gauss_seidel)
+        yield from part("Gauss-Seidel", solvers.gauss_seidel, way, lambda A, b: (A, b, b), target=0.95, rival="pyamg")
+    ways = {
+        OURS: Way(functools.partial(solvers.assembled, _kernel(solvers.assemble))),
+        SCIPY: Way(solvers.scipy_assembled),
+    }
+    for title, operands, target in (
+        ("Assembly of cells", solvers.cells, 2),
+        ("Reassembly", solvers.cells_with_pattern, 2.5),
+    ):
+        for source in ("grids/400x400", "grids/30x30x30"):
+            yield Case("solvers", title, source, operands, ways, _projected, target)
+    yield from part("Block matrix", solvers.saddle, Way(solvers.scipy_saddle), lambda A, _: (A, A[::3]), target=2.5)
+    way = Way(functools.partial(sp.kron, format="csr"))
+    yield from part("Kronecker product", solvers.kron, way, lambda A, _: (A, solvers.FACTOR), target=3.5)
+    yield from part("Row medians", solvers.row_medians, Way(solvers.scipy_row_medians), lambda A, _: (positive(A),))
 
 
 def _formulas() -> Iterator[Case]:
@@ -280,6 +309,11 @@ def _with_prolongation(A: Matrix) -> tuple[Matrix, Matrix]:
     return A, smoothing[:, ::2].sorted_indices()
 
 
+def _with_load(grid: Array) -> tuple[Matrix, Array]:
+    """The second differences along a side of a square grid, and a value for each node."""
+    return sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=grid.shape, format="csr"), dense(grid.size)
+
+
 def _kept_values(S: Matrix) -> Array:
     """Each row's values in order: SciPy's way breaks ties between columns arbitrarily."""
     return S.data[np.lexsort((S.data, S.tocoo().row))]
@@ -300,7 +334,8 @@ CASES = [
     *_functions(),
     *_float32(),
     *_contention(),
-    *_solvers(),
+    *_operators(),
+    *_solver_parts(),
     *_formulas(),
     *_programs(),
     *_training(),
@@ -322,6 +357,7 @@ CASES = [
     _job("mttkrp", "tensors/fb15k-237", lambda T: _with_factors(T, 3), ns.CSF),
     _job("galerkin", _SYSTEM, _with_prolongation),
     _job("cg_step", _SYSTEM, lambda A: (A, *dense(3, A.shape[0]))),
+    _job("poisson", "grids/200x200", lambda grid: (*_with_load(grid), 1.95)),
     _job("kl_nmf_step", _COUNTS, _with_factors),
     _job("l1_distances", _COUNTS, lambda X: (X[:200], X[200:400])),
 ]

@@ -75,8 +75,8 @@ class Data:
         short = name.rpartition("/")[2]
         return f"like {short}" if self.folder is None and name in STAND_INS else short
 
-    def load(self, name: str) -> sp.csr_array | sp.coo_array | Path:
-        """A float64 tensor in CSR or, past two axes, COO; or the path of a file."""
+    def load(self, name: str) -> sp.csr_array | sp.coo_array | np.ndarray | Path:
+        """A float64 tensor in CSR or, past two axes, COO; the numbers of a grid's nodes; or the path of a file."""
         match name.split("/"):
             case ["10x10"]:
                 return sp.random_array((10, 10), density=0.3, format="csr", rng=0)
@@ -85,6 +85,9 @@ class Data:
             case ["sweep", fullness]:
                 density = float(fullness.removesuffix("% full")) / 100
                 return sp.random_array((self.side, self.side), density=density, format="csr", rng=0)
+            case ["grids", sides]:
+                shape = [int(side) // self.shrink for side in sides.split("x")]
+                return np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
             case ["files", file]:
                 return self._file(file)
         return self._tensor(name)

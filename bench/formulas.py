@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 import numsparse as ns
 from bench.everyday import take_both
 from bench.jobs_scipy import Array, Matrix
 from bench.operands import sample
+from bench.solvers import scipy_assembled
 from numsparse import CSR, Dense, Scalar
 
 i, j, k, m, e, a, b = ns.indices("i j k m e a b")
@@ -83,8 +83,7 @@ def assemble(local: Dense[e, a, b], nodes: Dense, weight: Dense) -> CSR[i, j]:
 
 
 def _scipy_assemble(local: Array, nodes: Array, weight: Array) -> Matrix:
-    rows, columns = np.broadcast_arrays(nodes[:, :, None], nodes[:, None, :])
-    return sp.csr_array((local.ravel(), (rows.ravel(), columns.ravel())), shape=weight.shape * 2)
+    return scipy_assembled(local, nodes, len(weight))
 
 
 def layer(A: CSR[i, j], X: Dense[j, k], W: Dense[k, m]) -> Dense[i, m]:

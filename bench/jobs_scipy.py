@@ -132,6 +132,14 @@ def cg_step(A: Matrix, x: Array, res: Array, p: Array) -> tuple[Array, Array, Ar
     return x + alpha * p, new, new + after / before * p, after
 
 
+def poisson(T: Matrix, load: Array, omega: float) -> Array:
+    A = sp.kronsum(T, T, format="csr")
+    diagonal = A.diagonal() / omega
+    lower = sp.linalg.splu((sp.tril(A, -1) + sp.diags_array(diagonal)).tocsc(), "NATURAL", diag_pivot_thresh=0)
+    M = sp.linalg.LinearOperator(A.shape, lambda res: lower.solve(diagonal * lower.solve(res), "T"), dtype=A.dtype)
+    return sp.linalg.cg(A, load, M=M, rtol=1e-10)[0]
+
+
 def kl_nmf_step(X: Matrix, W: Array, H: Array) -> tuple[Array, Array]:
     W = W * (with_values(X, X.data / sampled_product(X, W, H)) @ H) / H.sum(axis=0)
     return W, H * (with_values(X, X.data / sampled_product(X, W, H)).T @ W) / W.sum(axis=0)

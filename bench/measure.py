@@ -50,6 +50,7 @@ class Case:
     digest: Callable[..., object] = unchanged
     target: float | None = None  # a multiple of SciPy's speed
     beside: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    rival: str = SCIPY  # the library that takes SciPy's turn
 
     def calls(self, data: Data) -> dict[str, functools.partial[object]]:
         """Each contender's call, ready to run."""

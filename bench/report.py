@@ -38,7 +38,7 @@ SECTIONS = {
     "packing": Section(sections.packing, [case for case in cases_of("race") if case.title == PACKED]),
     "float32": Section(sections.float32, cases_of("float32")),
     "contention": Section(sections.contention, cases_of("contention")),
-    "solvers": Section(sections.solvers, cases_of("solvers")),
+    "solvers": Section(sections.solvers, cases_of("operators", "solvers")),
     "formulas": Section(sections.formulas, cases_of("formulas")),
     "programs": Section(sections.programs, cases_of("programs")),
     "training": Section(sections.training, cases_of("training")),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.metadata
 import itertools
 import shutil
 import time
@@ -102,7 +103,7 @@ def _speedups(
         for n, count in enumerate(counts):
             if slower := [label for label, figures in each.items() if figures[n] < 1]:
                 where = f" on {', '.join(slower)}" if len(each) > 1 else ""
-                found.losses.append(f"{name} on {threads_text(count)} is slower than SciPy{where}.")
+                found.losses.append(f"{name} on {threads_text(count)} is slower than {own[0].rival}{where}.")
         verdict = [f"{target:.2g}", "**no**" if missed else "yes"] if target else ["", ""] * has_targets
         detail = ", ".join(f"{label} {_figures(figures)}" for label, figures in each.items())
         return [
@@ -202,8 +203,12 @@ def contention(cases: list[Case], settings: Settings) -> Findings:
 
 
 def solvers(cases: list[Case], settings: Settings) -> Findings:
-    """SciPy's solvers on a Tensor against the same on its own array."""
-    return _speedups(cases, settings, "median", seconds=0.3)[0]
+    """SciPy's solvers on a Tensor against the same on its own array, and a solver's parts against SciPy and pyamg."""
+    whole, _ = _speedups([case for case in cases if case.section == "operators"], settings, "median", seconds=0.3)
+    parts, _ = _speedups([case for case in cases if case.section == "solvers"], settings)
+    has_pyamg = any(case.rival == "pyamg" for case in cases)
+    note = f"is version {importlib.metadata.version('pyamg')}" if has_pyamg else "is not installed, and was skipped"
+    return Findings(f"{whole.text}\n{parts.text}\npyamg {note}.\n", whole.losses + parts.losses)
 
 
 def time_alone(

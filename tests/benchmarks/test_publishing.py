@@ -1,13 +1,15 @@
 """The parts of the benchmark report that decide what gets published."""
 
-import importlib
+import importlib.util
 import shutil
 import sys
 import time
+import types
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.unjitted import unjitted
 
 ROOT = Path(__file__).parents[2]
 pytest.importorskip("resource")
@@ -106,3 +108,18 @@ def test_the_everyday_table_holds_each_library_against_scipy(bench, tmp_path, mo
     assert "| Scale | 2.00 / 2.00 | 0.50 / 4.00 |\n| Total | 0.50 / 2.00 | failed |" in found.text
     assert "1.00 times SciPy's speed on 1 thread, with 1 slower" in found.headline
     assert found.losses == ["Scale is faster in Rival on 2 threads.", "Total is faster in SciPy on 1 thread."]
+
+
+def test_the_parts_of_a_solver_agree_with_their_rivals(bench):
+    grid, A = np.arange(12, dtype=np.int32).reshape(3, 4), bench("data").banded(400, per_row=2)[:20, :20]
+    data = types.SimpleNamespace(load=lambda source: grid if source.startswith("grids/") else A)
+    cases = {case.title: case for case in bench("cases").cases_of("solvers")}
+    assert ("Gauss-Seidel" in cases) == bool(importlib.util.find_spec("pyamg"))
+    with unjitted():
+        for case in cases.values():
+            case.check(case.calls(data), case.ways)
+
+
+def test_the_solvers_section_says_that_pyamg_is_missing(bench, tmp_path):
+    settings = bench("measure").Settings(bench("data").Data(None, tmp_path), 1)
+    assert "pyamg is not installed" in bench("sections").solvers([], settings).text
