@@ -20,13 +20,14 @@ SECTIONS = {
     "Plain SciPy functions": "jit Jitted",
     "Formats and tensors": "Format tensor Tensor foreach read write",
     "Inside a kernel": "where select stored filled unary binary cast bitcast size pad let elementwise",
-    "Reductions": "sum prod max min any all argmax argmin mean var softmax logsumexp reduce topk",
+    "Block matrices and recurrences": "concatenate block sweep",
+    "Reductions": "sum prod max min any all argmax argmin mean var median quantile softmax logsumexp reduce topk",
     "PyTorch": "to_torch",
     "Tuning and the cache": "compare tune clear_cache",
     "Errors and warnings": "KernelError ShapeError FormatError EfficiencyWarning",
 }
 MADE_BY_FUNCTIONS = (ns.Kernel, ns.Jitted, ns.Tensor)
-INTERNAL = ("_", "split_call", "variant_for", "render_html")
+INTERNAL = ("_", "split_call", "variant_for", "render_html", "copied", "compute_product")
 
 
 def signature(function: Any) -> str:
@@ -38,6 +39,7 @@ def signature(function: Any) -> str:
 
 def members(owner: type) -> Iterator[str]:
     for name, member in vars(owner).items():
+        member = member.__func__ if isinstance(member, staticmethod) else member
         is_attribute = isinstance(member, property | functools.cached_property)
         if not name.startswith(INTERNAL) and (is_attribute or inspect.isfunction(member)):
             text = " ".join((inspect.getdoc(member) or "").split())
