@@ -204,12 +204,13 @@ def _contention() -> Iterator[Case]:
 
 
 def _operators() -> Iterator[Case]:
-    for name, solver, sources in (("cg", _solved, [_LARGE[0], *_SYSTEMS]), ("eigsh", _largest_eigenvalues, _SYSTEMS)):
+    for name, solver in (("cg", _solved), ("eigsh", _largest_eigenvalues)):
         for format in (ns.CSR, ns.SELL):
-            ways = {OURS: Way(solver, _if_sparse(ns.tensor, format)), SCIPY: Way(solver)}
-            yield from (
-                Case("operators", f"`{name}` on {format}", source, _positive_definite, ways) for source in sources
+            title, ways = (
+                f"`{name}` on {format}",
+                {OURS: Way(solver, _if_sparse(ns.tensor, format)), SCIPY: Way(solver)},
             )
+            yield from (Case("operators", title, source, _positive_definite, ways) for source in _SYSTEMS)
 
 
 def _solver_parts() -> Iterator[Case]:

@@ -204,7 +204,7 @@ def contention(cases: list[Case], settings: Settings) -> Findings:
 
 def solvers(cases: list[Case], settings: Settings) -> Findings:
     """SciPy's solvers on a Tensor against the same on its own array, and a solver's parts against SciPy and pyamg."""
-    whole, _ = _speedups([case for case in cases if case.section == "operators"], settings, "median", seconds=0.3)
+    whole, _ = _speedups([case for case in cases if case.section == "operators"], settings, "median", seconds=0.2)
     parts, _ = _speedups([case for case in cases if case.section == "solvers"], settings)
     has_pyamg = any(case.rival == "pyamg" for case in cases)
     note = f"is version {importlib.metadata.version('pyamg')}" if has_pyamg else "is not installed, and was skipped"
