@@ -17,7 +17,7 @@ from numsparse.dask.stages import BlockSource, Job, stage
 from numsparse.dask.tasks import Chunk, sliceable
 from numsparse.formats.format import Dense, Format, Host, Sparse
 from numsparse.notation import expr as e
-from numsparse.notation.concatenation import Concatenation, as_cases
+from numsparse.notation.concatenation import all_as_cases
 from numsparse.notation.node import deep_stack
 from numsparse.notation.program import Definition, Parameter
 from numsparse.notation.sweeps import Sweep
@@ -77,8 +77,7 @@ def _without_fill(definition: Definition) -> Definition:
 
 def _computed(job: Job, definition: Definition, meta: Chunk | None = None) -> da.Array:
     """A result or a temporary as a Dask array."""
-    cases = e.rewrite(definition.expr, lambda node: as_cases(node) if isinstance(node, Concatenation) else node)
-    definition = replace(definition, expr=cases)
+    definition = replace(definition, expr=all_as_cases(definition.expr))
     for read in e.accesses(definition.expr):
         if read.tensor not in job.sources:
             temporary = _without_fill(read.tensor.definition)

@@ -1,4 +1,7 @@
-"""`ns.concatenate` and `ns.block`. Indices of one name have one size, so each part renames the joined ones."""
+"""`ns.concatenate` and `ns.block`. Indices of one name have one size, so each part renames the joined ones.
+
+They give `Any` for the reason that those of `functions.py` do.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,6 +27,7 @@ from numsparse.notation.expr import (
     rewrite,
 )
 from numsparse.notation.origin import auxiliary
+from numsparse.notation.show import pasteable, show_indices
 from numsparse.notation.sweeps import sources, sweep_of
 
 Names = Mapping[IndexVar, IndexVar]
@@ -94,13 +98,28 @@ def _listed(items: object, what: str) -> list[object]:
     return list(items)
 
 
-def concatenate(parts: object, over: object) -> Any:
+def _require_joined(parts: Sequence[Expr], joined: tuple[IndexVar, ...]) -> None:
+    """A part that has another index in place of a joined one would be summed over that, and take one place."""
+    whole = [part for part in parts if set(joined) <= set(part.free)]
+    for number, part in enumerate(parts):
+        others = whole or [*parts[:number], *parts[number + 1 :]] or [part]
+        known = {*joined, *(index for other in others for index in other.free)}
+        if extra := [index for index in part.free if index not in known]:
+            lacking = [index for index in joined if index not in part.free]
+            raise KernelError(
+                f"the part {pasteable(part)} has {show_indices(extra)} where it needs {show_indices(lacking)}; write it "
+                "with the joined indices, for which each part has its own size, or reduce the others with ns.sum"
+            )
+
+
+def concatenate(parts: object, over: object = None, *, axis: None = None) -> Any:
     """The parts one after another along `over`, for which each has a size of its own; 1, if it lacks that index."""
     trace = current_trace("ns.concatenate")
     exprs = list(map(expr_of, _listed(parts, "ns.concatenate takes a list of parts, as in [A[i, j], B[i, j]]")))
     joined = () if over is None else bound_indices(0, over)
-    if len(joined) != 1:
-        raise KernelError("ns.concatenate joins along one index, as in over=i; for two, see ns.block")
+    if len(joined) != 1 or axis is not None:
+        raise KernelError("ns.concatenate joins along one index, as in over=i, and takes no axis=; for two, see ns.block")
+    _require_joined(exprs, joined)
     made, (index,) = _Parts(trace, joined), joined
     owns = tuple(made.own_index(index, [expr]) for expr in exprs)
     renamed = (made.part(expr, {index: own}) for expr, own in zip(exprs, owns, strict=True))
@@ -119,6 +138,7 @@ def block(rows: object, over: object) -> Any:
     joined = () if over is None else bound_indices(0, over)
     if len(joined) != 2:
         raise KernelError("ns.block joins along two indices, as in over=(i, j)")
+    _require_joined([expr_of(own) for row in grid for own in row if own is not None], joined)
     made, owns = _Parts(trace, joined), []
     for index, lines, kind in zip(joined, (grid, zip(*grid, strict=True)), ("row", "column"), strict=True):
         given = [[expr_of(own) for own in line if own is not None] for line in lines]

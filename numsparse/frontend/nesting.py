@@ -9,7 +9,21 @@ from numsparse import algebra
 from numsparse.errors import KernelError, caller_location, user_frames
 from numsparse.formats.format import Dense, Sparse
 from numsparse.frontend.traced import Temporary, Trace, Traced, TracedTensor, argument_text, current_trace, expr_of
-from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, Param, Select, Size, accesses, bare
+from numsparse.notation.affine import as_affine, as_expr
+from numsparse.notation.expr import (
+    Access,
+    Affine,
+    Apply,
+    Const,
+    Expr,
+    IndexVar,
+    Operand,
+    Param,
+    Select,
+    Size,
+    accesses,
+    bare,
+)
 from numsparse.notation.origin import private, result_axis
 from numsparse.notation.program import Definition, Parameter, Program, rewriter
 from numsparse.notation.show import call_text, choices, pasteable, show, written_name
@@ -114,6 +128,11 @@ def _as_scalar(parameter: Parameter, expr: Expr) -> Expr:
     return Apply(algebra.ADD, (expr, Const(kind(0)))) if kind in (float, complex) else expr
 
 
+def _with_arguments(subscript: Affine) -> Affine:
+    """A scalar argument that comes from data is no stride, so its term becomes a gather."""
+    return as_affine(as_expr(subscript), any_stride=True) if subscript.strides else subscript
+
+
 def call_inside_kernel(
     callee: Program, arguments: Sequence[object], sizes: Mapping[str, int]
 ) -> Traced | tuple[Traced, ...]:
@@ -132,8 +151,10 @@ def call_inside_kernel(
     def localise(node: Expr) -> Expr:
         if isinstance(node, Param):
             return scalars[node.name]
-        if isinstance(node, Access) and node.tensor.producer and node.tensor not in arguments_as_tensors:
-            return replace(node, tensor=replace(node.tensor, name=f"{callee.name}.{node.tensor.name}")).renamed(names)
+        if isinstance(node, Access):
+            if node.tensor.producer and node.tensor not in arguments_as_tensors:
+                node = replace(node, tensor=replace(node.tensor, name=f"{callee.name}.{node.tensor.name}"))
+            return replace(node, subscripts=tuple(_with_arguments(own.renamed(names)) for own in node.subscripts))
         return Size(names.get(IndexVar(node.name)).name) if isinstance(node, Size) else node.renamed(names)
 
     localised = rewriter(localise, tensors, names.get)

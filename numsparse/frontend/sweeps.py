@@ -1,4 +1,4 @@
-"""`ns.sweep`."""
+"""`ns.sweep`. It gives `Any` for the reason that `functions.py` does."""
 
 import inspect
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from numsparse.frontend.functions import bound_indices
 from numsparse.frontend.traced import Temporary, Trace, TracedTensor, current_trace, expr_of
 from numsparse.notation.expr import Expr, Operand, TopK, accesses, bare, nodes
 from numsparse.notation.show import call_text, show
-from numsparse.notation.sweeps import Sweep, sources, sweep_of
+from numsparse.notation.sweeps import Sweep, changes_with, sources, sweep_of, unused_name
 
 
 def _state_name(step: Callable[..., object], trace: Trace) -> str:
@@ -25,9 +25,7 @@ def _state_name(step: Callable[..., object], trace: Trace) -> str:
         raise KernelError(
             f"the step of ns.sweep is a function of one tensor, as in lambda x: ns.pad(x)[i - 1] + v; not {step!r}"
         ) from None
-    while name in (*trace.parameters, *(state.name for state in trace.states)):
-        name += "'"
-    return name
+    return unused_name(name, (*trace.parameters, *(state.name for state in trace.states)))
 
 
 def _check_step(value: Expr, state: Operand) -> None:
@@ -36,12 +34,12 @@ def _check_step(value: Expr, state: Operand) -> None:
         if isinstance(node, TopK) and state in sources(node):
             raise KernelError(f"{show(node)} would rank {state.name} anew at each step, which ns.sweep can't do")
     for read in accesses(value):
-        if (tensor := read.tensor).producer and state in sources(tensor.definition.expr):
+        if changes_with(tensor := read.tensor, state):
             if sweep_of(tensor):
                 raise KernelError(f"a sweep inside the step of another can't read that one's {state.name}")
-            if read.padded or not all(own.bare for own in read.subscripts):
+            if not read.is_plain:
                 raise KernelError(
-                    f"{tensor.name} changes with {state.name} at each step, so it takes plain indices as subscripts; "
+                    f"{tensor.name} changes with {state.name} at each step, so it takes only different plain indices; "
                     f"write its formula in place of {show(read)}"
                 )
             _check_step(tensor.definition.expr, state)

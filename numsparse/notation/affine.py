@@ -2,13 +2,12 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from numsparse.algebra import ADD, FILL, MAXIMUM, MINIMUM, MULTIPLY, NEGATIVE
-from numsparse.notation.expr import INT64, UNTYPED, Affine, Apply, Const, Expr, IndexVar, Size, Stride
+from numsparse.algebra import ADD, MULTIPLY
+from numsparse.notation.expr import INT64, UNTYPED, Affine, Apply, Const, Expr, IndexVar, Stride
 
 _Part = tuple[Expr | None, Expr | None]  # what is added, or None for 1; and the stride that multiplies it
 
@@ -88,20 +87,3 @@ def as_expr(subscript: Affine) -> Expr:
     terms = [(_product(subscript.stride(index), index), scale) for index, scale in subscript.terms]
     parts = [_times(scale, part) for part, scale in (*terms, *subscript.atoms)]
     return total([*parts, Const(subscript.constant, INT64)] if subscript.constant else parts)
-
-
-def extremes(form: Affine) -> tuple[Expr, Expr]:
-    """The lowest and highest value of a typed form that gathers nothing, from the sizes."""
-    zero, rest = Const(0, INT64), as_expr(form.without(*form.free))
-    lasts = {index: Apply(MAXIMUM, (total([Size(index.name), Const(-1, INT64)]), zero), INT64) for index in form.free}
-    reaches = [_times(scale, _product(form.stride(index), lasts[index])) for index, scale in form.terms]
-    low, high = (total([rest, *(Apply(end, (own, zero), INT64) for own in reaches)]) for end in (MINIMUM, MAXIMUM))
-    return low, high
-
-
-def with_signs(form: Affine, sign_of: Callable[[Expr], int]) -> Affine:
-    """A typed form whose strides are positive. An index whose stride is zero is left out."""
-    signs = {index: sign_of(stride) for index, stride in form.strides}
-    terms = tuple((index, scale * signs.get(index, 1)) for index, scale in form.terms if signs.get(index, 1))
-    sizes = ((x, own if signs[x] > 0 else Apply(NEGATIVE, (own,), INT64)) for x, own in form.strides if signs[x])
-    return replace(form, terms=terms, strides=tuple((index, Stride(FILL, (own,), INT64)) for index, own in sizes))

@@ -6,7 +6,7 @@ from typing import Self
 
 from numsparse import algebra
 from numsparse.notation.affine import total
-from numsparse.notation.expr import BOOL, Affine, Apply, Expr, IndexVar, Size, Where, distinct, nodes
+from numsparse.notation.expr import BOOL, Affine, Apply, Expr, IndexVar, Size, Where, distinct, nodes, rewrite
 from numsparse.notation.node import per_node
 from numsparse.notation.places import placed
 
@@ -66,3 +66,7 @@ def as_cases(node: Concatenation) -> Expr:
         end = total([Size(own.name) for own in node.owns[:number]])
         value = Where(Boundary(algebra.LESS, (node.over, end), BOOL), case, value)
     return value
+
+
+def all_as_cases(expr: Expr) -> Expr:
+    return rewrite(expr, lambda node: as_cases(node) if isinstance(node, Concatenation) else node)

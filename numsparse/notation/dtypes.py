@@ -9,13 +9,13 @@ import numpy as np
 from numsparse import algebra
 from numsparse.formats.format import Dense, Format
 from numsparse.notation import expr as e
-from numsparse.notation.affine import as_affine, as_expr, extremes, with_signs
 from numsparse.notation.concatenation import Concatenation
 from numsparse.notation.constants import at_zeros, compute, gives_zero
 from numsparse.notation.expr import BOOL, INT64, Apply, Const, Expr
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
+from numsparse.notation.strides import Strides
 from numsparse.notation.sweeps import Sweep, sources
 
 _CASTS = (algebra.CAST, algebra.BITCAST)
@@ -124,9 +124,10 @@ class Typing:
         match node:
             case e.Access(tensor):
                 return tensor is self._guessed
-            case e.Reduce(_, value) | e.Select(value) | e.Where(_, value) if self._guessed in sources(node):
-                others = [node.no] if isinstance(node, e.Where) else [getattr(node, "initial", None)]
-                return self._weak.issuperset(filter(None, (value, *others)))
+            case e.Reduce(_, value, initial=other) | e.Where(_, value, other) if self._guessed in sources(node):
+                return self._weak.issuperset(filter(None, (value, other)))
+            case e.Select(value) if self._guessed in sources(node):
+                return value in self._weak
         return False
 
     def _sweep(self, node: Sweep) -> Sweep:
@@ -141,10 +142,15 @@ class Typing:
         def widened(dtype: np.dtype, guessed: e.Operand | None) -> np.dtype:
             trial = Typing(self.tensors | {state: holding(dtype)}, self.scalars, self.format_of, self.ask)
             trial._guessed = guessed
-            return trial._common(node.step, initial)
+            return trial.visit(node.step).dtype if is_logical else trial._common(node.step, initial)
 
-        dtype = self.visit(initial).dtype
-        dtype = widened(dtype, state if initial in self._weak else None)
+        # The default 0 is False to a step of bools that doesn't count with them.
+        counts = (own for own in e.nodes(node.step) if isinstance(own, Apply) and own.operation.signs)
+        is_logical = initial is Const(0) and not any(state in sources(own) for own in counts)
+        if is_logical := is_logical and widened(BOOL, None) == BOOL:
+            dtype = BOOL
+        else:
+            dtype = widened(self.visit(initial).dtype, state if initial in self._weak else None)
         while (wider := np.result_type(dtype, widened(dtype, None))) != dtype:
             dtype = wider
         self.tensors[state] = holding(dtype)
@@ -205,9 +211,11 @@ class Typing:
         return Const(node.value, np.asarray(node.value).dtype)
 
     def _access(self, node: e.Access) -> e.Access:
+        strides = {stride for subscript in node.subscripts for _, stride in subscript.strides}
+
         def as_index(atom: Expr) -> Expr:
             typed = self.visit(atom)
-            if typed.dtype.kind not in "iu":
+            if typed.dtype.kind not in ("biu" if atom in strides else "iu"):
                 cure = f", and a mask goes in ns.select(..., {show(atom)})" if typed.dtype.kind == "b" else ""
                 raise TypeError(f"the subscript {show(atom)} has dtype {typed.dtype}; it must be an integer{cure}")
             return cast(typed, INT64)
@@ -217,33 +225,15 @@ class Typing:
             typed = replace(node.tensor, format=producer.format, dtype=producer.expr.dtype, producer=producer)
             self.tensors[node.tensor] = typed
         read = node.mapped(as_index)
-        subscripts = (self._strided(*axis, node.padded) for axis in zip(read.subscripts, node.tensor.dims, strict=True))
+        subscripts = (
+            Strides(self._holds).subscript(*axis, node.padded)
+            for axis in zip(read.subscripts, node.tensor.dims, strict=True)
+        )
         return replace(read, tensor=self.tensors[node.tensor], subscripts=tuple(subscripts))
 
-    def _holds(self, operation: algebra.Operation, left: Expr, right: Expr) -> bool:
-        """Whether a comparison of constants holds for the call. Before any call, none does."""
-        probe = Apply(operation, (left, right), BOOL)
+    def _holds(self, probe: Expr) -> bool:
         self.probes[probe] = self.ask(probe)
         return not self.probes[probe]
-
-    def _sign(self, stride: Expr) -> int:
-        is_negative, is_zero = (self._holds(own, stride, Const(0, INT64)) for own in (algebra.LESS, algebra.EQUAL))
-        return -1 if is_negative else int(not is_zero)
-
-    def _strided(self, subscript: e.Affine, dim: e.IndexVar, padded: bool) -> e.Affine:
-        """One that can leave its axis becomes a gather, since a condition may keep it inside."""
-        signed = with_signs(subscript, self._sign)
-        if subscript.strides and not (padded or subscript.gathers):
-            lowest, highest = extremes(subscript)
-            leaves = self._holds(algebra.LESS, lowest, Const(0, INT64))
-            if self._holds(algebra.GREATER_EQUAL, highest, e.Size(dim.name)) or leaves:
-                return e.Affine(atoms=((as_expr(subscript), 1),))
-        return signed
-
-    def _with_strides(self, side: Expr) -> Expr:
-        """A side of a comparison, so that it can bound a loop."""
-        form = as_affine(side, any_stride=True)
-        return as_expr(with_signs(form, self._sign)) if form.strides and not form.gathers else side
 
     def _converted(self, node: Expr, dtype: np.dtype) -> Expr:
         typed = self.visit(node)
@@ -300,7 +290,7 @@ class Typing:
         if node.operation == algebra.CAST:
             return cast(operands[0], dtype)
         if node.operation in algebra.COMPARISONS and inputs == [INT64, INT64]:
-            operands = tuple(map(self._with_strides, operands))
+            operands = tuple(map(Strides(self._holds).side, operands))
         typed = Apply(node.operation, operands, dtype)
         varying = tuple(n for n, operand in enumerate(operands) if not operand.constant)
         may_vanish = varying and not any(never_absent(operands[n]) for n in varying)

@@ -41,6 +41,12 @@ class Definition(Node):
     identity = staticmethod(e.with_spelled_format)
 
 
+def stored_as(name: str, definition: Definition) -> Access:
+    """The read, at its own axes, of a new temporary."""
+    tensor = Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
+    return Access(tensor, tuple(map(e.bare, definition.axes)))
+
+
 @dataclass(frozen=True)
 class Program:
     """A traced kernel.

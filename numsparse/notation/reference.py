@@ -18,7 +18,7 @@ from numsparse.notation.dtypes import never_absent
 from numsparse.notation.places import placed
 from numsparse.notation.program import Definition, Program
 from numsparse.notation.show import show
-from numsparse.notation.sweeps import Sweep, sources
+from numsparse.notation.sweeps import Sweep, changes_with, sources
 from numsparse.runtime.memory import require
 
 _TRUE = np.array(True)
@@ -77,7 +77,7 @@ class _Interpreter:
         start = node.state.tensor.definition
         state, others = self.definition(start), tuple(index for index in node.state.free if index is not node.over)
         self.tensors[node.state.tensor] = state
-        changing = [own for own in sources(node) if own.producer and node.state.tensor in sources(own.definition.expr)]
+        changing = [own for own in sources(node) if changes_with(own, node.state.tensor)]
         steps = range(self.sizes[node.over.name])
         for number in steps[::-1] if node.reverse else steps:
             for tensor in changing:

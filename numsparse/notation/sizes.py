@@ -70,12 +70,14 @@ class SizeRules:
         repeated |= {x.name for x in indices if x.origin.kind is Kind.AUXILIARY and x.origin.label in joined}
         self.spanning = [name for name in self.names if name not in repeated]  # the others retrace the same points
         extended = {axis for axis, _ in program.extents}
-        self.has_conditions = any(
-            isinstance(node, e.Where)
+        self.conditional = {
+            read
+            for node in everything
+            if isinstance(node, e.Where)
             or (isinstance(node, e.Reduce) and node.where)
             or (isinstance(node, e.Select) and extended.isdisjoint(node.keep.free))
-            for node in everything
-        )
+            for read in e.accesses(node)
+        }
         atoms = [part for read in reads for part in read.subscript.parts]
         atoms += [part for _, subscript in program.extents for part in subscript.parts]
         atoms += [node.count for node in everything if isinstance(node, e.TopK)]
@@ -120,11 +122,16 @@ class SizeRules:
                 raise ShapeError(f"sizes= must give {name} a non-negative integer up to 2**62, not {size!r}")
             solver.settle(name, int(size), "in sizes=")
         for ties in self.rounds_of_ties:
-            while solver.tie(ties) or solver.join() or solver.extend() or solver.widen() or solver.last_resort():
+            while solver.advance(ties):
                 pass
         missing = [name for name in self.names if name not in solver.sizes]
         if missing and suggested and missing[0] in suggested:
             return self.solve(shapes, scalars, {**given, missing[0]: suggested[missing[0]]}, suggested)
+        # A read with strides comes last, as it may be meant to take only the start of its axis.
+        while solver.widen(strided=True):
+            while solver.advance(self.ties):
+                pass
+        missing = [name for name in missing if name not in solver.sizes]
         parts = {own.name: over for over, owns in self.concatenations for own in owns}
         if len(unsized := [parts[name] for name in missing if name in parts]) > len(set(unsized)):
             raise ShapeError(
@@ -154,6 +161,9 @@ class _Solver:
             raise ShapeError(f"{origin_of(name)} is {self.sizes[name]} {self.origins[name]} but {size} {origin}")
         return False
 
+    def advance(self, ties: list[_Read]) -> bool:
+        return self.tie(ties) or self.join() or self.extend() or self.widen(strided=False) or self.last_resort()
+
     def tie(self, reads: list[_Read], strict: bool = True) -> bool:
         """Give indices the sizes of the axes that they alone subscript."""
         changed = False
@@ -173,16 +183,16 @@ class _Solver:
                 return self.settle(read.dim, self.sizes[name], self.origins[name])
         return False
 
-    def integer(self, part: e.Expr) -> int:
+    def integer(self, part: e.Expr, kinds: str = "iu") -> int:
         value = evaluate(part, self.scalars, self.sizes)
-        if np.asarray(value).dtype.kind not in "iu":
+        if np.asarray(value).dtype.kind not in kinds:
             raise TypeError(f"the subscript {show(part)} is {value}; it must be an integer")
         return int(value.real)
 
     def scale(self, subscript: e.Affine, index: e.IndexVar) -> int:
         """The whole factor on an index. KeyError if a size is missing."""
         stride = subscript.stride(index)
-        return subscript.coefficient(index) * (self.integer(stride) if stride else 1)
+        return subscript.coefficient(index) * (self.integer(stride, "biu") if stride else 1)
 
     def span(self, subscript: e.Affine) -> tuple[int, int] | None:
         """The lowest and highest value of a subscript, or None if a size is missing."""
@@ -226,10 +236,10 @@ class _Solver:
                 )
         return changed
 
-    def widen(self) -> bool:
+    def widen(self, strided: bool) -> bool:
         """Give one more index the largest size that keeps its reads in range."""
         limits: dict[str, list[tuple[int, _Read]]] = {}
-        for read in self.rules.ranged:
+        for read in (own for own in self.rules.ranged if strided or not own.subscript.strides):
             unknown = [index for index, _ in read.subscript.terms if index.name not in self.sizes]
             span = self.span(read.subscript.without(*unknown)) if len(unknown) == 1 else None
             with contextlib.suppress(KeyError):
@@ -250,7 +260,7 @@ class _Solver:
             low, high = self.span(read.subscript) or (0, 0)
             size = self.sizes[read.dim]
             # Under a condition, a subscript with strides is tested as a gather is.
-            if read.access.padded or (read.subscript.strides and self.rules.has_conditions):
+            if read.access.padded or (read.subscript.strides and read.access in self.rules.conditional):
                 if max(-low, high) > _LARGEST:
                     raise ShapeError(f"the subscript {show_subscript(read.subscript)} goes past 2**62")
             elif (low < 0 or high >= size) and not self.is_empty(read.subscript.free):

@@ -1,6 +1,6 @@
 """`Sweep`: a recurrence, whose value at each place may read those at earlier ones."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand, accesses, distinct
@@ -70,3 +70,15 @@ def sources(expr: Expr) -> frozenset[Operand]:
     """The tensors that an expression reads, also through temporaries."""
     own = frozenset(read.tensor for read in accesses(expr))
     return own.union(*(sources(tensor.producer.expr) for tensor in own if isinstance(tensor.producer, Definition)))
+
+
+def changes_with(tensor: Operand, state: Operand) -> bool:
+    """Whether a tensor is a temporary that each step of a sweep computes anew."""
+    return isinstance(tensor.producer, Definition) and state in sources(tensor.producer.expr)
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """A name for a state. Two that are alike in all else would be typed as one."""
+    while name in taken:
+        name += "'"
+    return name

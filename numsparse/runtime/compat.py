@@ -12,6 +12,7 @@ import pickle
 import pkgutil
 import threading
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numba
@@ -244,3 +245,8 @@ def scipy_builder(kind: type[SparseArray]) -> Callable[..., SparseArray]:
 
     needed = {"_shape", "data", *(["coords"] if listed else ["indptr", "indices"])}
     return filled_in if usual.keys() >= needed else constructed
+
+
+def is_scipys_matmul(frame: FrameType) -> bool:
+    """Whether a frame is that of SciPy's `A @ other`, which gives `other` its turn only if NumPy finds no array."""
+    return frame.f_globals.get("__package__") == "scipy.sparse" and frame.f_code.co_name.startswith("_matmul")

@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from types import FrameType
 
 import numpy as np
 import scipy.sparse as sp
@@ -168,11 +167,6 @@ def from_scipy(matrix: SparseArray, name: str) -> Packed:
     """A SciPy array or matrix as it is stored; LIL and DOK become a list of coordinates."""
     packed = _READERS[matrix.format](matrix, name)
     return packed._replace(shape=tuple(map(int, packed.shape)))
-
-
-def is_scipys_matmul(frame: FrameType) -> bool:
-    """Whether a frame is that of SciPy's `A @ other`, which gives `other` its turn only if NumPy finds no array."""
-    return frame.f_globals.get("__package__") == "scipy.sparse" and frame.f_code.co_name.startswith("_matmul")
 
 
 @functools.cache

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from numsparse.errors import FormatError, ShapeError
 from numsparse.formats.format import COO, CSC, CSR, DIA, Dense, Format, Host, Sparse
-from numsparse.runtime.compat import SparseArray
+from numsparse.runtime.compat import SparseArray, is_scipys_matmul
 from numsparse.runtime.memory import copied
 from numsparse.storage.arrays import plain_array, sealed, value_array
 from numsparse.storage.checking import converted
@@ -24,7 +24,6 @@ from numsparse.storage.scipy_formats import (
     UNLOOPED_FORMATS,
     coordinate_list,
     from_scipy,
-    is_scipys_matmul,
     require_rank,
     suits_loops,
     to_scipy,

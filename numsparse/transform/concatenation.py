@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from numsparse.formats.format import CSR, Dense, Format
 from numsparse.notation import expr as e
-from numsparse.notation.concatenation import Concatenation, as_cases
+from numsparse.notation.concatenation import Concatenation, all_as_cases, as_cases
 from numsparse.notation.dtypes import never_absent
-from numsparse.notation.expr import Access, Expr, IndexVar, Operand, Reduce
+from numsparse.notation.expr import Access, Expr, IndexVar, Reduce
 from numsparse.notation.folds import rename_free
 from numsparse.notation.places import placed
-from numsparse.notation.program import Definition
+from numsparse.notation.program import Definition, stored_as
 from numsparse.notation.sweeps import Sweep
 from numsparse.transform.reductions import united
 
@@ -37,8 +37,7 @@ def _is_plain_array(node: Expr) -> bool:
 
 
 def _stored(expr: Expr, axes: Indices, format: Format) -> Access:
-    tensor = Operand("part", axes, format, expr.dtype, producer=Definition(format, axes, expr))
-    return Access(tensor, tuple(map(e.bare, axes)))
+    return stored_as("part", Definition(format, axes, expr))
 
 
 @dataclass
@@ -101,4 +100,4 @@ def taken_apart(expr: Expr, of: Definition, tags: Iterator[int]) -> Expr:
     if splitter.may_store and splitter.leader(expr, of.axes) and _reduces_along(expr, joined):
         expr = splitter.by_parts(expr, of.axes, CSR if of.format.has_fill else of.format)
     expr = splitter.sums_by_parts(expr)
-    return e.rewrite(expr, lambda node: as_cases(node) if isinstance(node, Concatenation) else node)
+    return all_as_cases(expr)

@@ -19,7 +19,7 @@ from numsparse.transform.counting import solvable
 from numsparse.transform.empty_zeros import EmptyZeros
 from numsparse.transform.range_tests import leaves_axis
 from numsparse.transform.reductions import expand, filled
-from numsparse.transform.sweeps import as_seen, in_place, inlined_step
+from numsparse.transform.sweeps import as_seen, in_place, inlined_step, with_own_state
 from numsparse.transform.thresholds import with_thresholds_tested
 
 
@@ -108,9 +108,11 @@ class _Reducer:
         if tensor.producer is None:
             return replace(access, padded=padded)
         producer = self.definition(tensor.definition)
-        if (sweep := sweep_of(tensor)) and tensor not in self.swept:
-            self.swept.add(tensor)
-            self.note_gathers(self.written(tensor.definition), lambda part: as_seen(part, sweep, tensor))
+        if sweep := sweep_of(tensor):
+            producer = with_own_state(producer, tensor)
+            if tensor not in self.swept:
+                self.swept.add(tensor)
+                self.note_gathers(self.written(tensor.definition), lambda part: as_seen(part, sweep, tensor))
         if producer.fusible and self.reads[tensor] == 1 and access.is_plain and not producer.format.has_fill:
             inlined = rename_free(producer.expr, dict(zip(producer.axes, access.free, strict=True)))
             return filled(inlined) if producer.format.is_dense else inlined

@@ -8,8 +8,15 @@ from numsparse.notation import expr as e
 from numsparse.notation.affine import as_affine, as_expr
 from numsparse.notation.expr import Access, Expr, Operand
 from numsparse.notation.folds import rename_free
-from numsparse.notation.sweeps import StateRead, Sweep, sources
+from numsparse.notation.program import Definition
+from numsparse.notation.sweeps import StateRead, Sweep, changes_with
 from numsparse.transform.reductions import filled, operate
+
+
+class _Start(Definition):
+    """Initial values that only the sweep which computes `owner` reads, however like another's they are."""
+
+    owner: Operand | None = None
 
 
 def _with_reads(expr: Expr, sweep: Sweep, change: Callable[[Access], Expr]) -> Expr:
@@ -26,10 +33,10 @@ def inlined_step(sweep: Sweep, private: Callable[[Expr], Expr]) -> Expr:
     """The step without temporaries that depend on the state. `private` gives reductions indices of their own."""
 
     def inlined(node: Expr) -> Expr:
-        definition = node.tensor.definition if isinstance(node, Access) and node.tensor.producer else None
-        if not (isinstance(node, Access) and definition and sweep.state.tensor in sources(definition.expr)):
+        if not (isinstance(node, Access) and changes_with(node.tensor, sweep.state.tensor)):
             return node
-        names = {axis: own.free[0] for axis, own in zip(definition.axes, node.subscripts, strict=True)}
+        definition = node.tensor.definition
+        names = dict(zip(definition.axes, node.free, strict=True))
         value = rename_free(e.rewrite(private(definition.expr), inlined), names)
         return filled(value) if definition.format.is_dense else value
 
@@ -49,6 +56,14 @@ def in_place(step: Expr, sweep: Sweep) -> Expr:
         return e.Where(operate(algebra.EQUAL, place, sweep.over), _initial(read), own)
 
     return _with_reads(step, sweep, marked)
+
+
+def with_own_state(definition: Definition, owner: Operand) -> Definition:
+    sweep = definition.expr
+    assert isinstance(sweep, Sweep)
+    start = sweep.state.tensor.definition
+    own = replace(sweep.state.tensor, producer=_Start(start.format, start.axes, start.expr, owner=owner))
+    return replace(definition, expr=_with_reads(sweep, sweep, lambda read: replace(read, tensor=own)))
 
 
 def as_seen(part: Expr, sweep: Sweep, result: Operand) -> Expr:

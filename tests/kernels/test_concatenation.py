@@ -113,6 +113,9 @@ def test_sizes_that_disagree_are_both_named():
     [
         (lambda K, C: ns.concatenate(K, over=i), "list of parts"),
         (lambda K, C: ns.concatenate([K, C], over=(i, j)), "one index"),
+        (lambda K, C: ns.concatenate([K, C[k, j]], over=i), r"C\[k, j\] has k where it needs i"),
+        (lambda K, C: ns.block([[K, None], [None, C[k, j]]], over=(i, j)), "has k where it needs i"),
+        (lambda K, C: ns.concatenate([K[k, j], C[k, j]], over=i), "summed into one place"),
         (lambda K, C: ns.block([[K, C], [C]], over=(i, j)), "1 blocks and another 2"),
         (lambda K, C: ns.block([[K, None], [C, None]], over=(i, j)), "column 1 .* only None"),
     ],

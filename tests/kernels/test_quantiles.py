@@ -67,7 +67,7 @@ def test_a_huge_axis_costs_its_entries():
     def largest(A: CSR[i, j]) -> Dense[i]:
         return ns.quantile(A, 1, over=j)
 
-    assert largest(sp.csr_array((A.data, A.indices, A.indptr), shape=(8, 2**40))).tolist() == M.max(1).tolist()
+    assert largest(sp.csr_array((A.data, A.indices, A.indptr), shape=(8, 2**60))).tolist() == M.max(1).tolist()
 
 
 def test_nan_wins_and_infinities_are_values():

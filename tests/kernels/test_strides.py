@@ -53,6 +53,8 @@ def test_a_partial_trace_and_a_reshape():
     for width in (2, 3):
         gives(partial_trace, (A,), np.einsum("ikjk->ij", M.reshape(-1, width, 6 // width, width)), sizes={k: width})
         gives(reshape, (A,), M.reshape(-1, 6 * width), sizes={k: 6 // width, m: 6 * width})
+    with pytest.raises(ns.ShapeError, match="goes past"):
+        reshape(A, sizes={k: 2**32, m: 2**34})
 
 
 @pytest.mark.parametrize("vector", [X, sp.coo_array(X)], ids=["dense", "sparse"])
@@ -86,3 +88,38 @@ def test_a_condition_may_keep_a_subscript_in_range():
     gives(guarded, (X, 4, 10), [1, 5, 9, -1], sizes={i: 4})
     with pytest.raises(IndexError, match="out of range"):
         guarded(X, 4, 13, sizes={i: 4})
+
+
+def test_a_coefficient_may_be_a_bool_or_come_from_data():
+    @sparse_kernel
+    def inner(x: Dense, y: Dense[i], step: int) -> Dense[i]:
+        return x[step * i] * y
+
+    @sparse_kernel
+    def outer(x: Dense, y: Dense, steps: Dense, on: bool) -> Dense[i]:
+        return inner(x, y, steps[0])[i] + x[on * i]
+
+    gives(outer, (X, np.ones(3), np.array([2]), True), X[:6:2] + X[:3])
+
+
+def test_a_strided_read_is_the_last_thing_to_give_a_size():
+    @sparse_kernel
+    def padded(x: Dense, y: Dense, step: int) -> Dense[i]:
+        return x[step * i] + ns.pad(y)[i]
+
+    @sparse_kernel
+    def alone(x: Dense, step: int) -> Dense[i]:
+        return x[step * i]
+
+    gives(padded, (X, np.zeros(3), 2), [1, 3, 5])
+    assert alone(X, 2, out=np.empty(2)).tolist() == [1, 3]
+
+
+def test_a_comparison_bounds_a_loop_unless_it_may_wrap_around():
+    @sparse_kernel
+    def kept(x: Dense[i], step: int) -> Dense[i]:
+        return ns.select(x, i * step < 5)
+
+    gives(kept, (X, 2), X * (np.arange(10) < 3))
+    assert "i_to" in kept.source
+    assert "i_to" not in str(kept.explain(X, 2**62))

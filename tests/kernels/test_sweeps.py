@@ -83,6 +83,12 @@ def test_a_zero_pivot_divides_as_numpy_does():
         gives(gauss_seidel, (singular, np.array([1.0, 3, 0]), np.zeros(3)), [1, np.inf, np.nan])
 
 
+def test_a_step_of_bools_gives_bools():
+    independent = over_vector(lambda x, v: ns.all(~x[j], over=j, where=j < i) & v)
+    assert [found.tolist() for found in both(independent, np.ones(3, bool))] == [[True, False, False]] * 2
+    assert independent(np.ones(3, bool)).dtype == bool
+
+
 def test_the_start_may_be_the_out():
     x = V.copy()
     assert gauss_seidel(A, V, x, out=x) is x
@@ -138,6 +144,7 @@ def test_a_gather_is_tested_with_the_values_of_its_step():
     [
         (lambda x, v: ns.max(x[j], over=j, where=j < i, initial=0) + v, 0, np.float32, np.float32),
         (lambda x, v: ns.pad(x)[i - 1] + v, 0, np.int32, np.int32),
+        (lambda x, v: ns.pad(x)[i - 1] + v, 0, np.bool_, np.int64),
         (lambda x, v: ns.pad(x)[i - 1] + v, 0.5, np.int32, np.float64),
         (lambda x, v: ns.pad(x)[i - 1] / 1 + v, 0, np.int64, np.float64),
         (lambda x, v: ns.pad(x)[i - 1] + v, np.float64(0), np.float32, np.float64),
@@ -170,6 +177,7 @@ def test_an_option_that_would_reorder_the_steps_is_refused(options):
         (lambda v: ns.sweep(Dense[i], lambda x: ns.topk(x, 1, i), i), "rank x anew"),
         (lambda v: ns.sweep(Dense[i], lambda x: ns.sweep(Dense[i], lambda y: x, i), i), "inside the step of another"),
         (lambda v: ns.sweep(Dense[i], lambda x: ns.let(Dense[i], x + v)[0], i), "plain indices"),
+        (lambda v: ns.sweep(Dense[i], lambda x: ns.let(Dense[i, j], x[j] + v)[i, i], i), "different plain"),
     ],
 )
 def test_refusals(body, words):
@@ -189,3 +197,14 @@ def test_dask_is_refused():
 def test_compiled_after_pickling_and_from_njit():
     kernel = pickle.loads(pickle.dumps(gauss_seidel))
     np.testing.assert_allclose(numba.njit(lambda T, b: kernel(T, b, b))(ns.tensor(A), V), relaxed(V))
+
+
+def test_a_sweep_that_a_concatenation_copies_has_a_state_of_its_own():
+    @sparse_kernel
+    def twice(A: Dense[k, j], v: Dense) -> tuple[Dense[k, j], Dense[k]]:
+        s = ns.sweep(Dense[k], lambda x: x[k] + ns.sum(A[k, j], over=j), over=k, initial=v[k])
+        return ns.concatenate([s[k] * v[j]], over=j), s[k]
+
+    joined, alone = twice(M, V)
+    np.testing.assert_allclose(alone, V + M.sum(axis=1))
+    np.testing.assert_allclose(joined, np.outer(alone, V))

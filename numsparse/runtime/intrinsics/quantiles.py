@@ -6,6 +6,7 @@ from numsparse.runtime.intrinsics.workspace import heap_sort
 from numsparse.runtime.jit.compiling import jitable
 
 _FEW = 8  # so many values are sorted by insertion
+_EXACT = 2.0**52
 
 
 @jitable
@@ -50,6 +51,15 @@ def _select(values: np.ndarray, count: int, rank: int) -> None:
 @jitable
 def quantile(values: np.ndarray, count: int, level: float, points: float, rest: float) -> float:
     """The quantile of `count` values, and of `rest` for each of the `points` beyond those. It reorders the values."""
+    if points > _EXACT and level > 0.5:  # the ranks near the top would be rounded
+        for position in range(count):
+            values[position] = -values[position]
+        return -_from_below(values, count, 1 - level, points, -rest)
+    return _from_below(values, count, level, points, rest)
+
+
+@jitable
+def _from_below(values: np.ndarray, count: int, level: float, points: float, rest: float) -> float:
     others, below, nans = max(points - count, 0.0), 0, 0
     for position in range(count):
         below += values[position] < rest

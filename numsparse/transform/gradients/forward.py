@@ -7,8 +7,8 @@ from dataclasses import replace
 from numsparse import algebra
 from numsparse.formats.format import Dense
 from numsparse.notation import expr as e
-from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Operand
-from numsparse.notation.program import Definition, Program, rewriter
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar
+from numsparse.notation.program import Definition, Program, rewriter, stored_as
 from numsparse.notation.sizes import SizeRules
 from numsparse.notation.sweeps import Sweep
 
@@ -46,8 +46,8 @@ def _with_divisors_stored(sweep: Sweep) -> Sweep:
         match node:
             case Apply(algebra.DIVIDE, (value, Access(tensor, free=free) as read)):
                 if not (tensor.format.is_dense or read.is_plain or read.children) and free == (sweep.over,):
-                    held = Operand(f"{tensor.name}_diagonal", free, Dense, producer=Definition(Dense, free, read))
-                    return node.with_children((value, Access(held, (e.bare(sweep.over),))))
+                    held = stored_as(f"{tensor.name}_diagonal", Definition(Dense, free, read))
+                    return node.with_children((value, held))
         return node
 
     return replace(sweep, step=e.rewrite(sweep.step, rule))

@@ -8,9 +8,9 @@ from numsparse.errors import KernelError
 from numsparse.notation import expr as e
 from numsparse.notation.affine import as_affine, as_expr
 from numsparse.notation.expr import Access, Affine, Apply, Const, Expr, Operand
-from numsparse.notation.program import Definition
+from numsparse.notation.program import stored_as
 from numsparse.notation.show import show
-from numsparse.notation.sweeps import Sweep, sources
+from numsparse.notation.sweeps import Sweep, changes_with, sources, unused_name
 from numsparse.transform.counting import conjuncts
 from numsparse.transform.gradients.forward import renamed_to
 from numsparse.transform.normalise import guarded_children
@@ -56,7 +56,7 @@ def finished_step(sweep: Sweep, result: Operand) -> Expr:
     state = sweep.state.tensor
 
     def inlined(node: Expr) -> Expr:
-        if not (isinstance(node, Access) and node.tensor.producer and state in sources(node.tensor.definition.expr)):
+        if not (isinstance(node, Access) and changes_with(node.tensor, state)):
             return node
         definition = node.tensor.definition
         value = renamed_to(e.rewrite(definition.expr, inlined), definition.axes, node.free)
@@ -75,21 +75,13 @@ def finished_step(sweep: Sweep, result: Operand) -> Expr:
     )
 
 
-def _dense(name: str, like: Definition, expr: Expr) -> Access:
-    tensor = Operand(name, like.axes, like.format, producer=Definition(like.format, like.axes, expr))
-    return Access(tensor, tuple(map(e.bare, like.axes)))
-
-
 def swept_back(result: Operand, given: Expr, taken: set[str], passed_on: Callable[[Access], Expr | None]) -> Expr:
     """The whole cotangent of a sweep: what it is `given`, and what later steps have `passed_on` from their own."""
     definition, sweep = result.definition, result.definition.expr
     assert isinstance(sweep, Sweep)
-    name = f"{sweep.state.tensor.name}_slope"
-    while name in taken:  # each sweep needs a state of its own
-        name += "'"
-    taken.add(name)
-    state = _dense(name, definition, Const(0))
+    taken.add(name := unused_name(f"{sweep.state.tensor.name}_slope", taken))
+    state = stored_as(name, replace(definition, expr=Const(0)))
     if (later := passed_on(state)) is None:
         return given
-    step = Apply(algebra.ADD, (given, later))
-    return _dense(f"{name}_swept", definition, Sweep(step, state, sweep.over, not sweep.reverse, reads_earlier=True))
+    back = Sweep(Apply(algebra.ADD, (given, later)), state, sweep.over, not sweep.reverse, reads_earlier=True)
+    return stored_as(f"{name}_swept", replace(definition, expr=back))
