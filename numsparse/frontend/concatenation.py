@@ -118,7 +118,7 @@ def concatenate(parts: object, over: object = None, *, axis: None = None) -> Any
     exprs = list(map(expr_of, _listed(parts, "ns.concatenate takes a list of parts, as in [A[i, j], B[i, j]]")))
     joined = () if over is None else bound_indices(0, over)
     if len(joined) != 1 or axis is not None:
-        raise KernelError("ns.concatenate joins along one index, as in over=i, and takes no axis=; for two, see ns.block")
+        raise KernelError("ns.concatenate joins along one index, as in over=i, and not an axis; for two, see ns.block")
     _require_joined(exprs, joined)
     made, (index,) = _Parts(trace, joined), joined
     owns = tuple(made.own_index(index, [expr]) for expr in exprs)

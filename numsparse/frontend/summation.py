@@ -85,7 +85,9 @@ def _each_term(expr: Expr, kept: Indices, summed: Callable[[Expr, Indices], Expr
             for part, own in zip(term.parts, term.owns, strict=True):
                 if own not in part.free and (left := _without(part.free, (*kept, term.over))):
                     fault = f"the part {show(part)} lacks {show(term.over)}, and would be summed into one place"
-                    raise UnclearSumError(f"{fault}; write it with {show(term.over)}, or sum over {show_indices(left)} yourself")
+                    raise UnclearSumError(
+                        f"{fault}; write it with {show(term.over)}, or sum over {show_indices(left)} yourself"
+                    )
             whole = term.mapped(lambda part: _each_term(part, (*kept, *term.owns), summed))
             return whole if term.over in kept else summed(whole, (term.over,))
         return term.mapped(visit) if _is_sum_of_terms(term) else summed(term, over)

@@ -1,5 +1,6 @@
 """Giving each node NumPy's dtype, with explicit casts, and finding which operations keep absence."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -139,20 +140,25 @@ class Typing:
             producer = replace(state.definition, format=format, expr=self._converted(initial, dtype))
             return replace(state, format=format, dtype=dtype, producer=producer)
 
-        def widened(dtype: np.dtype, guessed: e.Operand | None) -> np.dtype:
-            trial = Typing(self.tensors | {state: holding(dtype)}, self.scalars, self.format_of, self.ask)
-            trial._guessed = guessed
-            return trial.visit(node.step).dtype if is_logical else trial._common(node.step, initial)
+        def trial(dtype: np.dtype, guessed: e.Operand | None = None) -> "Typing":
+            tensors = self.tensors | {state: holding(dtype)}
+            return Typing(tensors, self.scalars, self.format_of, self.ask, _guessed=guessed)
 
-        # The default 0 is False to a step of bools that doesn't count with them.
-        counts = (own for own in e.nodes(node.step) if isinstance(own, Apply) and own.operation.signs)
-        is_logical = initial is Const(0) and not any(state in sources(own) for own in counts)
-        if is_logical := is_logical and widened(BOOL, None) == BOOL:
+        def is_logical() -> bool:
+            """The default 0 is False to a step of bools that doesn't count with them."""
+            sums = (own for own in e.nodes(node.step) if isinstance(own, Apply) and own.operation.signs)
+            if initial is Const(0) and not any(state in sources(own) for own in sums):
+                with contextlib.suppress(TypeError):
+                    return trial(BOOL).visit(node.step).dtype == BOOL
+            return False
+
+        dtype = self.visit(initial).dtype
+        if is_logical():
             dtype = BOOL
         else:
-            dtype = widened(self.visit(initial).dtype, state if initial in self._weak else None)
-        while (wider := np.result_type(dtype, widened(dtype, None))) != dtype:
-            dtype = wider
+            dtype = trial(dtype, state if initial in self._weak else None)._common(node.step, initial)
+            while (wider := np.result_type(dtype, trial(dtype)._common(node.step, initial))) != dtype:
+                dtype = wider
         self.tensors[state] = holding(dtype)
         return replace(node, step=self._converted(node.step, dtype), state=self._access(node.state))
 
