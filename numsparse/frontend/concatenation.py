@@ -107,8 +107,8 @@ def _require_joined(parts: Sequence[Expr], joined: tuple[IndexVar, ...]) -> None
         if extra := [index for index in part.free if index not in known]:
             lacking = [index for index in joined if index not in part.free]
             raise KernelError(
-                f"the part {pasteable(part)} has {show_indices(extra)} where it needs {show_indices(lacking)}; write it "
-                "with the joined indices, for which each part has its own size, or reduce the others with ns.sum"
+                f"the part {pasteable(part)} has {show_indices(extra)} where it needs {show_indices(lacking)}; write "
+                "it with the joined indices, for which each part has its own size, or reduce the others with ns.sum"
             )
 
 
