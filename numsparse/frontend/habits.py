@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from numsparse import algebra
-from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Select, Stored, accesses, distinct
+from numsparse.notation.concatenation import Concatenation
+from numsparse.notation.expr import Access, Apply, Expr, IndexVar, Select, Stored, distinct, nodes
 from numsparse.notation.show import choices, pasteable, show_indices
 
 USUAL_INDICES = "ijklmnpqrstuvwxyz"
@@ -45,7 +46,8 @@ ADVICE = {
 
 def axes_of(expr: Expr) -> tuple[IndexVar, ...]:
     """The indices in the order that NumPy would number them: that of the read with the most."""
-    orders = [tuple(index for index in read.free if index in expr.free) for read in accesses(expr)]
+    reads = (node for node in nodes(expr) if isinstance(node, Access | Concatenation))
+    orders = [tuple(index for index in read.free if index in expr.free) for read in reads]
     return distinct((*max(orders, key=len, default=()), *expr.free))
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from numsparse.errors import KernelError
+from numsparse.errors import KernelError, caller_location
 from numsparse.formats.format import Annotation
 from numsparse.frontend.definitions import define
 from numsparse.frontend.functions import bound_indices
 from numsparse.frontend.traced import Temporary, Trace, TracedTensor, current_trace, expr_of
-from numsparse.notation.expr import Expr, Operand, TopK, accesses, bare, nodes
-from numsparse.notation.show import call_text, show
+from numsparse.notation.expr import Const, Expr, Operand, TopK, accesses, bare, nodes
+from numsparse.notation.show import call_text, choices, pasteable, show
 from numsparse.notation.sweeps import Sweep, changes_with, sources, sweep_of, unused_name
 
 
@@ -45,8 +45,21 @@ def _check_step(value: Expr, state: Operand) -> None:
             _check_step(tensor.definition.expr, state)
 
 
+def _warn_of_unread_initial(node: Sweep, initial: Expr, trace: Trace) -> None:
+    """It is easy to expect `initial` beyond the ends too."""
+    reads = [read for read in accesses(node.step) if read.tensor is node.state.tensor]
+    offsets = [node.offset(read) or 0 for read in reads]
+    looks_back = all(offset > 0 if node.reverse else offset < 0 for offset in offsets)
+    if reads and looks_back and isinstance(initial, Const) and initial.value:
+        over, read = show(node.over), pasteable(reads[0])
+        first = f"ns.size({over}) - 1" if node.reverse else 0
+        fault = f"initial= is never read: {read} is absent before the first step, and so counts as 0"
+        cure = choices(f"ns.where({over} == {first}, {pasteable(initial)}, {read})")
+        trace.warnings.append((f"{fault}; to start from it, {cure}", caller_location()))
+
+
 def sweep(
-    annotation: object, step: Callable[[Any], object], over: object, initial: object = 0, reverse: bool = False
+    annotation: object, step: Callable[[Any], object], over: object = None, initial: object = 0, reverse: bool = False
 ) -> Any:
     """A dense temporary `x` that takes the value `step(x)` for each value of `over` in turn.
 
@@ -70,7 +83,8 @@ def sweep(
     state.subscripts = tuple(map(bare, start.axes))
     value = define(annotation, expr_of(step(state)), trace, "ns.sweep").expr
     _check_step(value, state.tensor)
-    definition = replace(start, expr=Sweep(value, state.expr, along[0], bool(reverse)))
+    definition = replace(start, expr=(node := Sweep(value, state.expr, along[0], bool(reverse))))
+    _warn_of_unread_initial(node, start.expr, trace)
     tensor = Temporary(call_text("ns.sweep", repr(annotation), "..."), definition, trace)
     tensor.subscripts = state.subscripts
     return tensor

@@ -133,10 +133,12 @@ class SizeRules:
                 pass
         missing = [name for name in missing if name not in solver.sizes]
         parts = {own.name: over for over, owns in self.concatenations for own in owns}
-        if len(unsized := [parts[name] for name in missing if name in parts]) > len(set(unsized)):
-            raise ShapeError(
-                f"nothing gives the parts along {unsized[0].origin} their sizes; let each read a tensor there"
+        if unsized := [parts[name].origin for name in missing if name in parts]:
+            total = f', or pass the size of all parts together, as sizes={{"{unsized[0].label}": n}}'
+            fault = (
+                f"nothing gives a part its size along {unsized[0]}; let it read a tensor at {unsized[0].label} alone"
             )
+            raise ShapeError(fault + total * (unsized.count(unsized[0]) == 1))
         if missing:
             origin = min(map(origin_of, missing), key=lambda o: (not o.is_public, o.kind is Kind.RESULT_AXIS))
             raise ShapeError(

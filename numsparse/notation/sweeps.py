@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
+from numsparse.notation.affine import as_affine, as_expr
 from numsparse.notation.expr import Access, Expr, IndexVar, Operand, accesses, distinct
 from numsparse.notation.node import per_node
 from numsparse.notation.program import Definition
@@ -36,6 +37,11 @@ class Sweep(Expr):
             x for read in reads for x, own in zip(self.state.free, read.subscripts, strict=True) if own.bare is not x
         )
         return distinct(index for index in moved if index is not self.over)
+
+    def offset(self, read: Access) -> int | None:
+        """How far from the step a read of the state is, if that is fixed."""
+        distance = as_affine(as_expr(read.subscripts[self.axis]), minus=self.over)
+        return None if distance.terms or distance.atoms else distance.constant
 
     def renamed(self, names: Mapping[IndexVar, IndexVar]) -> Expr:
         return replace(self, over=names.get(self.over, self.over))

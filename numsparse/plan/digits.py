@@ -53,7 +53,7 @@ def only_renumbers(node: Fold, facts: Facts, size_name: SizeName) -> bool:
 
 def ascending_order(node: Fold, axes: Chain, facts: Facts, size_name: SizeName) -> Chain | None:
     """Loops that meet each place of a target at most once and in the order of its `axes`, if a sum has such."""
-    if len(axes) < 2:
+    if not axes:
         return None
     *outer, last = axes
     fixed: Chain = ()  # the outer axes leave these one value

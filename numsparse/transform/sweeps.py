@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from numsparse import algebra
 from numsparse.notation import expr as e
-from numsparse.notation.affine import as_affine, as_expr
+from numsparse.notation.affine import as_expr
 from numsparse.notation.expr import Access, Expr, Operand
 from numsparse.notation.folds import rename_free
 from numsparse.notation.program import Definition
@@ -49,9 +49,7 @@ def in_place(step: Expr, sweep: Sweep) -> Expr:
     def marked(read: Access) -> Expr:
         own = StateRead(read.tensor, read.subscripts, read.padded, sweep.over)
         place = as_expr(read.subscripts[sweep.axis])
-        distance = as_affine(place, minus=sweep.over)
-        is_other_step = distance.constant and not (distance.terms or distance.atoms)
-        if is_other_step or not replace(sweep, step=read).crossed:
+        if sweep.offset(read) or not replace(sweep, step=read).crossed:
             return own
         return e.Where(operate(algebra.EQUAL, place, sweep.over), _initial(read), own)
 

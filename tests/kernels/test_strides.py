@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from support.checks import both, dense
+from support.forcing import forced
 from support.unjitted import unjitted
 
 import numsparse as ns
@@ -123,3 +124,13 @@ def test_a_comparison_bounds_a_loop_unless_it_may_wrap_around():
     gives(kept, (X, 2), X * (np.arange(10) < 3))
     assert "i_to" in kept.source
     assert "i_to" not in str(kept.explain(X, 2**62))
+
+
+def test_a_matrix_as_one_long_vector_needs_no_workspace():
+    @sparse_kernel
+    def by_columns(A: CSR[i, j]) -> ns.SparseVector[ns.size(i) * j + i]:
+        return A
+
+    with forced({"measured": True, "estimates": {"sizes": [1e5], "fibres": [3], "untied": False}}), unjitted(workers=2):
+        gives(by_columns, (A[:4],), M[:4].ravel("F"))
+    assert "workspace" not in str(by_columns.explain(sp.eye_array(9999, format="csr")))

@@ -83,6 +83,12 @@ def test_a_zero_pivot_divides_as_numpy_does():
         gives(gauss_seidel, (singular, np.array([1.0, 3, 0]), np.zeros(3)), [1, np.inf, np.nan])
 
 
+def test_an_initial_value_that_is_never_read_is_warned_of():
+    with pytest.warns(UserWarning, match=r"ns.where\(i == 0, 1, ns.pad\(x\)\[i - 1\]\)"):
+        over_vector(lambda x, v: ns.pad(x)[i - 1] * v, initial=1)
+    gives(over_vector(lambda x, v: ns.where(i == 0, 1, ns.pad(x)[i - 1]) * v), (V,), V.cumprod())
+
+
 def test_a_step_of_bools_gives_bools():
     independent = over_vector(lambda x, v: ns.all(~x[j], over=j, where=j < i) & v)
     assert [found.tolist() for found in both(independent, np.ones(3, bool))] == [[True, False, False]] * 2
@@ -131,7 +137,7 @@ def test_a_dense_recurrence_with_a_kernel_in_its_step():
 def test_a_gather_is_tested_with_the_values_of_its_step():
     @sparse_kernel
     def automaton(moves: Dense, symbols: Dense[i]) -> Dense[i]:
-        return ns.sweep(Dense[i], lambda s: moves[ns.pad(s)[i - 1], symbols], over=i, initial=-1)
+        return ns.sweep(Dense[i], lambda s: moves[ns.pad(s)[i - 1], symbols], over=i)
 
     moves = np.array([[1, 0], [2, 0], [7, 1]])
     gives(automaton, (moves, np.array([0, 0, 1, 0, 0])), [1, 2, 1, 2, 7])
@@ -145,7 +151,7 @@ def test_a_gather_is_tested_with_the_values_of_its_step():
         (lambda x, v: ns.max(x[j], over=j, where=j < i, initial=0) + v, 0, np.float32, np.float32),
         (lambda x, v: ns.pad(x)[i - 1] + v, 0, np.int32, np.int32),
         (lambda x, v: ns.pad(x)[i - 1] + v, 0, np.bool_, np.int64),
-        (lambda x, v: ns.pad(x)[i - 1] + v, 0.5, np.int32, np.float64),
+        (lambda x, v: ns.pad(x)[i - 1] + v, 0.0, np.int32, np.float64),
         (lambda x, v: ns.pad(x)[i - 1] / 1 + v, 0, np.int64, np.float64),
         (lambda x, v: ns.pad(x)[i - 1] + v, np.float64(0), np.float32, np.float64),
     ],

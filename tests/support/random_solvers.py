@@ -116,6 +116,9 @@ class SolverForms:
         form = self.pick([self.sweep, self.sweep, self.concatenation, self.concatenation, self.quantile])
         value = form(axes if form == self.sweep or self.chance(0.5) else pool, self.pick([1, 1, 2]))
         value = f"{value} * {self.read(pool)}" if self.chance(0.3) else value
+        if self.chance(0.3):
+            total = f"ns.{self.pick(['sum', 'sum', 'max'])}({value}, over={self.pick(pool)})"
+            value = self.pick([f"{total} ** 2", f"{total} * ({value})"])
         if self.chance(0.15):
             return "Scalar", value
         return (

@@ -38,6 +38,12 @@ def blocks(A: CSR, X: Dense, v: Dense) -> Dense[i]:
     return ns.sum(whole**2 * ns.concatenate([v[j], v[j] ** 2], over=j), over=j)
 
 
+def of_totals(A: CSR, X: Dense, v: Dense) -> Scalar:
+    joined = ns.concatenate([v[j], X[0, j]], over=j)
+    residual = ns.sum(ns.concatenate([A[i, j], X[i, j]], over=j) * joined, over=j) - v[i]
+    return ns.sum(residual**2) + ns.logsumexp(joined) + ns.max(joined)
+
+
 def bordered(A: CSR[i, j], v: Dense[i]) -> CSR[i, j]:
     return ns.concatenate([A, v], over=j)
 
@@ -51,7 +57,9 @@ def quantiles(A: CSR[i, j], X: Dense[j, k], q: float) -> tuple[Dense[i], Dense[k
     return ns.quantile(A, q, over=j), ns.median(ns.sum(A * X, over=j), over=i), stored
 
 
-@pytest.mark.parametrize("function", [solve, solve_many_backwards, network, blocks, bordered, kron, quantiles])
+@pytest.mark.parametrize(
+    "function", [solve, solve_many_backwards, network, blocks, of_totals, bordered, kron, quantiles]
+)
 def test_gradients_match_differences(function):
     kernel, given = sparse_kernel(function), {"A": A, "v": V, "X": X, "q": 0.8}
     arguments = {name: given[name] for name in function.__annotations__ if name in given}
@@ -68,6 +76,7 @@ def test_tied_points_share_a_median():
 
     with unjitted():
         assert median.grad("v")([1.0, 2, 2, 3, 4, 5]).tolist() == [0, 0.25, 0.25, 0.5, 0, 0]
+        assert median.grad("v")(np.ones(3)).tolist() == [1 / 3] * 3
 
 
 @pytest.mark.parametrize("where", [None, j != i, j <= i])

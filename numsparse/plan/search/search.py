@@ -382,17 +382,25 @@ class Search:
                 if variant.order(axes) == axes:
                     continue
             if type(variant) is Fold and own and not variant.arg_index and set(variant.free) == set(axes):
-                for order in self.orders(variant.body, Setting(), axes, variant.over, target):
-                    yield Choice(self.writing(definition, self.folding(variant, order, definition)), variant.operation)
-                ascending = ascending_order(variant, axes, self.model.facts, self.model.size_name)
-                if ascending and self.automatic and not dense:
-                    placed = self.writing(definition, self.nest(variant.body, ascending, Setting()), ascends=True)
-                    yield Choice(placed, variant.operation, ascends=True)
+                yield from self.as_one_fold(variant, definition, target)
                 continue
             root = variant if isinstance(definition, Intermediate) and isinstance(variant, Fold) else None
             for order in self.orders(variant, Setting(), axes, (), target):
                 placed = self.nest(variant, order, Setting(), self.lane_axes(definition, order), root)
                 yield Choice(self.writing(definition, placed))
+
+    def as_one_fold(self, node: Fold, definition: Definition, target: Access) -> Iterator[Choice]:
+        """Where some order gives the entries as they are stored, a workspace could only sort them again."""
+        axes, model = level_axes(definition), self.model
+        may_ascend = self.automatic and not definition.format.is_dense
+        ascending = ascending_order(node, axes, model.facts, model.size_name) if may_ascend else None
+        for order in self.orders(node.body, Setting(), axes, node.over, target):
+            placed = self.folding(node, order, definition)
+            if not (ascending and isinstance(placed.expr, Fold) and placed.expr.fills_row):
+                yield Choice(self.writing(definition, placed), node.operation)
+        if ascending:
+            placed = self.writing(definition, self.nest(node.body, ascending, Setting()), ascends=True)
+            yield Choice(placed, node.operation, ascends=True)
 
     def sweeping(self, sweep: Sweep, definition: Definition, target: Access) -> Iterator[Choice]:
         """Each step is whole before it is stored, and the axes that it crosses lie inside it."""

@@ -87,7 +87,7 @@ class _Reduction:
         return apply(operation, points, of_point(Traced(node.initial))) if node.initial else points
 
     def count(self, test: Callable[[Symbol], Symbol]) -> Symbol:
-        return self.reduced(algebra.ADD, lambda value: ns.cast(test(value), _COUNT))
+        return apply(algebra.WEAK, self.reduced(algebra.ADD, lambda value: ns.cast(test(value), _COUNT)))
 
     def is_extreme(self, value: Symbol) -> Symbol:
         node = self.node
@@ -146,7 +146,8 @@ def _of_quantile(node: e.Quantile, g: Traced) -> tuple[Expr, Expr]:
 
 
 def _of_part(node: Concatenation, number: int, cotangent: Expr) -> Expr:
-    own = e.substitute(cotangent, {node: node.parts[number]})
+    whole = {own: own for own in e.nodes(cotangent) if node.over not in own.free}  # such as a sum of all the parts
+    own = e.substitute(cotangent, {**whole, node: node.parts[number]})
     # Counted from the end, as a bare index would take the size of the whole.
     start = (e.Size(node.over.name), 1), *((e.Size(later.name), -1) for later in node.owns[number:])
     return placed(own, node.over, e.Affine(((node.owns[number], 1),), atoms=start))
