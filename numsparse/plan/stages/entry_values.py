@@ -3,6 +3,7 @@
 One flat loop computes it in SIMD lanes. Its readers would repeat it, or take it one entry at a time.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from numsparse.ir.lanes import has_lanes
 from numsparse.notation import expr as e
 from numsparse.notation.expr import Access, Apply, Expr, Operand
 from numsparse.notation.folds import rename_free
-from numsparse.notation.presence import ALWAYS, presence, required
+from numsparse.notation.presence import ALWAYS, Condition, Mask, Or, masks_in, presence, required
 from numsparse.notation.program import Definition
 from numsparse.plan.nests import Aligned, Intermediate, LevelPath, Loop, ScheduledFold, Stream, Transposed, paths
 from numsparse.plan.plan import Stage
@@ -21,9 +22,11 @@ from numsparse.plan.search.cost import CostModel, copy_of, direct_nodes
 from numsparse.plan.sites import Site, sites_of
 from numsparse.storage.packed import is_compressed_rows
 
+_OPERAND_NAMES = "x", "y"  # as in `power(x, y)`; no function in lanes has more
 
-class _Function(Intermediate):
-    """The producer of the stored values themselves."""
+
+class _EntryValues(Intermediate):
+    """The producer of a function's stored values, whose stage is not searched for more to store."""
 
 
 class _Use(NamedTuple):
@@ -96,7 +99,7 @@ def _uses(stages: Sequence[Stage], model: CostModel) -> Iterator[_Use]:
     for number, stage in enumerate(stages):
         stage = stage.with_costly(model.machine.worth_a_branch)
         costly = [node for node in e.nodes(stage.body) if isinstance(node, Apply) and stage.is_costly(node)]
-        if not costly or isinstance(stage.target.producer, _Function) or stage.top or stage.takes_rows_singly:
+        if not costly or isinstance(stage.target.producer, _EntryValues) or stage.top or stage.takes_rows_singly:
             continue
         has_row = any(isinstance(node, ScheduledFold) and node.row for node in e.nodes(stage.body))
         if has_row or any(loop.lookups for loop in stage.all_loops()):
@@ -146,10 +149,10 @@ def _computing(name: str, use: _Use, model: CostModel) -> list[Stage]:
         is_leaf = isinstance(part, Access | ScheduledFold | e.IndexVar)
         return row in part.free and not is_entry and (is_leaf or any(map(needs_row, part.children)))
 
-    operands = enumerate(filter(needs_row, e.distinct(node.children)))
-    first = {own: _stage(f"{name}_{'xy'[number]}", Intermediate, own, rows, model) for number, own in operands}
+    operands = zip(_OPERAND_NAMES, filter(needs_row, e.distinct(node.children)), strict=False)
+    first = {own: _stage(f"{name}_{suffix}", Intermediate, own, rows, model) for suffix, own in operands}
     node = e.substitute(node, {own: _beside(stage.target, rows) for own, stage in first.items()})
-    return [*first.values(), _stage(name, _Function, node, rows, model)]
+    return [*first.values(), _stage(name, _EntryValues, node, rows, model)]
 
 
 def _with_nests(stage: Stage, change: Callable[[tuple[Loop, ...], Expr], tuple[tuple[Loop, ...], Expr]]) -> Stage:
@@ -205,20 +208,50 @@ def _can_turn(use: _Use, stages: Sequence[Stage]) -> bool:
     return copy not in others and not _reads_values(_reading(own, use, e.Const(0, use.node.dtype)).body, copy)
 
 
-def _pays(uses: Sequence[_Use], stages: Sequence[Stage], model: CostModel) -> bool:
-    """A loop in a stage that has lanes elsewhere takes the function one entry at a time, which counts double."""
+def _is_unmasked(use: _Use, stage: Stage, model: CostModel) -> bool:
+    """Whether a stage needs the node at every entry. No estimate can tell how few of them a mask keeps."""
+    owner = _first_with_positions(use.rows, model)
+
+    def keeps_all(mask: Mask) -> bool:
+        match mask:
+            case Access():
+                return _first_with_positions(_of_original(mask), model) is owner.original
+            case Or(parts):
+                return any(all(map(keeps_all, masks_in(part))) for part in parts)
+            case Condition(condition):
+                return reaches(condition)  # then the test itself needs the node
+        return isinstance(mask, ScheduledFold)  # the masks within it are listed beside it
+
+    @functools.cache
+    def reaches(part: Expr) -> bool:
+        always_taken = (part.condition,) if isinstance(part, e.Where) else part.children
+        return all(map(keeps_all, masks_in(presence(part)))) and (part is use.node or any(map(reaches, always_taken)))
+
+    return reaches(stage.body)
+
+
+def _pays(uses: Sequence[_Use], stages: Sequence[Stage], arrays: int, model: CostModel) -> bool:
+    """Whether the uses repay so many stored `arrays`, each a pass through memory, where they had the row in cache.
+
+    A loop in a stage that has lanes elsewhere takes the function one entry at a time, which counts double.
+    """
     entries, each = model.estimates.entries(uses[0].walked.tensor), uses[0].node.operation.cost
-    is_scalar = (any(loop.lanes for loop in stages[use.number].all_loops()) for use in uses)
-    points = sum(use.site.step(model).points * (1 + scalar) for use, scalar in zip(uses, is_scalar, strict=True))
-    return (points - model.machine.worth_storing * entries) * each > 2 * model.machine.launch
+    points = sum(
+        use.site.step(model).points * (1 + any(loop.lanes for loop in stages[use.number].all_loops()))
+        for use in uses
+        if _is_unmasked(use, stages[use.number], model)
+    )
+    return (points - model.machine.worth_storing * arrays * entries) * each > 2 * model.machine.launch
 
 
 def _stored(uses: Sequence[_Use], stages: Sequence[Stage], model: CostModel) -> list[Stage] | None:
     """The stages with one value stored, unless that would not pay or would repeat a fold."""
     uses = [use for use in uses if not use.is_turned or _can_turn(use, stages)]
-    if not (uses and _pays(uses, stages, model)):
+    if not uses:
         return None
     added, changed = _computing(f"{uses[0].node.operation.name}{len(stages)}", uses[0], model), list(stages)
+    if not _pays(uses, stages, len(added), model):
+        return None
     values = added[-1].target
     for use in uses:
         stage, copy = changed[use.number], copy_of(values, use.walked.tensor.format)
