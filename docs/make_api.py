@@ -27,7 +27,7 @@ SECTIONS = {
     "Errors and warnings": "KernelError ShapeError FormatError EfficiencyWarning",
 }
 MADE_BY_FUNCTIONS = (ns.Kernel, ns.Jitted, ns.Tensor)
-INTERNAL = ("_", "split_call", "variant_for", "render_html", "copied", "compute_product", "quiet")
+INTERNAL = ("_", "split_call", "variant_for", "render_html", "copied", "compute_", "quiet")
 
 
 def signature(function: Any) -> str:

@@ -1,9 +1,10 @@
-"""`@` with a `Tensor` on either side. Each kind of product is one kernel, which is made at its first use."""
+"""`@` with a `Tensor` on either side, and its diagonal. Each kind of product is one kernel, made at its first use."""
 
 import functools
 import inspect
 import numbers
 import operator
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -99,6 +100,12 @@ def _result_format(left: object, right: object, rank: int) -> Format:
 
 
 def _any_product(left_value: object, right_value: object, conjugate: bool) -> Product:
+    solvers = sys.modules.get("scipy.sparse.linalg")  # which is slow to import
+    if solvers and isinstance(right_value, solvers.LinearOperator) and isinstance(left_value, Tensor):
+        if left_value.ndim != 2:
+            raise ShapeError(f"@ takes a matrix before a LinearOperator, but this tensor has shape {left_value.shape}")
+        _require_fit(left_value.shape, right_value.shape)
+        return solvers.aslinearoperator(left_value.conj() if conjugate else left_value) @ right_value
     left, right = _operand(left_value), _operand(right_value)
     if left is None or right is None:
         return NotImplemented
@@ -150,3 +157,4 @@ def _compiled_product(left: types.Type, right: types.Type) -> Callable[..., obje
 
 
 Tensor.compute_product = product
+Tensor.compute_diagonal = functools.partial(einsum, "ii->i", format=Dense)

@@ -5,17 +5,18 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import EllipsisType, MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeAlias
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from numsparse.errors import FormatError, ShapeError
-from numsparse.formats.format import COO, CSC, CSR, DIA, Dense, Format, Host, Sparse
+from numsparse.formats.format import COO, CSC, CSR, Dense, Format, Host, Sparse
 from numsparse.runtime.compat import SparseArray, is_scipys_matmul
 from numsparse.runtime.memory import copied
-from numsparse.storage.arrays import plain_array, sealed, value_array
+from numsparse.storage.arrays import plain_array, sealed, value_array, value_dtype
 from numsparse.storage.checking import converted
 from numsparse.storage.foreign import from_foreign, is_torch, require_cpu, torch_array
 from numsparse.storage.packed import Packed, Slice, convert, dense_array, entries
@@ -32,14 +33,27 @@ from numsparse.storage.verifying import one_for_each, verified
 
 if TYPE_CHECKING:
     import torch
+    from scipy.sparse.linalg import LinearOperator
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
 _NOT_DENSE = "a Tensor is not made dense silently; call toarray()"
-Product: TypeAlias = "np.ndarray | np.generic | SparseArray | Tensor"
+Product: TypeAlias = "np.ndarray | np.generic | SparseArray | Tensor | LinearOperator"
 
 
 class _ViewError(TypeError, AttributeError):
     """What a view says of its storage. It is an AttributeError for the libraries that ask `hasattr(x, "values")`."""
+
+
+class _NamedArrays(dict[str, np.ndarray]):
+    """What `T.arrays` gives. It refuses changes, which would not reach the tensor. A copy is a plain dict."""
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("a Tensor's arrays are read-only; give a changed dict(T.arrays) to Tensor.from_arrays")
+
+    __setitem__ = __delitem__ = __ior__ = update = setdefault = pop = popitem = clear = _refuse
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (dict(self),)
 
 
 class Tensor:
@@ -51,6 +65,7 @@ class Tensor:
 
     __slots__ = ("_transposed", "packed", "probed")
     compute_product: ClassVar[Callable[[object, object, bool], Product]]  # set by `numsparse.products`
+    compute_diagonal: ClassVar[Callable[[Tensor], np.ndarray]]  # likewise, of a square matrix
     render_html: ClassVar[Callable[[Tensor], str] | None] = None  # set by `numsparse.explain`
 
     def __init__(self, packed: Packed) -> None:
@@ -104,7 +119,7 @@ class Tensor:
     def arrays(self) -> Mapping[str, np.ndarray]:
         """The levels' index arrays, by names such as "pos1" and "crd1". They are read-only, and not copied."""
         pattern = self._whole_pattern("copy it first: ns.tensor(view).arrays")
-        return MappingProxyType(dict(zip(pattern.format.array_names, map(sealed, pattern.arrays), strict=True)))
+        return _NamedArrays(zip(pattern.format.array_names, map(sealed, pattern.arrays), strict=True))
 
     @property
     def T(self) -> Tensor:
@@ -120,6 +135,28 @@ class Tensor:
             return self
         values = copied(self.packed.values)
         return Tensor(self.packed._replace(values=np.conjugate(values, out=values)))
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        """The values cast as NumPy casts them, on the same index arrays. A tensor of that dtype is its own."""
+        if (dtype := np.dtype(dtype)) == self.dtype:
+            return self
+        value_dtype(dtype, "the result of astype")
+        return self._cast(dtype)
+
+    def _cast(self, dtype: np.dtype) -> Tensor:
+        return Tensor(self.packed._replace(values=value_array(copied(self.packed.values, dtype), "values")))
+
+    def diagonal(self, k: SupportsIndex = 0) -> np.ndarray:
+        """A new array of a matrix's elements `[i, i + k]`."""
+        if self.ndim != 2:
+            raise ShapeError(f"diagonal() is for a matrix, but this tensor has shape {self.shape}")
+        k = operator.index(k)
+        row, column = max(-k, 0), max(k, 0)
+        length = min(self.shape[0] - row, self.shape[1] - column)
+        if length <= 0:
+            return np.zeros(0, self.dtype)
+        is_whole = self.shape == (length, length)
+        return Tensor.compute_diagonal(self if is_whole else self[row : row + length, column : column + length])
 
     def __matmul__(self, other: object) -> Product:
         return Tensor.compute_product(self, other, False)
@@ -221,11 +258,10 @@ class Tensor:
         return Tensor.render_html(self) if Tensor.render_html else None
 
     def __reduce__(self) -> tuple[object, ...]:
-        # A list of entries outlives changes to the levels' arrays, and can be checked again on loading.
-        whole = self.packed._replace(shape=self.packed.stored_shape, view=())
-        data = dense_array(whole) if self.format.is_dense else entries(whole)
-        view = tuple(map(tuple, self.packed.view))
-        return _restore_tensor, (PICKLE_VERSION, self.format, whole.shape, data, self.shape, view)
+        packed = self.packed
+        arrays = dict(zip(packed.format.array_names, packed.arrays, strict=True))
+        data, view = (arrays, packed.values), tuple(map(tuple, packed.view))
+        return _restore_tensor, (PICKLE_VERSION, packed.format, packed.stored_shape, data, packed.shape, view)
 
 
 def _require_format(format: object) -> None:
@@ -276,32 +312,35 @@ class TorchValued(Tensor):
     def conj(self) -> Tensor:
         return TorchValued(self.pattern, self.source.conj())
 
+    def _cast(self, dtype: np.dtype) -> Tensor:
+        return TorchValued(self.pattern, self.source.to(getattr(sys.modules["torch"], dtype.name)))
+
     def __reduce__(self) -> tuple[object, ...]:
-        if self.pattern.format == DIA.transposed:
-            return operator.attrgetter("T"), (self.T,)
-        # Numbers say where each value lay, should loading lay the pattern out differently.
-        pattern, numbers = self.pattern, np.arange(1, len(self.pattern.values) + 1)
-        whole = Tensor(pattern._replace(values=numbers, shape=pattern.stored_shape, view=()))
-        held = whole.to_scipy() if pattern.format == DIA else whole  # which keeps the padding
+        pattern, blanks = self.pattern, np.zeros(len(self.pattern.values), bool)
+        whole = Tensor(pattern._replace(values=blanks, shape=pattern.stored_shape, view=()))
         view = tuple(map(tuple, pattern.view))
-        return _restore_torch_valued, (held, pattern.format, pattern.shape, view, self.source)
+        return _restore_torch_valued, (whole, pattern.format, pattern.shape, view, self.source)
 
 
 def _restore_torch_valued(
     held: object, format: Format, shape: tuple[int, ...], view: tuple[tuple[int, int, int], ...], source: torch.Tensor
 ) -> Tensor:
-    whole = tensor(held, format).packed
+    whole = (held if isinstance(held, Tensor) else tensor(held, format)).packed
+    # In version 1, which packs the entries again, the values are numbers that say where each one lay.
     if np.any((whole.values != 0) & (whole.values != np.arange(1, len(whole.values) + 1))):
         raise FormatError(f"this {format} tensor is now stored in another order than its torch values")
     return TorchValued(whole._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)), source)
 
 
 def _restore_tensor(version: int, *state: Any) -> Tensor:
-    if version != PICKLE_VERSION:
+    if version > PICKLE_VERSION:
         raise FormatError(f"this tensor was pickled in format {version}, by a newer numsparse; upgrade to read it")
     format, whole, data, shape, view = state
-    held = as_packed_view(data, "tensor") if format.is_dense else coordinate_list(whole, data[0], data[1], "tensor")
-    packed = converted(held, format, "tensor")
+    if version == 1:  # a dense array, or a list of entries
+        held = as_packed_view(data, "tensor") if format.is_dense else coordinate_list(whole, data[0], data[1], "tensor")
+        packed = converted(held, format, "tensor")
+    else:
+        packed = verified(format, whole, *data)
     return Tensor(packed._replace(shape=shape, view=tuple(Slice(*axis) for axis in view)))
 
 

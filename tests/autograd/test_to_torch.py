@@ -262,6 +262,12 @@ def test_a_pickle_keeps_the_storage_order():
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(view)).toarray(), pattern.toarray()[1::2])
 
 
+def test_a_cast_keeps_the_gradients():
+    pattern = ns.tensor(D)
+    cast = pattern.with_values(leaf(pattern.values.copy())).astype(np.float32)
+    assert cast.dtype == np.float32 and cast.source.requires_grad
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_forward_mode_is_refused_and_not_dropped():
     forward_ad, X = torch.autograd.forward_ad, features().detach()

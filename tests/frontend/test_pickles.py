@@ -54,6 +54,14 @@ def test_stored_tensors_open():
         np.testing.assert_array_equal(tensor.toarray(), P)
 
 
+def test_tensors_stored_as_their_arrays_open():
+    """The file holds these formats as version 2 laid them out, which a change to a level must still read."""
+    tensors = pickle.loads((TESTS / "stored" / "tensors_version2.pickle").read_bytes())
+    assert [own.format for own in tensors[:7]] == [ns.CSR, ns.DCSC, ns.COO, ns.Dense, ns.BSR(2, 2), ns.DIA, ns.SELL]
+    for tensor in tensors:
+        np.testing.assert_array_equal(tensor.toarray(), np.tile(P, (9, 1)))
+
+
 def test_stored_kernels_open():
     kernel = stored("spmv")
     assert (kernel.loop_order, kernel.parallel_loop) == (("i", "j"), None)
@@ -114,7 +122,7 @@ def test_a_kernel_from_exec_keeps_its_options_and_defaults(duplicate):
     ("module", "name", "value", "make", "message"),
     [
         (serial, "VERSION", serial.VERSION + 1, lambda: spmv, "newer numsparse"),
-        (sys.modules[ns.Tensor.__module__], "PICKLE_VERSION", 2, lambda: ns.tensor(P), "newer numsparse"),
+        (sys.modules[ns.Tensor.__module__], "PICKLE_VERSION", 99, lambda: ns.tensor(P), "newer numsparse"),
         (elementwise, "_PYTHON", "3.99", defined_by_exec, "define it again"),
     ],
     ids=["kernel", "tensor", "function"],

@@ -1,7 +1,9 @@
 """`T.values`, `T.arrays` and `Tensor.from_arrays`."""
 
 import contextlib
+import copy
 import itertools
+import pickle
 
 import numba
 import numpy as np
@@ -24,7 +26,16 @@ def again(T, **changes):
     return Tensor.from_arrays(T.format, shape, {name: own for name, own in parts.items() if own is not None}, values)
 
 
+def assert_copies_exactly(T):
+    for twin in (copy.deepcopy(T), pickle.loads(pickle.dumps(T))):
+        assert (twin.format, twin.shape, [*twin.arrays]) == (T.format, T.shape, [*T.arrays])
+        for found, own in zip((twin.values, *twin.arrays.values()), (T.values, *T.arrays.values()), strict=True):
+            np.testing.assert_array_equal(found, own, strict=True)
+
+
 def assert_round_trips(T):
+    assert_copies_exactly(T)
+    assert_copies_exactly(T.with_values(0 * T.values))
     found = again(T, values=2 * T.values)
     assert (found.format, found.dtype) == (T.format, T.dtype)
     for name, array in T.arrays.items():
@@ -54,6 +65,17 @@ def test_scipys_padding_and_wide_indices_round_trip():
     assert_round_trips(ns.tensor(sp.dia_array((np.ones((3, 6)), [1, 9, -2]), shape=(4, 4)), DIA))
     T = Tensor.from_arrays(CSF, [2**40], {"pos0": np.int32([0, 1]), "crd0": np.uint8([7])}, [2.5])
     assert T.to_scipy().coords[0].tolist() == [7] and {own.dtype for own in T.arrays.values()} == {np.dtype("i8")}
+
+
+def test_a_copy_keeps_a_listed_row_without_entries():
+    arrays = {"pos0": [0, 2], "crd0": [0, 2], "pos1": [0, 0, 1], "crd1": [1]}
+    assert_copies_exactly(Tensor.from_arrays(DCSR, (3, 3), arrays, [1.0]))
+
+
+def test_the_arrays_alone_can_be_copied():
+    T = ns.tensor(M, DCSR)
+    for arrays in (copy.deepcopy(T.arrays), pickle.loads(pickle.dumps(T.arrays))):
+        np.testing.assert_array_equal(Tensor.from_arrays(DCSR, M.shape, arrays, T.values).toarray(), M)
 
 
 def test_nothing_is_copied_or_writable():

@@ -180,5 +180,44 @@ def test_least_squares_and_spectra():
         np.testing.assert_allclose(found[0], largest)
 
 
+def test_what_scipy_takes_beside_plain_products():
+    array, b = SYSTEM + SYSTEM.T, sample(20)
+    T, whole = ns.tensor(array), array.astype(np.int64)
+    wrapped, other = linalg.aslinearoperator(T), linalg.aslinearoperator(SYSTEM)
+    with unjitted():
+        np.testing.assert_allclose(whole @ linalg.tfqmr(ns.tensor(whole), b, rtol=1e-12)[0], b, atol=1e-6)
+        for found in (T @ other, wrapped @ other):
+            np.testing.assert_allclose(found @ b, array @ SYSTEM @ b)
+        np.testing.assert_allclose(T.astype(complex).rmatmat(other) @ b, array @ SYSTEM @ b)
+        with pytest.warns(UserWarning, match="dense eigensolver"):
+            np.testing.assert_allclose(linalg.lobpcg(wrapped, sample(20, 5))[0], np.linalg.eigvalsh(array)[:-6:-1])
+        small = array / array.max()
+        T = ns.tensor(small)
+        found = linalg.expm_multiply(linalg.aslinearoperator(T), b, traceA=T.diagonal().sum())
+        np.testing.assert_allclose(found, linalg.expm_multiply(small, b))
+    for misfit in (T[:, :3], ns.tensor(b)):
+        with pytest.raises(ns.ShapeError, match="shape"):
+            misfit @ other
+
+
+@pytest.mark.parametrize("format", FORMATS, ids=str)
+def test_casts_and_diagonals(format):
+    array = sample(6, 6)
+    T = ns.tensor(array, format)
+    assert T.astype(float) is T
+    same(T[1:].astype("int8"), array[1:].astype("int8"))
+    with unjitted():
+        same(T.diagonal(), array.diagonal())
+        for k in (-9, -2, 0, 3):
+            same(T.astype("int8")[1:].diagonal(k), array[1:].astype("int8").diagonal(k))
+
+
+def test_a_cast_or_diagonal_that_cannot_be():
+    with pytest.raises(TypeError, match="astype has dtype object"):
+        ns.tensor(M).astype(object)
+    with pytest.raises(ns.ShapeError, match="for a matrix"):
+        ns.tensor(sample(6)).diagonal()
+
+
 def test_inside_njit():
     same(numba.njit(lambda x, T: x @ T)(sample(6), ns.tensor(M).T), M @ sample(6))
