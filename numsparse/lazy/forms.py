@@ -79,9 +79,11 @@ class Formula:
     only_fused: bool = False  # alone, it is as fast without a kernel
     least_threads: int = 1  # with fewer, a kernel for it alone loses to SciPy on many entries
     is_dot: bool = False  # NumPy leaves it to BLAS
+    is_extreme: bool = False  # `max` or its kin, which NumPy has in lanes
+    is_kron: bool = False  # of its first two operands
     never_fused: bool = False  # NumPy has it in lanes, and kernels don't
     binds_axes: bool = False  # the text defines the result's indices, so no other subscripts can take their place
-    stored_as: str = ""  # the format in which its entries come in order, and in which a kernel must keep them
+    stored_as: str = ""  # the format in which its entries come in order; transposing that beats sorting them
     is_sweep: bool = False  # so its readers have nothing to fuse
     gives_up: bool = False  # by a result that is not finite; SciPy may then raise, or give another
     admits: Callable[[Sequence[Value]], object] | None = None  # whether it holds for the numbers among the operands

@@ -109,7 +109,7 @@ def _needless(entries: list[Entry]) -> str:
     if all(entry.form.is_dense for entry in entries):
         computing = [form.formula for form in working if not form.formula.only_fused]
         # Sparing a copy doesn't make up for NumPy's lanes in `max` and its kin.
-        is_extreme = all(own.work is Work.REDUCTION and "ns.sum(" not in own.text for own in computing)
+        is_extreme = all(own.is_extreme for own in computing)
         gains = len(computing if is_extreme else working) > 1 or any(own.is_dot for own in computing)
         return "" if gains and any(entry.is_large for entry in entries) else _DENSE
     sparse = [kind for entry in entries for kind in entry.form.operands if kind.format]

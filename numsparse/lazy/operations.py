@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Hashable, Mapping, Sequence
 from types import BuiltinFunctionType
 
@@ -126,6 +127,8 @@ def _record(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, Va
         return given[0]
     if (shape := form.shape(operands)) is None:
         raise NoGainError("the shapes disagree")
+    if form.formula.lengths and max(shape, default=0) > sys.maxsize:
+        raise NoGainError("its result is too large to index")
     if form.formula.admits and not form.formula.admits(operands):
         raise NotCompiledError("its number is out of range, or makes the result dense")
     if form.tidies:

@@ -16,7 +16,7 @@ from numsparse.lazy.forms import NoGainError, NotCompiledError
 from numsparse.lazy.kinds import ARRAYS, BUILT_IN, CONTAINERS, INERT, NUMBERS, Value, kind_of
 from numsparse.lazy.operations import attempt
 from numsparse.lazy.recording import current, real
-from numsparse.lazy.tables import DEFERRED, WRITERS, Operation, has_out, is_known, name_of
+from numsparse.lazy.tables import WRITERS, Deferred, Operation, has_out, is_known, name_of
 
 Call = Callable[[], Value]
 
@@ -96,7 +96,7 @@ def attempted(operation: Operation, args: Sequence[Value], kwargs: Mapping[str, 
     if not current.recording.is_stopped:
         try:
             found = attempt(operation, args, kwargs, is_literal)
-            return found if operation in DEFERRED else [found].pop
+            return found.call if type(found) is Deferred else [found].pop
         except NotCompiledError as refusal:
             cause = refusal.with_traceback(None)
     return prepared(operation, args, kwargs, cause)

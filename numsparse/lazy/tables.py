@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,8 +19,13 @@ RULES: dict[Hashable, Callable[..., Formula]] = {}
 BY_VALUE: dict[Hashable, Callable[..., Value]] = {}
 BY_LITERAL: dict[Hashable, Callable[..., Value]] = {}
 ELEMENTWISE: set[Hashable] = set()
-DEFERRED: set[Hashable] = set()  # their recorders give a call, which is made when the arguments have been let go
 WRITERS: set[Hashable] = set()  # of their first operand
+
+
+class Deferred(NamedTuple):
+    """What a recorder gives in place of a result that is to be computed at its line."""
+
+    call: Callable[[], Value]
 
 
 def rule(*operations: Operation) -> Callable[[Rule], Rule]:
@@ -43,14 +48,18 @@ def rules(variants: Mapping[Value, object]) -> Callable[[Rule], Rule]:
     return register
 
 
-def by_value(*operations: Operation, literal: bool = False, writes: bool = False) -> Callable[[Recorder], Recorder]:
+def by_value(
+    *operations: Operation, literal: bool = False, writes: bool = False, deferred: bool = False
+) -> Callable[[Recorder], Recorder]:
     """Register `function(operation, *args, **kwargs)`, which must look at values to tell what to `record`.
 
     With `literal`, it is only for calls whose last argument is a constant in the user's code, and so can't change.
+    If `deferred`, it gives a function for the result, which is called when the arguments have been let go.
     """
 
     def register(function: Recorder) -> Recorder:
-        (BY_LITERAL if literal else BY_VALUE).update(dict.fromkeys(operations, function))
+        recorder = (lambda *args, **kwargs: Deferred(function(*args, **kwargs))) if deferred else function
+        (BY_LITERAL if literal else BY_VALUE).update(dict.fromkeys(operations, recorder))
         WRITERS.update(operations if writes else ())
         return function
 

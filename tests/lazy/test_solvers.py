@@ -12,6 +12,7 @@ from support.random_programs import all_large, assert_alike, assert_same, functi
 import numsparse as ns
 
 SOLVE = "sp.linalg.spsolve_triangular"
+WIDE = "sp.csr_array(([1.0], [0], [0, 1]), shape=(1, 2**62))"
 FUSED = f"""
 sp.hstack([A, B]) | sp.vstack([A, B]) @ x | sp.vstack((A, U.T), "csc", np.float32) | sp.block_diag([A, U], format="csr")
 sp.bmat([[A, B.T], [B, None]]) @ np.ones(12) | sp.block_array([[A, None], [sp.eye_array(6), sp.diags(x)]]).tocsr()
@@ -55,6 +56,8 @@ def test_what_is_left_to_scipy_passes_strict(body):
         "sp.bmat([[A, B], [B]])",
         "sp.hstack([A, B], formats='csr')",
         "A.reshape(5, -1)",
+        f"sp.kron({WIDE}, {WIDE}, 'csr')",
+        f"sp.hstack([{WIDE}, {WIDE}])",
         "np.concatenate([U, U.T])",
         f"{SOLVE}(A[:4], x)",
         f"{SOLVE}(A, x[:4])",
@@ -63,7 +66,7 @@ def test_what_is_left_to_scipy_passes_strict(body):
 )
 def test_errors_are_scipys_at_their_line(body):
     function = function_of(f"unused = {body}; None")
-    with pytest.raises((TypeError, ValueError)) as expected:
+    with pytest.raises((TypeError, ValueError, OverflowError)) as expected:
         function(**operands())
     with all_large(), pytest.raises(expected.type) as found:
         ns.jit(function, strict=True)(**operands())
@@ -95,6 +98,11 @@ def test_a_running_sum_has_numpys_bits():
     given["x"][0] = -0.0
     with all_large():
         assert ns.jit(function)(**given).tobytes() == function(**given).tobytes()
+
+
+def test_a_kronecker_product_is_built_in_the_order_of_its_result():
+    (kernel,) = assert_same(function_of("sp.kron(A, B, 'coo').tocsc()")).kernels
+    assert "ns.let" not in kernel.notation
 
 
 def test_a_new_shape_needs_no_new_kernel():

@@ -55,7 +55,7 @@ def _extreme(
     is_value = name in ("max", "min", "prod")
     text = cast("{0}", a, result.dtype) if is_value else "{0}"
     traits = {"hides_nan": not is_value, "needs_finite": name.startswith("arg") and bool(a.format)}
-    return _reduction(result, a, axis, lambda inner: f"ns.{name}({text}, over={listed(inner)})", **traits)
+    return _reduction(result, a, axis, lambda own: f"ns.{name}({text}, over={listed(own)})", is_extreme=True, **traits)
 
 
 @rules({ufunc.reduce: name for name, ufunc in _REDUCERS.items()})
@@ -114,4 +114,5 @@ def _norm(
         return f"ns.max(ns.sum(abs({value}), over={{{along}}}), over={{{across}}})"
 
     is_dot = not result.ndim and ord in (None, "fro", 2)
-    return _reduction(result, a, axis, spell, is_dot=is_dot, least_threads=8 if is_dot else 1)
+    is_extreme = ord == np.inf and (a.ndim == 1 or (axis is not None and np.size(axis) == 1))
+    return _reduction(result, a, axis, spell, is_dot=is_dot, is_extreme=is_extreme, least_threads=8 if is_dot else 1)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,14 +18,14 @@ from numsparse.lazy.tables import Operation, arguments_of, by_value, rule
 
 _EMPTY_ROWS = "most rows or columns of its result are empty"
 _NO_MATRICES = "it is given, or gives, something other than matrices"
-_MOST_PIECES = 4  # into which a reshape cuts a row; a kernel walks the row once for each
+_MOST_PIECES = 16  # into which a reshape cuts a row; with many more, a kernel is still linear, but slower than SciPy
 
 
-def _renumbered(result: Kind, value: str, test: str, reads: tuple[tuple[str, ...], ...], format: str) -> Formula:
+def _renumbered(result: Kind, value: str, test: str, reads: tuple[tuple[str, ...], ...]) -> Formula:
     """The last two operands are the result's lengths."""
     text = summed(f"ns.select({value}, {test})", [label for read in reads for label in read], result.dtype)
     lengths = ("a", len(reads)), ("b", len(reads) + 1)
-    return Formula(text, ("a", "b"), (*reads, (), ()), Work.MAP, lengths=lengths, binds_axes=True, stored_as=format)
+    return Formula(text, ("a", "b"), (*reads, (), ()), Work.MAP, lengths=lengths, binds_axes=True)
 
 
 def kron(first: Value, second: Value, format: str, rows: int, columns: int) -> Value:
@@ -40,7 +41,7 @@ def _factors(first: Kind, second: Kind, dtype: np.dtype, format: str) -> str:
 def _kron(result: Kind, first: Kind, second: Kind, format: str, rows: Kind, columns: Kind) -> Formula:
     test = "({a} == ns.size({e}) * {c} + {e}) & ({b} == ns.size({f}) * {d} + {f})"
     value = _factors(first, second, result.dtype, format)
-    return _renumbered(result, value, test, (("c", "d"), ("e", "f")), "csc" if format == "csc" else "csr")
+    return replace(_renumbered(result, value, test, (("c", "d"), ("e", "f"))), is_kron=True)
 
 
 def _factor(value: Value) -> Value:
@@ -94,7 +95,7 @@ def _pending_kron(value: Value) -> tuple[Node, bool] | None:
     node, is_transposed = value.node, False
     if node.is_pending and node.form.formula.work is Work.FREE and node.form.formula.axes == ("b", "a"):
         node, is_transposed = node.operands[0], True
-    is_kron = type(node) is Node and node.is_pending and node.form.name == kron.__name__
+    is_kron = type(node) is Node and node.is_pending and node.form.formula.is_kron
     return (node, is_transposed) if is_kron else None
 
 
@@ -129,7 +130,7 @@ def _reshape(result: Kind, a: Kind, order: str, copy: bool, shape: object, rows:
         test = "ns.size({a}) * {b} + {a} == ns.size({c}) * {d} + {c}"
     else:
         test = "ns.size({b}) * {a} + {b} == ns.size({d}) * {c} + {d}"
-    return _renumbered(result, "{0}", test, (("c", "d"),), a.format)
+    return replace(_renumbered(result, "{0}", test, (("c", "d"),)), stored_as=a.format)
 
 
 def reshape_sparse(operation: Operation, matrix: Value, *args: Value, **kwargs: Value) -> Value:

@@ -12,7 +12,7 @@ from numsparse.lazy.forms import LABELS, Formula, Work, cast, listed, pays
 from numsparse.lazy.kinds import Kind, Value
 from numsparse.lazy.operations import kind_and_operand, record
 from numsparse.lazy.recording import StandIn, real
-from numsparse.lazy.tables import DEFERRED, Operation, arguments_of, by_value, rule
+from numsparse.lazy.tables import Operation, arguments_of, by_value, rule
 
 _CONVERTS = "CSC or CSR matrix format is required. Converting to CSC matrix."  # SciPy's words, which filters may name
 
@@ -64,7 +64,7 @@ def _solved(solution: StandIn, warns: bool) -> Value:
         solution.node.drop_operands()  # a traceback keeps the stand-in, which must not be computed again
 
 
-@by_value(spsolve_triangular, writes=True)
+@by_value(spsolve_triangular, writes=True, deferred=True)
 def _triangular_solve(solve: Callable[..., Value], *args: Value, **kwargs: Value) -> Callable[[], Value]:
     given = arguments_of(solve, args, kwargs)
     matrix, right = given["A"], given["b"]
@@ -80,6 +80,3 @@ def _triangular_solve(solve: Callable[..., Value], *args: Value, **kwargs: Value
     else:
         pays(not (overwrites and has_unit_diagonal), "SciPy writes to the matrix's diagonal")
     return functools.partial(_solved, record(solve_triangular, matrix, right, (is_lower, has_unit_diagonal)), warns)
-
-
-DEFERRED.add(spsolve_triangular)
