@@ -85,7 +85,10 @@ def test_a_translation_from_scipy(scipy_page, scipy_way, result, body):
 def test_the_api_reference_is_current_and_complete():
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert page == runpy.run_path(str(ROOT / "docs/make_api.py"))["render"](), "run python docs/make_api.py"
-    assert [name for name in ns.__all__ if not re.search(rf"`ns\.{name}\b", page)] == ["__version__"]
+    # Not `__all__`, which leaves out the names that would hide NumPy's.
+    public = [name for name, value in vars(ns).items() if name[0] != "_" and not isinstance(value, types.ModuleType)]
+    assert {"median", "block", *ns.__all__} - {*public} == {"__version__"}
+    assert not [name for name in public if not re.search(rf"`ns\.{name}\b", page)]
 
 
 @pytest.mark.parametrize(
