@@ -158,3 +158,12 @@ def test_a_last_tile_reads_no_row_that_another_chunk_has_yet_to_check():
                 damaged.indices[first] = 400
                 with pytest.raises(ns.FormatError, match="400"):
                     spmv(damaged, x)
+
+
+def test_lanes_that_scatter_keep_their_row():
+    @sparse_kernel
+    def spread_out(A: CSR[i, j]) -> Dense[i, j]:
+        return np.expm1(A)
+
+    with unjitted():
+        np.testing.assert_allclose(in_lanes(spread_out, PATTERN), np.expm1(PATTERN.toarray()))

@@ -63,6 +63,11 @@ OUTLINES = [
     ("CSR[i, k]", "CSR[ij] * CSR[jk]"),
     ("DCSR[i, k]", "DCSR[ij] * CSR[jk]"),
     ("Dense[i]", "CSR[ik] * CSR[ij] * CSR[jk]"),
+    ("Dense[i, k]", "np.tanh(CSR[ik])"),
+    ("Dense[k, i]", "np.sin(CSR[ik]) * Dense[k]"),
+    ("Dense[i, k]", "np.tanh(CSR[ij]) * Dense[jk]"),
+    ("Dense[k]", "np.expm1(CSR[ik] / 4) * Dense[i]"),
+    ("CSR[i, k]", "np.tanh(CSR[ik] * Dense[k])"),
 ]
 
 
