@@ -49,7 +49,7 @@ class Machine:
     flagged_totals: float = 2.0  # a factor on any other reduction in memory, which notes where it has a value
     longest_top: int = 1024  # a top-k of more entries counts them before it reserves room
     worth_a_table: float = 0.7  # cheaper arithmetic than this, a few additions, is never tabulated
-    worth_storing: float = 1.5  # a costly function that is taken this often for each entry of a matrix is stored
+    worth_storing: float = 1.5  # the uses of a costly function of an entry that repay each array that it is stored in
     worth_a_branch: float = 2.0  # an operation that costs more is skipped where its value doesn't count
 
     # BLAS, on float64; fitted to where it overtakes the loops, whose costs above are for sparse work

@@ -63,11 +63,11 @@ OUTLINES = [
     ("CSR[i, k]", "CSR[ij] * CSR[jk]"),
     ("DCSR[i, k]", "DCSR[ij] * CSR[jk]"),
     ("Dense[i]", "CSR[ik] * CSR[ij] * CSR[jk]"),
-    ("Dense[i, k]", "np.tanh(CSR[ik])"),
-    ("Dense[k, i]", "np.sin(CSR[ik]) * Dense[k]"),
-    ("Dense[i, k]", "np.tanh(CSR[ij]) * Dense[jk]"),
-    ("Dense[k]", "np.expm1(CSR[ik] / 4) * Dense[i]"),
-    ("CSR[i, k]", "np.tanh(CSR[ik] * Dense[k])"),
+    ("Dense[i, k]", "np.tanh(CSR[ik] / 2)"),
+    ("Dense[k, i]", "np.sin(CSR[ik] / 2) * Dense[k]"),
+    ("Dense[i, k]", "np.tanh(ns.cast(CSR[ij], float)) * Dense[jk]"),
+    ("Dense[k]", "np.expm1(ns.cast(CSR[ik], float) / 4) * Dense[i]"),
+    ("CSR[i, k]", "np.tanh(CSR[ik] * Dense[k] / 2)"),
 ]
 
 
