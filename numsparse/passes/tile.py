@@ -137,12 +137,12 @@ class Tile:
         mask = mask or self.live
         return _blend(flags, self._value(yes, _both(mask, flags)), self._value(no, _both(mask, _negated(flags))))
 
-    def _place(self, place: Load, mask: Mask, hoists: bool = True) -> Load:
+    def _place(self, place: Load, mask: Mask) -> Load:
         if self.spread(place.index) is Spread.CONSECUTIVE:
             index, active = self._scalar(place.index, mask), mask or self.active
         else:
             match place.index:  # offsets that don't change then stay out of the loops inside
-                case Op(algebra.ADD, (start, offsets)) if hoists and not (mask or self.spread(start)):
+                case Op(algebra.ADD, (start, offsets)) if not (mask or self.spread(start)):
                     place = intrinsics.PART(place.buffer, self._scalar(start, None))[offsets]
             index, active = self._value(place.index, mask), mask or self.live
         return Load((place.buffer, index, *filter(None, [active])), number(place.dtype, self.count))
@@ -187,7 +187,7 @@ class Tile:
             if mask or self.spread(statement.value) or (step and not step.operation.idempotent):
                 raise NoLanesError
             return (statement,)
-        place, value = self._place(target, mask, hoists=False), self._value(statement.value, mask)
+        place, value = self._place(target, mask), self._value(statement.value, mask)
         if spread is Spread.CONSECUTIVE:
             return (Assign(place, combined(algebra.ADD, place, value) if statement.adds else self.splat(value)),)
         # Lanes may share a position, so they take turns.
@@ -195,7 +195,8 @@ class Tile:
         named = {self._fresh(name, own): self.splat(own) for name, own in given.items()}
         lane = Var(self.names.claim("lane", lasting=True))
         index, value, *active = (Op(v.IN_LANE, (own, lane), number(own.dtype)) for own in named)
-        store: Statement = Assign(target.buffer[index], value, statement.adds)
+        start = v.ZERO if place.buffer is target.buffer else place.buffer.operands[1]  # `_place` may have set it apart
+        store: Statement = Assign(target.buffer[start + index], value, statement.adds)
         turns = For(lane, v.ZERO, v.Literal(self.count), (If(active[0], (store,)) if active else store,))
         return *(Assign(*pair) for pair in named.items()), turns
 

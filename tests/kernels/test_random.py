@@ -44,6 +44,11 @@ def test_a_theme_matches_the_reference_on_each_of_its_paths(theme, count):
     assert [path for path in PATHS[theme] if path not in reached] == []
 
 
+@pytest.mark.parametrize(("theme", "count"), {"solvers": 60, "costly": 30}.items())
+def test_a_theme_matches_the_reference(theme, count):
+    assert sum(check(draw(seed, [theme])) for seed in range(count)) >= 0.8 * count
+
+
 def test_the_tuned_share_catches_a_rounded_size_taken_as_exact(monkeypatch):
     def trusting(body, index, model):
         lanes = simd.lanes_for(body, index, model)

@@ -165,5 +165,5 @@ def test_lanes_that_scatter_keep_their_row():
     def spread_out(A: CSR[i, j]) -> Dense[i, j]:
         return np.expm1(A)
 
-    with unjitted():
+    with forced({"measured": True}), unjitted():
         np.testing.assert_allclose(in_lanes(spread_out, PATTERN), np.expm1(PATTERN.toarray()))

@@ -39,13 +39,8 @@ def joined(a, b):
 """
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f4", "f8", "c8", "c16"]
 
-THEMES = ["products", "tuned", "affine", "language", "textbook"] * 2 + [
-    "gathers",
-    "dense",
-    "everything",
-    "solvers",
-    "solvers",
-]
+THEMES = ["products", "tuned", "affine", "language", "textbook", "solvers"] * 2
+THEMES += ["gathers", "dense", "everything", "costly"]
 _FREE_BLAS = dict.fromkeys(("launch", "blas_start", "blas_matrix", "blas_term", "blas_read", "blas_write"), 0.0)
 # The outlines of the theme "tuned", which free drawing would seldom hit. Each format with indices becomes an operand.
 OUTLINES = [
@@ -63,6 +58,9 @@ OUTLINES = [
     ("CSR[i, k]", "CSR[ij] * CSR[jk]"),
     ("DCSR[i, k]", "DCSR[ij] * CSR[jk]"),
     ("Dense[i]", "CSR[ik] * CSR[ij] * CSR[jk]"),
+]
+# Those of the theme "costly". Their functions are not exact, so no sum of them runs in 32 bits.
+COSTLY_OUTLINES = [
     ("Dense[i, k]", "np.tanh(CSR[ik] / 2)"),
     ("Dense[k, i]", "np.sin(CSR[ik] / 2) * Dense[k]"),
     ("Dense[i, k]", "np.tanh(ns.cast(CSR[ij], float)) * Dense[jk]"),
@@ -77,7 +75,7 @@ class Drawing(SolverForms):
         self.choices, self.pick, self.chance, self.some = choices, choices.pick, choices.chance, choices.some
         pick = self.pick
         self.affine, self.language = theme in ("affine", "everything"), theme in ("language", "gathers", "everything")
-        self.tuned, self.gathers = theme == "tuned", theme == "gathers"
+        self.tuned, self.gathers = theme in ("tuned", "costly"), theme == "gathers"
         self.solvers, self.states, self.serial = theme == "solvers", {}, itertools.count()
         if self.solvers:
             self.affine, self.language = self.chance(0.3), self.chance(0.5)
@@ -91,7 +89,7 @@ class Drawing(SolverForms):
         self.dtypes = pick([["f8"], ["f8"], ["f8"], ["f4"], ["i8"], ["f8", "i4", "f4"], [pick(DTYPES)], DTYPES])
         self.dense_share = pick([0.7, 0.3, 0.3, 0.1])
         floats = pick([["f8"], ["f4"], ["f8"], ["f4"], ["f4"], ["c8"], self.dtypes])
-        if theme in ("tuned", "dense"):
+        if theme in ("tuned", "costly", "dense"):
             self.dtypes = floats
         self.parameters, self.arguments, self.shapes, self.lines = {}, {}, {}, []
 
@@ -442,7 +440,7 @@ class Drawing(SolverForms):
         if self.theme == "textbook":
             return self.textbook()
         if self.tuned:
-            annotation, outline = self.pick(OUTLINES)
+            annotation, outline = self.pick(COSTLY_OUTLINES if self.theme == "costly" else OUTLINES)
             return annotation, re.sub(r"(\w+)\[(\w+)\]", self.operand, outline)
         axes = self.some([x for x in pool if x in "ijkl" or self.chance(0.1)], self.chance(0.9) + self.chance(0.5), 3)
         depth = self.pick([1, 2, 2, 3])
