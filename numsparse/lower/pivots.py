@@ -4,7 +4,6 @@ No step tests a comparison with the pivot, and a read at the pivot needs no sear
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 from numsparse import algebra
 from numsparse.ir.values import FALSE, TRUE, Value, and_then
@@ -62,7 +61,7 @@ def walk_past_pivot(
     code, pivot, in_pairs = fibre.code, scope.indices[loop.pivot], loop.unrolling.jam > 1
     before, at, after = (_on_side(expr, loop.index, loop.pivot, side, scope) for side in (-1, 0, 1))
     fibre.open()
-    position, note = fibre.position, f"{fibre.path}, up to {loop.pivot.origin.label}"
+    position = fibre.position
 
     def is_before(place: Value) -> Value:
         return and_then(place < fibre.stop, fibre.coordinate(place) < pivot)
@@ -73,21 +72,26 @@ def walk_past_pivot(
         inner.indices[loop.index] = code.let(loop.index.origin.identifier, fibre.coordinate(place))
         inside(case, inner, sink)
 
-    if has_pairs := in_pairs and not isinstance(before, Absent):
-        with code.repeat(is_before(position + 1), f"{note}, 2 at a time"):
-            with total.partial() as pair:
-                step(before, position, pair)
-                step(before, position + 1, pair)
-            code.add(position, 2)
-    with code.when(is_before(position)) if has_pairs else code.repeat(is_before(position), note):
-        step(before, position, total)
-        code.add(position, 1)
+    def run(case: Expr, goes_on: Callable[[Value], Value], sink: Accumulator, note: str) -> None:
+        if has_pairs := in_pairs and not isinstance(case, Absent):
+            with code.repeat(goes_on(position + 1), f"{fibre.path}, {note}, 2 at a time"):
+                with sink.partial() as pair:
+                    step(case, position, pair)
+                    step(case, position + 1, pair)
+                code.add(position, 2)
+        with code.when(goes_on(position)) if has_pairs else code.repeat(goes_on(position), f"{fibre.path}, {note}"):
+            step(case, position, sink)
+            code.add(position, 1)
+
+    run(before, is_before, total, f"up to {loop.pivot.origin.label}")
     with code.when(and_then(position < fibre.stop, fibre.coordinate(position).equals(pivot))):
         if pick:
             pick.set(position)
         step(at, position, total)
         code.add(position, 1)
-    if not isinstance(after, Absent):
-        places = code.count(fibre.name("q"), position, fibre.stop, f"{fibre.path}, the rest", loop.unrolling)
-        with total.partial() if in_pairs else nullcontext(total) as rest, places as place:
-            step(after, place, rest)
+    if in_pairs and not isinstance(after, Absent):
+        with total.partial() as rest:
+            run(after, lambda place: place < fibre.stop, rest, "the rest")
+    elif not isinstance(after, Absent):
+        with code.count(fibre.name("q"), position, fibre.stop, f"{fibre.path}, the rest", loop.unrolling) as place:
+            step(after, place, total)

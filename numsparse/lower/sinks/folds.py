@@ -62,7 +62,10 @@ class Accumulator(Sink):
     @contextlib.contextmanager
     def partial(self) -> Iterator["Accumulator"]:
         """A total of some of the points, which then joins this one. The operation must have an identity."""
-        yield (part := Accumulator(self.evaluator, self.node))
+        part = Accumulator(self.evaluator, self.node)
+        if self.neutral is not None:  # adding to -0.0 takes no instruction
+            self.code.set(part.total, literal(self.neutral, part.total.dtype))
+        yield part
         if self.adds:
             self.add(part.total)
         else:
