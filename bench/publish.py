@@ -9,6 +9,8 @@ import numba
 import numpy as np
 import scipy
 
+from numsparse.runtime.compat import target_features
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -26,13 +28,17 @@ def threads_text(count: int) -> str:
     return f"{count} thread{'s' * (count != 1)}"
 
 
+_VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2"}
+
+
 def machine(threads: int) -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     name = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+    vectors = next((f" ({own})" for flag, own in _VECTORS.items() if flag in target_features()), "")
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"{name} with {memory:.0f} GiB, {threads_text(threads)}; {platform.system()}, "
+        f"{name}{vectors} with {memory:.0f} GiB, {threads_text(threads)}; {platform.system()}, "
         f"Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
         f"Numba {numba.__version__}."
     )
