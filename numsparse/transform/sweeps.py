@@ -13,7 +13,7 @@ from numsparse.notation.sweeps import StateRead, Sweep, changes_with
 from numsparse.transform.reductions import filled, operate
 
 
-class _Start(Definition):
+class Start(Definition):
     """Initial values that only the sweep which computes `owner` reads, however like another's they are."""
 
     owner: Operand | None = None
@@ -60,7 +60,7 @@ def with_own_state(definition: Definition, owner: Operand) -> Definition:
     sweep = definition.expr
     assert isinstance(sweep, Sweep)
     start = sweep.state.tensor.definition
-    own = replace(sweep.state.tensor, producer=_Start(start.format, start.axes, start.expr, owner=owner))
+    own = replace(sweep.state.tensor, producer=Start(start.format, start.axes, start.expr, owner=owner))
     return replace(definition, expr=_with_reads(sweep, sweep, lambda read: replace(read, tensor=own)))
 
 

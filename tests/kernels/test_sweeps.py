@@ -214,3 +214,17 @@ def test_a_sweep_that_a_concatenation_copies_has_a_state_of_its_own():
     joined, alone = twice(M, V)
     np.testing.assert_allclose(alone, V + M.sum(axis=1))
     np.testing.assert_allclose(joined, np.outer(alone, V))
+
+
+@pytest.mark.parametrize("lay_out", [np.asfortranarray, lambda X: X.repeat(2, axis=1)[:, ::2]])
+def test_large_initial_values_in_any_layout(lay_out):
+    @sparse_kernel
+    def running(X: Dense[i, k]) -> Dense[i, k]:
+        return ns.sweep(Dense[i, k], lambda x: x + ns.pad(x)[i - 1, k], over=i, initial=X)
+
+    with forced(
+        {"measured": True, "lying": "fortran", "estimates": {"sizes": [1e5, 64], "fibres": [1], "untied": False}}
+    ):
+        out = np.empty_like(B)
+        for found in (running(lay_out(B)), running(lay_out(B), out=out)):
+            np.testing.assert_allclose(found, B.cumsum(axis=0))

@@ -10,6 +10,7 @@ from numsparse.plan.plan import Assembly, Partition, Stage
 from numsparse.plan.search.cost import CostModel
 from numsparse.plan.stages.flags import extreme_of
 from numsparse.transform.bounds import bounds_on
+from numsparse.transform.sweeps import Start
 
 Bound = tuple[Access | Condition, ...] | None
 
@@ -90,7 +91,7 @@ def with_method(stage: Stage, model: CostModel) -> Stage:
     stage = replace(stage, accumulates=accumulates)
     if stage.sweep:
         return replace(stage, writes_all_once=True)
-    if _only_copies(stage, model):
+    if _only_copies(stage, model) and not isinstance(stage.target.producer, Start):  # whose array is its sweep's
         return replace(stage, method=Assembly.COPY, pattern_reads=accesses(stage.body), split=None)
     if stage.target.format.is_dense:
         once, volume = _writes_all_once(stage, model), model.estimates.volume(stage.axes)
