@@ -10,7 +10,7 @@ import numpy as np
 from numsparse.algebra import POWER, Operation
 from numsparse.formats.level import Grouping
 from numsparse.notation.concatenation import boundaries
-from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, distinct, nodes
+from numsparse.notation.expr import Access, Apply, Const, Expr, IndexVar, Operand, accesses, distinct, nodes
 from numsparse.notation.folds import Fold
 from numsparse.notation.program import Program
 from numsparse.notation.sweeps import Sweep, sweep_of
@@ -131,6 +131,12 @@ class Stage:
     @property
     def sweep(self) -> Sweep | None:
         return sweep_of(self.target)
+
+    @property
+    def inputs(self) -> tuple[Operand, ...]:
+        """What must be computed first. A sweep needs its state even if no step reads it."""
+        reads = (*accesses(self.body), *([self.sweep.state] if self.sweep else []))
+        return distinct(read.tensor for read in reads)
 
     @property
     def takes_rows_singly(self) -> bool:

@@ -113,8 +113,8 @@ class _Stages:
         elif producer and tensor not in self.stages:
             stage = self.stage(tensor, producer)
             assert stage.sweep or not reads_state(stage.body)
-            for read in (*e.accesses(stage.body), *([stage.sweep.state] if stage.sweep else [])):
-                self.require(read.tensor)
+            for own in stage.inputs:
+                self.require(own)
             self.stages[tensor] = stage
 
     def stage(self, target: e.Operand, values: Definition) -> Stage:

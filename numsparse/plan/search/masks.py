@@ -6,14 +6,15 @@ from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import per_node
 from numsparse.notation.presence import Condition, Mask, Or, leaves, masks_in, presence, required, true_where
+from numsparse.notation.sweeps import StateRead
 from numsparse.plan.nests import reads_flags
 from numsparse.plan.search.cost import direct_nodes
 
 
 def _is_plain(mask: Mask) -> bool:
-    """Whether a mask is cheap enough to test twice."""
+    """Whether a mask is cheap enough to test twice, and can be tested beforehand."""
     parts = (part for leaf in leaves(mask) for part in e.nodes(leaf.condition if isinstance(leaf, Condition) else leaf))
-    return not any(isinstance(part, Fold | e.TopK) or reads_flags(part) for part in parts)
+    return not any(isinstance(part, Fold | e.TopK | StateRead) or reads_flags(part) for part in parts)
 
 
 @per_node

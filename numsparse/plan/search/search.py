@@ -243,8 +243,9 @@ class Search:
         yield self.inline(
             node, setting._replace(outer=chain, lanes=setting.lanes if setting.lanes in chain else None), None
         )
-        steps = {read.during for read in e.accesses(node) if isinstance(read, StateRead)}
-        if self.automatic and last not in steps and not node.arg_index:
+        # A row along an axis would read later steps' places too, or those of other threads.
+        axes = {axis for read in e.accesses(node) if isinstance(read, StateRead) for axis in read.tensor.dims}
+        if self.automatic and last not in axes and not node.arg_index:
             depth = max(outer.index(index) for index in node.free if index is not last) + 1
             yield self.inline(node, Setting(chain[:depth], setting.masks), last)
 

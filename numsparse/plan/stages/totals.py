@@ -53,7 +53,7 @@ def with_wide_totals(
     done: list[Stage] = []
     waiting: list[Stage] = []  # these can't join their sums' launch, and must not part the stages that can
     for stage in map(_with_blocks, stages):
-        read = {access.tensor for access in e.accesses(stage.body)}
+        read = {tensor.original for tensor in stage.inputs}
         done += [rounding for rounding in waiting if rounding.target in read]
         waiting = [rounding for rounding in waiting if rounding.target not in read]
         if not _sums_in_memory(stage, facts):
