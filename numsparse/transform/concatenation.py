@@ -1,7 +1,7 @@
 """Taking concatenations apart. A reduction is done part by part, in each part's own indices, as if on its own."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from numsparse.formats.format import CSR, Dense, Format
@@ -43,6 +43,7 @@ def _stored(expr: Expr, axes: Indices, format: Format) -> Access:
 @dataclass
 class _Splitter:
     tags: Iterator[int]
+    empty: Container[str]
     may_store: bool
 
     def leader(self, expr: Expr, indices: Indices) -> Concatenation | None:
@@ -79,7 +80,9 @@ class _Splitter:
     def sums_by_parts(self, node: Expr) -> Expr:
         if isinstance(node, Reduce) and node.operation.ignores_zero and (leader := self.leader(node, node.over)):
             over, sums = tuple(index for index in node.over if index is not leader.over), list[Expr]()
-            for piece, own in self.pieces(replace(node, over=over), leader):
+            pieces = list(self.pieces(replace(node, over=over), leader))
+            # The sum of an empty part would be a zero that is present, where the whole sum is absent.
+            for piece, own in [pair for pair in pieces if pair[1].name not in self.empty] or pieces:
                 assert isinstance(piece, Reduce)
                 sums.append(
                     self.sums_by_parts(replace(piece, over=(*over, own), initial=None if sums else node.initial))
@@ -92,9 +95,9 @@ def has_concatenations(expr: Expr) -> bool:
     return bool(_concatenations(expr))
 
 
-def taken_apart(expr: Expr, of: Definition, tags: Iterator[int]) -> Expr:
+def taken_apart(expr: Expr, of: Definition, tags: Iterator[int], empty: Container[str]) -> Expr:
     """A definition's expression, whose reductions have private indices, without concatenations."""
-    splitter = _Splitter(tags, may_store=not isinstance(of.expr, Sweep))
+    splitter = _Splitter(tags, empty, may_store=not isinstance(of.expr, Sweep))
     expr = splitter.with_arrays_stored(expr)
     joined = tuple(x for node in _concatenations(expr) if node.over in of.axes for x in (node.over, *node.owns))
     if splitter.may_store and splitter.leader(expr, of.axes) and _reduces_along(expr, joined):

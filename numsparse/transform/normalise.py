@@ -138,7 +138,7 @@ class _Reducer:
         """A definition's value, or the step of its sweep, with private indices and without concatenations."""
         expr = definition.expr
         expr = inlined_step(expr, self.private) if isinstance(expr, Sweep) else self.private(expr)
-        return self.private(taken_apart(expr, definition, self.tags)) if has_concatenations(expr) else expr
+        return self.private(taken_apart(expr, definition, self.tags, self.empty)) if has_concatenations(expr) else expr
 
     def _definition(self, definition: Definition) -> Definition:
         if isinstance(sweep := definition.expr, Sweep):

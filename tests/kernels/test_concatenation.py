@@ -134,3 +134,8 @@ def test_dask_blocks_along_another_index():
 
     found = beside(da.from_array(K, chunks=(2, 4)), C.T).compute(scheduler="sync")
     np.testing.assert_array_equal(found, np.hstack([K, 2 * C.T]))
+
+
+def test_an_empty_part_leaves_an_absent_sum_absent():
+    kernel = kernel_of(lambda K, C: ns.sum(ns.concatenate([K, C], over=j), over=j) / 0.0, Dense[i])
+    gives(kernel, (sp.csr_array((2, 3)), sp.csr_array((2, 0))), [0, 0])
