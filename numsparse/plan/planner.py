@@ -9,7 +9,7 @@ from numsparse.errors import KernelError
 from numsparse.ir.statements import ExactSize
 from numsparse.notation import expr as e
 from numsparse.notation.folds import Fold
-from numsparse.notation.program import Definition, Program, with_temporaries
+from numsparse.notation.program import Definition, Program, stored_as, with_temporaries
 from numsparse.notation.sweeps import reads_state, sweep_of
 from numsparse.plan.lattice import TooManyCasesError, count_bodies
 from numsparse.plan.nests import Loop, ScheduledFold
@@ -126,7 +126,7 @@ class _Stages:
 
 
 def _target(name: str, definition: Definition) -> e.Operand:
-    return e.Operand(name, definition.axes, definition.format, definition.expr.dtype, producer=definition)
+    return stored_as(name, definition).tensor
 
 
 def _result(name: str, definition: Definition, taken: Container[e.Operand]) -> e.Operand:

@@ -10,7 +10,7 @@ from numsparse.notation.expr import Access, Affine, Apply, Expr, IndexVar, Opera
 from numsparse.notation.folds import Fold
 from numsparse.notation.node import Node, per_node
 from numsparse.notation.presence import ALWAYS, Condition, Formula, Leaf, Mask, all_of, fold_formula, presence, required
-from numsparse.plan.digits import digits_of
+from numsparse.plan.digits import Chain, digits_of
 from numsparse.plan.estimates import Estimates
 from numsparse.plan.facts import Facts
 from numsparse.plan.machine import Machine
@@ -18,8 +18,6 @@ from numsparse.plan.nests import LevelPath, Loop, Stream, Transposed, WorkspaceS
 from numsparse.plan.options import Options
 from numsparse.plan.streams import is_bound, iterables, streams_of
 from numsparse.transform.bounds import bounds_on, equalities, interval_conditions, unbound_terms
-
-Chain = tuple[IndexVar, ...]
 
 
 class Step(NamedTuple):

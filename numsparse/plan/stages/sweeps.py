@@ -25,7 +25,7 @@ def _names(*indices: IndexVar) -> set[str | None]:
 def check_options(sweep: Sweep, options: Options, location: Location) -> None:
     """Raise KernelError for an option that would take the steps out of their order."""
     folds = (node for node in nodes(sweep.step) if isinstance(node, Fold) and reads_state(node))
-    inside = _names(*sweep.crossed, *(index for fold in folds for index in fold.over)) - _names(*sweep.free)
+    inside = _names(*(index for fold in folds for index in fold.over)) - _names(*sweep.free)
     inside |= _names(*sweep.crossed)
     order, over = () if isinstance(options.loop_order, str) else options.loop_order, shown_name(sweep.over)
     for option, names, barred in (
